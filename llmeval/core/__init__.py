@@ -1,0 +1,1 @@
+"""The vocabulary that every layer shares. Pure: nothing here reads a file or a socket."""

@@ -1,0 +1,72 @@
+"""The errors that llmeval explains to its user, and the helpers that word them."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from llmeval.core.secrets import redact
+
+
+class LlmevalError(Exception):
+    """A fault with a complete message, shown without a traceback and free of secrets."""
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
+
+
+class ConfigError(LlmevalError):
+    """Bad configuration, data or usage. The message names the file, the key and the fix."""
+
+
+class StoreError(LlmevalError):
+    """The results database cannot be read or written."""
+
+
+class UserCodeError(LlmevalError):
+    """The user's own Python raised or hung. The message points at the user's line."""
+
+
+Fault = Literal["request", "transient", "timeout", "limited", "unreachable", "fatal"]
+
+
+class ModelError(LlmevalError):
+    """A call gave no reply.
+
+    `fault` says what can be done: nothing for this `request`, nothing for any request to this
+    model (`fatal`), or asking again, after `retry_after` seconds if the provider said so.
+    """
+
+    def __init__(
+        self, message: str, fault: Fault = "request", retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+
+
+class Stopped(LlmevalError):
+    """A call was not made, because its model or the whole run has been stopped."""
+
+
+def shown(value: object, limit: int = 80) -> str:
+    """A value as a message quotes it: on one line, escaped, and cut to `limit` characters."""
+    import json
+
+    text = redact(json.dumps(value, ensure_ascii=False, default=str))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """A sentence offering the nearest of `known`, or else listing them."""
+    import difflib
+
+    names = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
+        return f'Did you mean "{names[close[0]]}"?'
+    return f"Choose from: {', '.join(list(names.values())[:50])}." if names else "There are none."
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 try`, `2 tries`, `1,000 cases`."""
+    if count != 1:
+        noun = noun[:-1] + "ies" if noun.endswith(("ry", "ly")) else noun + "s"
+    return f"{count:,} {noun}"

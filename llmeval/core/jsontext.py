@@ -1,0 +1,75 @@
+"""JSON as llmeval writes it, and as models do."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+import msgspec
+
+
+def _plain(value: Any) -> Any:
+    """What stands in JSON for a user's own object, such as a NumPy or Pydantic value."""
+    for method in ("model_dump", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return str(value)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="deterministic").encode
+_FENCED = re.compile(r"\s*```[\w+-]*[ \t]*\r?\n(.*?)\s*```\s*", re.DOTALL)
+
+
+def plain(value: Any) -> Any:
+    """Any value as lists, dicts, text, numbers, booleans and None."""
+    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)))
+
+
+def dumps(value: Any) -> str:
+    """Compact JSON. NaN becomes null, and half of a surrogate pair a question mark."""
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return json.dumps(plain(value), ensure_ascii=False).encode(errors="replace").decode()
+
+
+def digest(value: Any) -> str:
+    """A short name for a value's content, whatever the order of its keys."""
+    try:
+        data = _encode_sorted(value)
+    except (TypeError, UnicodeEncodeError):  # keys that are not text, or text that is not Unicode
+        data = json.dumps(plain(value), sort_keys=True).encode()
+    return hashlib.blake2b(data, digest_size=12).hexdigest()
+
+
+def unfenced(text: str) -> str:
+    """The inside of a reply that is one Markdown code block; any other reply as it is."""
+    match = _FENCED.fullmatch(text)
+    return match[1] if match and "\n```" not in match[1] else text
+
+
+def loads(text: str) -> Any:
+    """Read a reply that must be one JSON value. Raises ValueError, also for a repeated key."""
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(result := dict(pairs)) < len(pairs):
+            raise ValueError("an object repeats a key")
+        return result
+
+    def constant(name: str) -> None:
+        raise ValueError(f"{name} is not a JSON value")
+
+    try:
+        return json.loads(text, object_pairs_hook=mapping, parse_constant=constant)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def as_text(value: Any) -> str:
+    """Text as it is; anything else as JSON writes it: `7`, `true`, `null`, `[1, 2]`."""
+    if isinstance(value, str):
+        return value
+    if type(value) is int:
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, default=_plain)

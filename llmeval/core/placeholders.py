@@ -1,0 +1,112 @@
+"""Text with `<<name>>` placeholders, filled in one pass so that a value is never a template."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from llmeval.core import yamltext
+from llmeval.core.errors import ConfigError, suggest
+from llmeval.core.jsontext import as_text
+
+FORMATS: dict[str, Callable[[Any], str]] = {
+    "string": as_text,
+    "json": lambda value: json.dumps(value, ensure_ascii=False),
+    "json-pretty": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+    "yaml": yamltext.dump,
+    "yml": yamltext.dump,
+}
+
+_NAME = r"[^\W\d](?:[\w .-]{0,200}[\w])?"
+_ANGLES = rf"(?P<escape>\\{{0,2}})<<(?P<name>{_NAME})(?:: ?(?P<format>[\w-]*))?>>"
+_PLACEHOLDER = re.compile(_ANGLES)
+_WITH_BRACES = re.compile(_ANGLES + r"|(?P<doubled>\{\{|\}\})|\{(?P<braced>[^\W\d]\w*)\}")
+_LOOKALIKE = re.compile(rf"\{{\{{?\s*({_NAME})\s*\}}\}}?|<<(?=\s|{_NAME}\s+>>)\s*({_NAME})\s*>>")
+
+
+class Template:
+    r"""`<<name>>` or `<<name:format>>` is a variable, and `\<<name>>` is that text itself.
+
+    With `braces`, `{name}` is a variable too, and `{{` and `}}` are single braces.
+
+    >>> Template("<<a>> + <<b:json>>", "prompt").fill({"a": 4, "b": "<<a>>"})
+    '4 + "<<a>>"'
+    """
+
+    def __init__(self, text: str, where: str, *, braces: bool = False) -> None:
+        self.text, self.where = text, where
+        self.slots: list[tuple[str, str]] = []
+        self._between = [""]
+        end = 0
+        for match in (_WITH_BRACES if braces else _PLACEHOLDER).finditer(text):
+            found = match.groupdict()
+            self._between[-1] += text[end : match.start()]
+            end = match.end()
+            if found.get("doubled"):
+                self._between[-1] += match[0][0]
+            elif found["escape"] == "\\":
+                self._between[-1] += match[0][1:]
+            else:
+                self._between[-1] += "\\" if found["escape"] else ""
+                self._add(found["name"] or found["braced"], found["format"])
+        self._between[-1] += text[end:]
+        self.names = {name for name, _ in self.slots}
+
+    def _add(self, name: str, style: str | None) -> None:
+        if style is not None and style not in FORMATS:
+            raise ConfigError(
+                f'{self.where} has <<{name}:{style}>>, but "{style}" is not a format. '
+                + suggest(style, FORMATS)
+            )
+        self.slots.append((name, style or "string"))
+        self._between.append("")
+
+    def fill(self, variables: Mapping[str, Any]) -> str:
+        """The text with its values. Call `check` first for a clear error."""
+        pieces = [self._between[0]]
+        for (name, style), after in zip(self.slots, self._between[1:], strict=True):
+            pieces += FORMATS[style](variables[name]), after
+        return "".join(pieces)
+
+
+class Variables:
+    """What a group of templates needs from each case."""
+
+    def __init__(self, templates: Iterable[Template]) -> None:
+        self._templates = list(templates)
+        self.names = {name for template in self._templates for name in template.names}
+        self._as_string = {
+            name: template
+            for template in self._templates
+            for name, style in template.slots
+            if style == "string"
+        }
+        self._lookalikes = {
+            name: (template, match[0])
+            for template in self._templates
+            for match in _LOOKALIKE.finditer(template.text)
+            if (name := match[1] or match[2]) not in self.names
+        }
+
+    def check(self, variables: Mapping[str, Any], where: str) -> None:
+        """Raise unless the case at `where` fills every placeholder and leaves no lookalike."""
+        if not variables.keys() >= self.names:
+            missing = sorted(self.names - variables.keys())
+            user = next(t.where for t in self._templates if missing[0] in t.names)
+            has = f"It has: {', '.join(variables)}." if variables else "It has no input."
+            raise ConfigError(
+                f"{where} lacks {', '.join(f'<<{name}>>' for name in missing)}, which {user} "
+                f"uses. {has} Add what is missing, or write \\<<{missing[0]}>> for literal text."
+            )
+        for name, template in self._as_string.items():
+            if isinstance(variables[name], list | tuple | dict):
+                raise ConfigError(
+                    f'{where} has a list or mapping for "{name}", which {template.where} uses '
+                    f"as text. Write <<{name}:json>> or <<{name}:yaml>> there."
+                )
+        for name, (template, typed) in self._lookalikes.items():
+            if name in variables:
+                raise ConfigError(
+                    f"{template.where} has {typed}, which would be sent as it stands, while the "
+                    f'variable "{name}" is never used. Write <<{name}>>.'
+                )

@@ -1,0 +1,51 @@
+"""What is kept about a run and its variants, apart from the tries."""
+
+from typing import Any, Literal
+
+from llmeval.core.rules import Rule
+from llmeval.core.types import Data, Message
+
+
+class VariantInfo(Data, frozen=True, kw_only=True):
+    """A variant as reports know it. Nothing here is secret."""
+
+    prompt: str
+    model: str
+    label: str
+    """Unique in its run, such as `math temperature=0.7`: the prompt, and what the sweep varies."""
+    params: dict[str, Any] = {}
+    """The sampling parameters that were set, `extra`, and each shared variable as `vars.<name>`."""
+    params_name: str | None = None
+    dataset: str | None = None
+    overrides: list[str] = []
+    """Composes this one variant again."""
+    settings: dict[str, Any] = {}
+    template: list[Message] = []
+    """The prompt's messages with their placeholders."""
+    metrics: list[Any] = []
+    """The test's metrics as they were written."""
+    rule: Rule
+    """Passes needed out of `n_tries`, which is `rule.total`."""
+    rule_name: str
+    """The rule as it was written, or the name of the Python rule that replaces it."""
+    min_pass_rate: float = 1
+    early_stop: bool = False
+    n_cases: int = 0
+    id: int = 0
+    """Its row in the store."""
+
+
+class RunInfo(Data, frozen=True, kw_only=True):
+    """One invocation. Times are UTC, in ISO 8601."""
+
+    id: int
+    started: str
+    finished: str | None
+    state: Literal["running", "finished", "stopped", "interrupted"]
+    """`stopped` by a budget or a broken model; `interrupted` by Ctrl-C, a kill or a full disk."""
+    origin: Literal["run", "rescore", "experiment", "pytest"]
+    source: int | None
+    """The run whose replies a rescore graded."""
+    overrides: list[str]
+    notices: list[str]
+    """Each warning, and each reason why work was stopped, once."""

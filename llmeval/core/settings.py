@@ -1,0 +1,105 @@
+"""Every setting, with its type and meaning. The defaults are in conf/llmeval.yaml."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from llmeval.core.parse import about
+
+MAX_TRIES = 1_000_000
+
+SAMPLING = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "max_tokens",
+    "presence_penalty",
+    "frequency_penalty",
+    "stop",
+    "seed",
+    "reasoning_effort",
+)
+
+
+class Form(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Something that users write: its keys are its fields, and any other key is refused."""
+
+
+class StructuredOutput(Form, frozen=True):
+    """Asks the model for data that fits a schema, and fails any reply that does not."""
+
+    schema: Annotated[dict[str, Any], about("A JSON Schema.")]
+    format: Annotated[Literal["json", "yaml"], about("How metrics see the reply.")] = "json"
+
+
+class Price(Form, frozen=True):
+    """US dollars per million tokens."""
+
+    input: Annotated[float, about("Per million prompt tokens.", ge=0)]
+    output: Annotated[float, about("Per million reply tokens.", ge=0)]
+
+
+class ModelSettings(Form, frozen=True, kw_only=True):
+    """Which model to call, where, and with what parameters: the same for subjects and judges."""
+
+    model: Annotated[
+        str,
+        about(
+            "A litellm name, local/<hub repo or .gguf>, python/<file>:<function>, or recorded.",
+            min_length=1,
+        ),
+    ]
+    api_base: Annotated[str, about("The endpoint's URL.")] | None = None
+    api_key: Annotated[str, about("Replaces the provider's environment variable.")] | None = None
+    timeout: Annotated[float, about("Seconds that a request or a metric may take.", gt=0)]
+    retries: Annotated[int, about("Further attempts after a passing fault.", ge=0, le=100)]
+    concurrency: Annotated[int, about("Requests in flight per endpoint.", ge=1)] | Literal["auto"]
+    rpm: Annotated[float, about("Requests a minute per endpoint.", gt=0)] | None = None
+    prices: Annotated[dict[str, Price], about("Prices by model name.")] = {}
+    providers: Annotated[list[Any], about("<file>:<function>s that resolve model names.")] = []
+
+    temperature: Annotated[float, about("Sampling temperature.", ge=0)] | None = None
+    top_p: Annotated[float, about("Nucleus sampling.", ge=0, le=1)] | None = None
+    top_k: Annotated[int, about("Sample among this many tokens.")] | None = None
+    max_tokens: Annotated[int, about("The longest reply, reasoning included.", ge=1)] | None = None
+    presence_penalty: Annotated[float, about("Discourages tokens already used.")] | None = None
+    frequency_penalty: Annotated[float, about("Discourages frequent tokens.")] | None = None
+    stop: Annotated[list[str], about("Text that ends the reply.")] | None = None
+    seed: Annotated[int, about("The first try's seed; each later try adds 1.")] | None = None
+    reasoning_effort: Annotated[str, about("Such as low, medium or high.")] | None = None
+    extra: Annotated[dict[str, Any], about("Other parameters, passed on as they are.")] = {}
+    structured_output: StructuredOutput | None = None
+    tools: Annotated[list[dict[str, Any]], about("Tools that the model may call.")] = []
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """The sampling parameters that are set."""
+        return {name: value for name in SAMPLING if (value := getattr(self, name)) is not None}
+
+
+class Settings(ModelSettings, frozen=True, kw_only=True):
+    """One variant's settings, after every file and override has had its say."""
+
+    n_tries: Annotated[int, about("Samples per case.", ge=1, le=MAX_TRIES)]
+    rule: Annotated[str, about("majority, all, any, 3/5, 3 of 5 or 80%.")]
+    min_pass_rate: Annotated[float, about("The share of cases that must pass.", gt=0, le=1)]
+    judge_model: (
+        Annotated[str | dict[str, Any], about("A name, or a mapping of model settings.")] | None
+    ) = None
+    vars: Annotated[dict[str, Any], about("Variables shared by all cases.")] = {}
+
+    dataset: Annotated[str, about("A file of cases.")] | None = None
+    columns: Annotated[dict[str, str], about("Maps a variable to its dataset column.")] = {}
+    sheet: Annotated[str, about("The worksheet of an .xlsx dataset.")] | None = None
+    encoding: Annotated[str, about("A text dataset's encoding, such as cp1252.")] | None = None
+    cases: Annotated[list[str], about("Run only cases with these names; * matches any.")] = []
+    tags: Annotated[list[str], about("Run only cases with one of these tags.")] = []
+    sample: Annotated[int, about("Run this many cases, drawn at random.", ge=1)] | None = None
+    sample_seed: Annotated[int, about("Chooses another sample.")] = 0
+
+    group_tries: Annotated[bool, about("Ask for a case's tries in one request.")]
+    early_stop: Annotated[bool, about("Stop sampling a case once its verdict is certain.")]
+    cache: Annotated[bool, about("Reuse replies stored by earlier runs.")]
+    budget: Annotated[float, about("US dollars for the whole run.", ge=0)] | None = None
+    engine: Annotated[Literal["local", "ray"], about("Where the work is done.")]
+    ray_address: Annotated[str, about("The Ray cluster to join.")] | None = None
