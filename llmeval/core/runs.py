@@ -1,9 +1,10 @@
 """What is kept about a run and its variants, apart from the tries."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from llmeval.core.rules import Rule
-from llmeval.core.types import Data, Message
+from llmeval.core.types import Data, Message, Try, Verdict
 
 
 class VariantInfo(Data, frozen=True, kw_only=True):
@@ -28,11 +29,19 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     """Passes needed out of `n_tries`, which is `rule.total`."""
     rule_name: str
     """The rule as it was written, or the name of the Python rule that replaces it."""
+    python_rule: bool = False
     min_pass_rate: float = 1
     early_stop: bool = False
     n_cases: int = 0
     id: int = 0
     """Its row in the store."""
+
+    def verdict_so_far(self, tries: Iterable[Try]) -> Verdict:
+        """A case's verdict by `rule`. Only the engine runs a Python rule, so that stays open."""
+        if self.python_rule:
+            return "inconclusive"
+        statuses = [attempt.status for attempt in tries]
+        return self.rule.verdict(statuses.count("pass"), statuses.count("fail"))
 
 
 class RunInfo(Data, frozen=True, kw_only=True):

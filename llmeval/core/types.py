@@ -104,6 +104,7 @@ class Case(Data, frozen=True):
     name: str = ""
     tags: tuple[str, ...] = ()
     skip: bool = False
+    """Shown but not gating. In a run, also true if its test or each of its metrics is skipped."""
     metrics: tuple[Any, ...] = ()
     history: tuple[Message, ...] = ()
     turns: tuple[Turn, ...] = ()
@@ -130,8 +131,6 @@ class Entry(Data, frozen=True):
     messages: list[Message]
     tries: list[Try]
     verdict: Verdict
-    gates: bool = True
-    """False if `skip` keeps this case out of its variant's verdict."""
 
 
 def total_usage(parts: "list[Reply] | list[Score]") -> tuple[Usage | None, float | None]:

@@ -1,0 +1,7 @@
+"""Every run, in one SQLite file. docs/store.md describes the format."""
+
+from llmeval.store.caseset import CaseSet
+from llmeval.store.recorder import Recorder
+from llmeval.store.runs import Store
+
+__all__ = ["CaseSet", "Recorder", "Store"]

@@ -1,0 +1,268 @@
+"""Writes one run as it happens, and offers it the replies that need not be bought again."""
+
+import asyncio
+import sqlite3
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from llmeval.core.errors import ConfigError, StoreError
+from llmeval.core.events import Event, Progress
+from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.secrets import redact
+from llmeval.core.types import Reply, Try
+from llmeval.store.caseset import CaseSet
+from llmeval.store.database import stored
+from llmeval.store.runs import Store, decode_messages, decode_try
+
+# Indexes on hashes slow every write, so each is made when a run first needs it.
+_BY_REQUEST = "CREATE INDEX IF NOT EXISTS tries_by_request ON tries (request)"
+_BY_KEY = "CREATE INDEX IF NOT EXISTS cases_by_key ON cases (case_set, key)"
+
+_EARLIER = """
+    SELECT t.id, t.paid, t.grading, t.body, v.run
+    FROM tries t INDEXED BY tries_by_request JOIN variants v ON v.id = t.variant
+    WHERE t.request = :request
+    AND (v.run = :run AND NOT v.current OR :cache AND v.run != :run)
+    ORDER BY v.run = :run DESC, v.label = :label DESC, t.grading = :grading DESC, t.id DESC"""
+_OF_SOURCE = """
+    SELECT e.messages, t.body FROM variants v
+    JOIN cases c ON c.case_set = v.case_set AND c.key = ?2
+    JOIN entries e ON e.variant = v.id AND e.position = c.position
+    JOIN tries t ON t.variant = v.id AND t.position = c.position WHERE v.id = ?1"""
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Recorder:
+    """A listener that commits what it has heard at the end of each turn of the event loop.
+
+    `variants` pairs each variant with its cases. With `resume`, they replace that run's, whose
+    tries move over as `recall` matches them. With `sources`, which maps a variant's label to
+    the id of a stored variant, the run is a rescore of `source`.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        variants: Sequence[tuple[VariantInfo, CaseSet]],
+        *,
+        origin: str = "run",
+        overrides: Sequence[str] = (),
+        resume: RunInfo | None = None,
+        source: int | None = None,
+        sources: Mapping[str, int] | None = None,
+    ) -> None:
+        self._db, self._resuming, self._sources = store.db, resume is not None, sources
+        self._indexed = False
+        self._entries: dict[tuple[int, int], Progress] = {}
+        self._tries: dict[tuple[int, int, int], Progress] = {}
+        self._calls: list[tuple[Any, ...]] = []
+        self._moved: dict[tuple[int, int, int], tuple[int, float | None]] = {}
+        self._taken: set[int] = set()
+        self._notices: list[str] = []
+        self._due = False
+        self._failure: StoreError | None = None
+        self._lock = store.lock(resume.id) if resume else None
+        if resume and self._lock and not self._lock.acquire(wait=0.5):
+            raise ConfigError(f"Run {resume.id} is still running. Wait for it, or stop it first.")
+        with self._db.transaction() as db:
+            if resume:
+                self.run = resume.id
+                self._reopen(db, overrides)
+            else:
+                self.run = db.execute(
+                    "INSERT INTO runs (started, state, origin, source, overrides)"
+                    " VALUES (?, 'running', ?, ?, ?) RETURNING id",
+                    (_now(), origin, source, stored(overrides)),
+                ).fetchone()[0]
+                if lock := store.lock(self.run):
+                    lock.acquire()
+                    self._lock = lock
+            self.variants = self._add(db, variants)
+            if sources:
+                db.execute(_BY_KEY)
+
+    def _reopen(self, db: sqlite3.Connection, overrides: Sequence[str]) -> None:
+        db.execute("UPDATE variants SET current = 0 WHERE run = ?", [self.run])
+        db.execute("DELETE FROM summaries WHERE run = ?", [self.run])
+        db.execute(
+            "UPDATE runs SET state = 'running', finished = NULL, notices = '[]', overrides = ?"
+            " WHERE id = ?",
+            (stored(overrides), self.run),
+        )
+
+    def _add(
+        self, db: sqlite3.Connection, variants: Sequence[tuple[VariantInfo, CaseSet]]
+    ) -> list[VariantInfo]:
+        sets: dict[CaseSet, int | None] = {}
+        added = []
+        for info, cases in variants:
+            if cases not in sets:
+                sets[cases] = db.execute(
+                    "INSERT INTO case_sets (run) VALUES (?)", [self.run]
+                ).lastrowid
+                db.executemany(
+                    f"INSERT INTO cases VALUES ({sets[cases]}, ?, ?, ?)",
+                    ((position, key, redact(body)) for position, key, body in cases.rows()),
+                )
+            row = db.execute(
+                "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?)",
+                (self.run, sets[cases], redact(info.label), stored(info)),
+            )
+            added.append(replace(info, id=row.lastrowid))
+        return added
+
+    def __call__(self, event: Event) -> None:
+        """Take note of an event. Raises StoreError if earlier ones could not be written."""
+        kind, entry = event.kind, event.entry
+        if kind == "response_generated" or kind == "try_completed":
+            self._tries[entry.variant.id, entry.case.position, event.number or 0] = entry
+            if len(entry.tries) == 1 or event.number == 1:
+                self._entries[entry.variant.id, entry.case.position] = entry
+        elif kind == "entry_completed":
+            self._entries[entry.variant.id, entry.case.position] = entry
+        elif self._failure:
+            raise self._failure
+        else:
+            return
+        self._schedule()
+
+    def _schedule(self) -> None:
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._due = False
+        try:
+            with self._db.transaction() as db:
+                db.executemany(
+                    "REPLACE INTO tries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    [self._try_row(key, entry) for key, entry in self._tries.items()],
+                )
+                db.executemany(
+                    "INSERT INTO entries VALUES (?, ?, ?, ?)"
+                    " ON CONFLICT (variant, position) DO UPDATE SET verdict = excluded.verdict",
+                    [(*key, e.verdict, stored(e.messages)) for key, e in self._entries.items()],
+                )
+                db.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", self._calls)
+        except StoreError as error:  # everything stays buffered, for `finish` to try once more
+            self._failure = error
+            return
+        for key, entry in self._tries.items() if self._moved else ():
+            if entry.tries[key[2]].status and key in self._moved:
+                self._taken.discard(self._moved.pop(key)[0])
+        self._failure = None
+        self._tries, self._entries, self._calls = {}, {}, []
+
+    def _try_row(self, key: tuple[int, int, int], entry: Progress) -> tuple[Any, ...]:
+        attempt = entry.tries[key[2]]
+        row, paid = self._moved.get(key) or (None, _paid(attempt))
+        return row, *key, attempt.status, paid, entry.request, entry.grading, stored(attempt)
+
+    def recall(self, entry: Progress, *, cache: bool) -> None:
+        """Put the stored tries that `entry` can use into it, with any scores that still hold."""
+        if self._sources is not None:
+            self._recall_source(entry, self._sources[entry.variant.label])
+        elif cache or self._resuming:
+            self._recall_request(entry, cache)
+
+    def _recall_source(self, entry: Progress, source: int) -> None:
+        for messages, body in self._db.rows(_OF_SOURCE, (source, entry.case.key)):
+            old = decode_try(body)
+            entry.messages = decode_messages(messages)
+            error = None if old.reply else old.error
+            entry.tries[old.number] = Try(old.number, reply=old.reply, error=error, cached=True)
+
+    def _recall_request(self, entry: Progress, cache: bool) -> None:
+        if not self._indexed:
+            with self._db.transaction() as db:
+                db.execute(_BY_REQUEST)
+            self._indexed = True
+        values: Any = {
+            "request": entry.request,
+            "grading": entry.grading,
+            "label": entry.variant.label,
+            "run": self.run,
+            "cache": cache,
+        }
+        for row, paid, grading, body, run in self._db.rows(_EARLIER, values):
+            old = decode_try(body)
+            number = old.number
+            wanted = number <= entry.variant.rule.total and number not in entry.tries
+            if not wanted or old.reply is None or old.reply.error or row in self._taken:
+                continue
+            if run == self.run:
+                self._moved[entry.variant.id, entry.case.position, number] = row, paid
+                self._taken.add(row)
+                scores = old.scores if grading == entry.grading else ()
+                entry.tries[number] = Try(number, None, old.reply, scores, cached=old.cached)
+            else:
+                entry.tries[number] = Try(number, reply=old.reply, cached=True)
+
+    def recall_call(self, request: str, *, cache: bool) -> Reply | None:
+        """The usable reply that this run, or with `cache` any run, has to a judge's request."""
+        for _, _, usable, _, key, body in self._calls:
+            if usable and key == request:
+                return msgspec.json.decode(body, type=Reply)
+        row = self._db.one(
+            "SELECT body FROM calls INDEXED BY calls_by_request"
+            " WHERE request = ? AND usable AND (? OR run = ?) ORDER BY rowid DESC",
+            (request, cache, self.run),
+        )
+        return msgspec.json.decode(row[0], type=Reply) if row else None
+
+    def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None:
+        """Store a reply that is not a try: a judge's, or an early turn of a conversation."""
+        self._calls.append((self.run, purpose, usable, reply.cost, request, stored(reply)))
+        self._schedule()
+
+    def notice(self, text: str) -> None:
+        """Keep a warning, or a reason why work stopped, for the run's report."""
+        self._notices.append(text)
+
+    def finish(self, state: str) -> None:
+        """Write what is left, and close the run as finished, stopped or interrupted."""
+        try:
+            self._flush()
+            if self._failure:
+                raise self._failure
+            with self._db.transaction() as db:
+                db.execute(
+                    "UPDATE runs SET state = ?, finished = ?, notices = ? WHERE id = ?",
+                    (state, _now(), stored(sorted(self._notices)), self.run),
+                )
+                if self._resuming:
+                    self._drop_emptied(db)
+        finally:
+            if self._lock:
+                self._lock.release()
+
+    def _drop_emptied(self, db: sqlite3.Connection) -> None:
+        """Replaced variants stay only while they hold a reply that nothing has taken over."""
+        db.execute(
+            "DELETE FROM variants WHERE run = ? AND NOT current AND NOT EXISTS (SELECT 1 FROM"
+            " tries WHERE variant = variants.id AND json_type(body, '$.reply') IS NOT NULL)",
+            [self.run],
+        )
+        db.execute(
+            "DELETE FROM case_sets WHERE run = ?1"
+            " AND id NOT IN (SELECT case_set FROM variants WHERE run = ?1)",
+            [self.run],
+        )
+
+
+def _paid(attempt: Try) -> float | None:
+    """What a try's own request cost. Earlier turns of a conversation are among the calls."""
+    reply = attempt.reply
+    if reply is None or attempt.cached:
+        return 0
+    if reply.cost is None or not reply.earlier:
+        return reply.cost
+    return reply.cost - sum(turn.cost or 0 for turn in reply.earlier)
