@@ -1,0 +1,31 @@
+"""The command line. Each command parses, calls the library, renders, and picks an exit code.
+
+Commands import what they need when they run, which keeps `--help` quick.
+"""
+
+import io
+import sys
+
+import typer
+
+from llmeval.cli.options import USAGE_ERROR
+from llmeval.core.errors import LlmevalError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def llmeval() -> None:
+    """Find out whether a change to a prompt, model or parameter helped or broke something."""
+
+
+def main() -> None:
+    """Run the command in `sys.argv`."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="llmeval")
+    except LlmevalError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(USAGE_ERROR)
