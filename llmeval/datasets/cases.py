@@ -1,0 +1,238 @@
+"""Turns rows into cases. A structured row has an `input` mapping; in a flat one, each column is a
+variable."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.jsontext import as_text
+from llmeval.core.parse import about, inside, parse
+from llmeval.core.settings import Form
+from llmeval.core.types import Case, Message, Turn
+from llmeval.core.yamltext import as_typed, as_values
+from llmeval.datasets.files import loaded_rows
+from llmeval.datasets.table import Row
+
+_ROLES = ("id", "expected", "output", "tags")
+_KEYS = dict.fromkeys(
+    ("input", "name", *_ROLES, "outputs", "skip", "metrics", "history", "turns"),
+).keys()
+_SPEAKERS = {"human": "user", "ai": "assistant"}
+_TAG_BREAK = re.compile("[,;]")
+
+_LISTS = {
+    "outputs": lambda items: True,
+    "metrics": lambda items: True,
+    "history": lambda items: any(isinstance(item, dict) and "role" in item for item in items),
+    "turns": lambda items: any(isinstance(item, str) or _has_user(item) for item in items),
+}
+"""The lists that mean in a flat row what they do in a structured one, and how each is known."""
+
+
+class _Turn(Form, frozen=True):
+    user: Annotated[str, about("What the user says.", min_length=1)]
+    expected: Any = UNSET
+    metrics: Any = None
+
+
+class _Message(Form, frozen=True):
+    role: Literal["system", "developer", "user", "assistant", "tool", "human", "ai"]
+    content: str | None = None
+    name: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
+
+
+def read_cases(
+    path: Path,
+    name: str,
+    *,
+    variables: Collection[str] = (),
+    columns: Mapping[str, str] = {},
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[Case]:
+    """The cases in a file, one at a time, without position or key.
+
+    `variables` are the names that the prompt uses. `columns` maps a variable, or `id`, `expected`,
+    `output` or `tags`, to the column that holds it. The rest is as for `read_rows`.
+    """
+    wanted = [*columns.values(), *(key for key in (*variables, *_ROLES) if key not in columns)]
+    for where, row in loaded_rows(path, name, wanted, sheet, encoding):
+        if isinstance(row.get("input"), dict):
+            yield _structured(_remapped(row, columns, where) if columns else row, where)
+        else:
+            yield _flat(
+                _renamed(row, columns, variables, where) if columns else row, where, variables
+            )
+
+
+def inline_cases(
+    rows: Iterable[Any], where: str, *, flat: bool = False, variables: Collection[str] = ()
+) -> Iterator[Case]:
+    """The cases in a test's `references`, or in mappings and `Case` objects from Python.
+
+    Each mapping is a structured row, so that a misspelt key is an error. With `flat`, one without
+    an `input` mapping is a flat row, and `variables` is as for `read_cases`.
+    """
+    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
+        raise ConfigError(f"{where} is {shown(rows)}, but must be a list of cases.")
+    for index, row in enumerate(rows):
+        place = inside(where, index)
+        if isinstance(row, Case):
+            yield replace(row, where=row.where or place, position=0, key="")
+        elif not isinstance(row, Mapping):
+            raise ConfigError(
+                f"{place} is {shown(row)}, but must be a mapping such as "
+                "{input: {question: ...}, expected: ...}."
+            )
+        elif flat and not isinstance(row.get("input"), Mapping):
+            yield _flat({str(key): value for key, value in row.items()}, place, variables)
+        else:
+            yield _structured(row, place)
+
+
+def _renamed(row: Row, columns: Mapping[str, str], keep: Collection[str], where: str) -> Row:
+    moved = {}
+    for target, column in columns.items():
+        if column not in row:
+            raise ConfigError(
+                f"{where} has no column {shown(column)}, which columns.{target} names. "
+                + suggest(column, row)
+            )
+        moved[target] = row[column]
+    sources = columns.values()
+    return {key: value for key, value in row.items() if key not in sources or key in keep} | moved
+
+
+def _remapped(row: Row, columns: Mapping[str, str], where: str) -> Row:
+    """In a structured row, a column is a key of the row or of its `input`."""
+    moved = _renamed(row["input"] | row, columns, (), where)
+    outer, inner = (
+        {key: value for key, value in part.items() if key not in columns.values()}
+        for part in (row, row["input"])
+    )
+    for target in columns:
+        (outer if target in _ROLES else inner)[target] = moved[target]
+    return outer | {"input": inner}
+
+
+def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
+    values = as_typed(row)
+    lists = {}
+    if not _LISTS.keys().isdisjoint(row):
+        for key, fits in _LISTS.items():
+            if key not in variables and isinstance(row.get(key), list) and fits(row[key]):
+                lists[key] = row[key]
+                del values[key]
+    if lists:
+        roles = {key: row[key] for key in _ROLES if key in row}
+        return _structured({"input": values, **roles, **lists}, where)
+    return Case(
+        input=values,
+        expected=values.get("expected", UNSET),
+        name=_name(row["id"], where, "id") if "id" in row else "",
+        tags=_tags(row["tags"], where) if "tags" in row else (),
+        outputs=UNSET if (output := row.get("output")) is None else (_reply(output),),
+        where=where,
+    )
+
+
+def _structured(row: Mapping[str, Any], where: str) -> Case:
+    if not row.keys() <= _KEYS:
+        key = next(key for key in row if key not in _KEYS)
+        hint = suggest(key, _KEYS)
+        if hint.startswith("Choose"):
+            hint += ' Variables go under "input".'
+        raise ConfigError(f"{where} has an unknown key {shown(key)}. {hint}")
+    for one, other in ("name", "id"), ("output", "outputs"):
+        if one in row and other in row:
+            raise ConfigError(f'{where} has both "{one}" and "{other}". Keep one.')
+    values = row.get("input")
+    if type(values) is not dict:
+        values = parse(values, dict[str, Any], inside(where, "input")) if values is not None else {}
+    name_key = "id" if "id" in row else "name"
+    return Case(
+        input=as_typed(values),
+        expected=as_typed(row["expected"]) if "expected" in row else UNSET,
+        name=_name(row[name_key], where, name_key) if name_key in row else "",
+        tags=_tags(row["tags"], where) if "tags" in row else (),
+        skip="skip" in row and parse(row["skip"], bool, inside(where, "skip")),
+        metrics=_listed(row["metrics"]) if "metrics" in row else (),
+        history=_history(row["history"], inside(where, "history")) if "history" in row else (),
+        turns=_turns(row["turns"], inside(where, "turns")) if "turns" in row else (),
+        outputs=_outputs(row, where),
+        where=where,
+    )
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    """One item stands for a list of one."""
+    if isinstance(value, list | tuple):
+        return tuple(value)
+    return () if value is None else (value,)
+
+
+def _name(value: Any, where: str, key: str) -> str:
+    if type(value) is str:
+        return value.strip()
+    if isinstance(value, dict | list):
+        raise ConfigError(f"{inside(where, key)} is {shown(value)}, but must be text or a number.")
+    if value is None:
+        return ""
+    return as_text(value) if isinstance(value, bool) else str(value)
+
+
+def _tags(value: Any, where: str) -> tuple[str, ...]:
+    items = _TAG_BREAK.split(value) if isinstance(value, str) else _listed(value)
+    return tuple(dict.fromkeys(tag for item in items if (tag := _name(item, where, "tags"))))
+
+
+def _reply(value: Any) -> str:
+    """Within data, `1.10` was a number in the model's reply, and must still be one."""
+    return str(value) if isinstance(value, str) else as_text(as_values(value))
+
+
+def _outputs(row: Mapping[str, Any], where: str) -> tuple[str, ...] | UnsetType:
+    if (outputs := row.get("outputs")) is None:
+        return UNSET if (output := row.get("output")) is None else (_reply(output),)
+    if not isinstance(outputs, list | tuple) or any(output is None for output in outputs):
+        raise ConfigError(
+            f"{inside(where, 'outputs')} is {shown(outputs)}, but must be a list with one reply "
+            'for each try. For a single reply, write "output".'
+        )
+    return tuple(map(_reply, outputs))
+
+
+def _history(value: Any, where: str) -> tuple[Message, ...]:
+    messages = []
+    for index, item in enumerate(_listed(value)):
+        said = parse(item, _Message, place := inside(where, index))
+        if said.content is None and not said.tool_calls:
+            raise ConfigError(f'{place} needs the key "content", with the text of the message.')
+        message: Message = {"role": _SPEAKERS.get(said.role, said.role), "content": said.content}
+        for key in "name", "tool_calls", "tool_call_id":
+            if extra := getattr(said, key):
+                message[key] = as_values(extra)
+        messages.append(message)
+    return tuple(messages)
+
+
+def _has_user(item: Any) -> bool:
+    return isinstance(item, dict) and "user" in item
+
+
+def _turns(value: Any, where: str) -> tuple[Turn, ...]:
+    turns = []
+    for index, item in enumerate(_listed(value)):
+        if not isinstance(item, Turn):
+            form = item if isinstance(item, Mapping) else {"user": item}
+            turn = parse(form, _Turn, inside(where, index))
+            item = Turn(turn.user, as_typed(turn.expected), _listed(turn.metrics))
+        turns.append(item)
+    return tuple(turns)
