@@ -65,6 +65,10 @@ class Checkpoint:
             self._write(self._renamed(tensors), target)
         except ValueError as error:
             refuse(f"its weights are damaged ({error})")
+        except OSError as error:  # numpy reports a full disk without an error number.
+            raise ConfigError(
+                f"cannot write {target} ({error}). Free some space, or set HF_HOME to another disk."
+            ) from error
 
     def _describe_network(self) -> None:
         config, writer = self._config, self._writer

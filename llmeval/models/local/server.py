@@ -52,11 +52,11 @@ class Server:
                     status = process.wait()
                     log.seek(0)
                     raise ConfigError(_explain(path, status, log.read().decode(errors="replace")))
+                self.supports_tools = _supports_tools(address, self.api_key)
             except BaseException:
                 self.close()
                 raise
         self.base_url = f"{address}/v1"
-        self.supports_tools = _supports_tools(address, self.api_key)
 
     def close(self) -> None:
         """Stop at once, dropping any open request. Also happens when this process ends."""

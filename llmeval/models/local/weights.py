@@ -1,5 +1,6 @@
 """Reads what follows `local/` in a model's name, and finds the GGUF file that it means."""
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -43,6 +44,8 @@ def parts(name: str) -> list[str]:
 
 def _locate(spec: str, root: Path) -> Path | tuple[str, str | None]:
     """A GGUF file on disk, or a hub repository and perhaps a file in it."""
+    if "\0" in spec:
+        raise _malformed(spec)
     path = (root / os.path.expanduser(spec)).absolute()
     hub = _ON_HUB.fullmatch(spec)
     if spec.lower().endswith(".gguf") or os.path.isfile(path):
@@ -55,16 +58,20 @@ def _locate(spec: str, root: Path) -> Path | tuple[str, str | None]:
     elif os.path.isdir(path) and spec:
         raise ConfigError(f"model local/{spec}: {path} is a folder. Name a .gguf file.")
     if not hub:
-        raise ConfigError(
-            f"model {shown('local/' + spec)} is not a local model's name. Write "
-            "local/<path>.gguf, local/<owner>/<repo> or local/<owner>/<repo>/<file>.gguf."
-        )
+        raise _malformed(spec)
     return hub["repo"], hub["file"]
+
+
+def _malformed(spec: str) -> ConfigError:
+    return ConfigError(
+        f"model {shown('local/' + spec)} is not a local model's name. Write "
+        "local/<path>.gguf, local/<owner>/<repo> or local/<owner>/<repo>/<file>.gguf."
+    )
 
 
 def _require_gguf(path: Path, spec: str) -> None:
     if not os.path.isfile(path):
-        near = [file.name for file in path.parent.glob("*.gguf") if file.is_file()]
+        near = glob.glob("*.gguf", root_dir=path.parent)
         fix = suggest(path.name, near) if near else "A relative path starts at the project folder."
         raise ConfigError(f"model local/{spec}: there is no file {path}. {fix}")
     try:

@@ -27,6 +27,7 @@ def _serve(path: str, api_key: str, slots: int) -> None:
     params.model.path = path
     params.api_keys = [api_key]
     params.ui = False
+    params.prefill_assistant = False  # Or a last assistant message is echoed into the reply.
     params.offline = True
     params.verbosity = _LOG_ERRORS_ONLY
     params.n_parallel = slots
