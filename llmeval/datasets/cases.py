@@ -1,8 +1,7 @@
-"""Turns rows into cases. A structured row has an `input` mapping; in a flat one, each column is a
-variable."""
+"""Turns rows into cases: structured ones with an `input` mapping, and flat ones of variables."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,7 +24,7 @@ _KEYS = dict.fromkeys(
 _SPEAKERS = {"human": "user", "ai": "assistant"}
 _TAG_BREAK = re.compile("[,;]")
 
-_LISTS = {
+_LISTS: dict[str, Callable[[list[Any]], bool]] = {
     "outputs": lambda items: True,
     "metrics": lambda items: True,
     "history": lambda items: any(isinstance(item, dict) and "role" in item for item in items),
@@ -63,6 +62,7 @@ def read_cases(
     `output` or `tags`, to the column that holds it. The rest is as for `read_rows`.
     """
     wanted = [*columns.values(), *(key for key in (*variables, *_ROLES) if key not in columns)]
+    where = ""
     for where, row in loaded_rows(path, name, wanted, sheet, encoding):
         if isinstance(row.get("input"), dict):
             yield _structured(_remapped(row, columns, where) if columns else row, where)
@@ -70,6 +70,8 @@ def read_cases(
             yield _flat(
                 _renamed(row, columns, variables, where) if columns else row, where, variables
             )
+    if not where:
+        raise ConfigError(f"{name} holds no cases. Add a row, under a header if it is a table.")
 
 
 def inline_cases(
@@ -173,7 +175,7 @@ def _structured(row: Mapping[str, Any], where: str) -> Case:
 
 def _listed(value: Any) -> tuple[Any, ...]:
     """One item stands for a list of one."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return tuple(value)
     return () if value is None else (value,)
 

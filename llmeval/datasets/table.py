@@ -1,5 +1,129 @@
-"""Rows of cells as rows of named values."""
+"""Finds a table's header and names its cells, whichever format they came from."""
 
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
+from llmeval.core.errors import ConfigError, plural, shown
+
 Row = dict[str, Any]
+Cells = tuple[int, list[str]]
+"""A row's number, as a spreadsheet shows it, and its cells."""
+
+MAX_ROW = 20_000_000  # characters
+MAX_COLUMNS = 20_000
+HEAD = 50  # rows in which the header is sought
+
+
+def too_long(where: str) -> ConfigError:
+    """The error for a row past `MAX_ROW`."""
+    return ConfigError(
+        f"{where} is longer than the limit of {MAX_ROW:,} characters. "
+        "Shorten it, or close the quote that it leaves open."
+    )
+
+
+def _folded(header: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", header).casefold().split())
+
+
+def respelled(headers: Iterable[str], wanted: Collection[str], where: str) -> list[str]:
+    """`headers` without padding, and spelt as in `wanted` where only case and spacing differ."""
+    spellings = {_folded(name): name for name in wanted}
+    names = [
+        header if header in wanted else spellings.get(_folded(header), header)
+        for header in (header.strip().lstrip("\ufeff") for header in headers)
+    ]
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise ConfigError(
+                f"{where} has {count} columns named {shown(name)}. Rename all but one."
+            )
+    return names
+
+
+def filled(rows: Iterable[Cells]) -> Iterator[Cells]:
+    """The rows that are not empty."""
+    return (row for row in rows if "".join(row[1]).strip())
+
+
+def width(cells: Sequence[str]) -> int:
+    """How many cells are not empty."""
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def find_header(head: Sequence[Cells], wanted: Collection[str]) -> tuple[int, int]:
+    """Which of a table's first filled rows is its header, and how many of `wanted` that holds."""
+    names = set(map(_folded, wanted))
+    counts = [
+        len(names & {_folded(cell) for cell in cells if len(cell) < 1000}) for _, cells in head
+    ]
+    widths = [width(cells) for _, cells in head]
+
+    def follows_gap(index: int) -> bool:
+        return index > 0 and head[index][0] > head[index - 1][0] + 1
+
+    # One match may be a value such as "output", so the rows above must also look like a title.
+    best = counts.index(most := max(counts))
+    if most > 1 or (most and (follows_gap(best) or max(widths[:best], default=0) < widths[best])):
+        return best, most
+    first = next((index for index, cells in enumerate(widths) if cells > 1), 0)
+    padded = all(len(cells) > 1 for _, cells in head[:first])
+    if not (padded or (follows_gap(first) and not counts[0])):
+        first = 0
+    return first, counts[first]
+
+
+def table_rows(
+    rows: Iterable[Cells], name: str, wanted: Collection[str], *, sparse: bool = False
+) -> Iterator[tuple[str, Row]]:
+    """The rows under the header. Unless `sparse`, they must all have as many cells."""
+    rows = filled(rows)
+    if not (head := list(islice(rows, HEAD))):
+        return
+    start, _ = find_header(head, wanted)
+    top, header = head[start]
+    if len(header) > MAX_COLUMNS:
+        raise ConfigError(f"{name}: row {top} has more than the limit of {MAX_COLUMNS:,} columns.")
+    names = respelled(header, wanted, f"{name}: row {top}")
+    while names and not names[-1]:
+        names.pop()
+    size, gaps, usual = len(names), [i for i, key in enumerate(names) if not key], 0
+    for number, cells in chain(head[start + 1 :], rows):
+        where = f"{name}: row {number}"
+        if sparse:
+            cells += [""] * (size - len(cells))
+        elif len(cells) != usual:
+            if usual or len(cells) < size or width(cells[len(header) :]):
+                raise _ragged(where, len(cells), usual, len(header), top)
+            usual = len(cells)
+        if cells == header and size > 1:  # files joined end to end
+            continue
+        row = dict(zip(names, cells, strict=False))
+        if gaps or len(cells) > size:
+            _refuse_unnamed(cells, chain(gaps, range(size, len(cells))), where, top)
+            row.pop("", None)
+        yield where, row
+
+
+def _ragged(where: str, found: int, usual: int, header: int, top: int) -> ConfigError:
+    other = f"the header in row {top} has {header}"
+    if found == header:
+        other = f"the rows above it have {usual}"
+    return ConfigError(
+        f"{where} has {plural(found, 'cell')}, but {other}. Give each row one cell per column, and "
+        "put a cell that holds a separator or a line break in double quotes."
+        + (f" If row {top} is a title, leave an empty row under it." if header == 1 else "")
+    )
+
+
+def _refuse_unnamed(cells: list[str], unnamed: Iterable[int], where: str, top: int) -> None:
+    for index in unnamed:
+        # pandas and R write row numbers in a first column with no name.
+        if cells[index].strip() and not (index == 0 and cells[0].isdigit()):
+            raise ConfigError(
+                f"{where} has {shown(cells[index])} in column {index + 1}, which has no name in "
+                f"the header in row {top}. Name the column, or empty it."
+            )

@@ -1,0 +1,89 @@
+"""Rows from CSV and TSV, whichever separator they use."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TextIO
+
+from llmeval.core.errors import ConfigError
+from llmeval.datasets import table
+
+_SEPARATORS = "\t;,|"  # on a tie, the one that text holds least often
+_NO_SEPARATOR = "\udfff"  # half a surrogate pair, which decoded text never holds
+_LINES = 4 * table.HEAD
+_DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+def delimited_rows(
+    text: TextIO, name: str, wanted: Collection[str]
+) -> Iterator[tuple[str, table.Row]]:
+    """The rows under the header, with each cell as it was typed."""
+    csv.field_size_limit(max(csv.field_size_limit(), table.MAX_ROW))
+    lines = _lines(text, name)
+    head = list(islice(lines, _LINES))
+    if not head:
+        return iter(())
+    if "\0" in head[0]:
+        raise UnicodeError
+    head[0] = head[0].lstrip("\ufeff")
+    separators = _SEPARATORS
+    if declared := _DECLARED.fullmatch(head[0]):
+        separators = declared[1]
+        del head[0]
+    _, style = max((_fit(head, each, wanted) for each in separators), key=lambda fit: fit[0])
+    return table.table_rows(_cells(chain(head, lines), name, style), name, wanted)
+
+
+def _lines(text: TextIO, name: str) -> Iterator[str]:
+    number = 0
+    while line := text.readline(table.MAX_ROW + 1):
+        number += 1
+        if len(line) > table.MAX_ROW:
+            raise table.too_long(f"{name}: line {number}")
+        yield line
+
+
+def _fit(
+    lines: list[str], separator: str, wanted: Collection[str]
+) -> tuple[tuple[int, ...], dict[str, Any]]:
+    """How well `separator` makes a table of a file's first lines, and the csv options to use.
+
+    `csv.Sniffer` goes by how often characters occur, which prose and titles mislead.
+    """
+    style: dict[str, Any] = {"delimiter": separator}
+    try:
+        rows = enumerate(csv.reader(lines, skipinitialspace=True, **style))
+        head = list(islice(table.filled(rows), table.HEAD))
+    except csv.Error:
+        head = []
+    if not head:
+        return (), style
+    start, matches = table.find_header(head, wanted)
+    header = head[start][1]
+    if len(header) == 1:
+        # An unknown heading over rows that all split may be a title, so they are left ragged.
+        split = not matches and all(len(cells) > 1 for _, cells in head[start + 1 :])
+        return (False, matches, False, split), style if split else {"delimiter": _NO_SEPARATOR}
+    # Only a header typed as `a, b` makes such spaces part of the layout.
+    raw = next(islice(csv.reader(lines, **style), head[start][0], None), [])
+    style["skipinitialspace"] = {cell[0] for cell in raw[1:] if cell} == {" "}
+    even = sum(len(cells) == len(header) for _, cells in head[start:])
+    cut = len(lines) >= _LINES - 1  # the last row may stop inside a cell
+    plain = start == 0 and even >= len(head) - cut
+    return (plain, matches, True, even, len(header)), style
+
+
+def _cells(lines: Iterable[str], name: str, style: dict[str, Any]) -> Iterator[table.Cells]:
+    number = 0
+    try:
+        for number, cells in enumerate(csv.reader(lines, strict=True, **style), 1):
+            yield number, cells
+    except csv.Error as error:
+        where = f"{name}: row {number + 1}"
+        if "limit" in str(error):
+            raise table.too_long(where) from None
+        raise ConfigError(
+            f"{where} has a cell that starts with a double quote but does not end with one. "
+            'Put the whole cell in quotes, and write each quote inside it twice: "a ""b"" c".'
+        ) from None
