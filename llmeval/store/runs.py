@@ -28,6 +28,11 @@ _ENTRIES = """
     FROM variants v JOIN cases c USING (case_set)
     LEFT JOIN entries e ON e.variant = v.id AND e.position = c.position
     WHERE v.id = ? {only} ORDER BY c.position"""
+# Given two paths, json_extract answers in JSON, which keeps `true` apart from 1.
+_EXPECTATIONS = """
+    SELECT DISTINCT json_extract(c.body, '$.expected', '$.expected')
+    FROM variants v JOIN cases c USING (case_set)
+    WHERE v.id = ? AND json_type(c.body, '$.expected') IS NOT NULL LIMIT ?"""
 _decode_tries = msgspec.json.Decoder(list[Try]).decode
 
 
@@ -119,6 +124,11 @@ class Store:
                 tries.sort(key=lambda attempt: attempt.number)
             verdict = verdict or variant.verdict_so_far(tries)
             yield Entry(decode_case(case), decode_messages(sent) if sent else [], tries, verdict)
+
+    def expectations(self, variant: VariantInfo, limit: int) -> list[Any]:
+        """The first `limit` different expectations among a variant's cases."""
+        rows = self.db.rows(_EXPECTATIONS, [variant.id, limit])
+        return [json.loads(twice)[0] for (twice,) in rows]
 
     def spent(self, run: int, purpose: Literal["subject", "judge"]) -> tuple[float, int]:
         """US dollars that a run paid, and how many paid replies had no known price."""

@@ -1,0 +1,153 @@
+"""Explains single cases: their tries, their distinct replies, and why those did not pass."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+from msgspec import UNSET
+
+from llmeval.core.errors import plural
+from llmeval.core.jsontext import as_text
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Case, Entry, Reply, Score, Try
+from llmeval.reports.blocks import Block, Detail, Heading, Note
+from llmeval.reports.cases import missing_tries, seriousness
+from llmeval.reports.summary import Summary, VariantSummary
+from llmeval.reports.tally import FIRST_PROBLEMS
+from llmeval.reports.wording import number, quoted, shortened, visible
+from llmeval.store import Store
+
+MARKS = {"pass": "✓", "fail": "✗", "error": "!", "ungraded": "○", None: "·"}
+_MOST_MARKS = 20
+_MOST_REPLIES = 3
+_MOST_INPUTS = 6
+
+
+def marks(variant: VariantInfo, entry: Entry) -> str:
+    """`✓✓✗✓✗ 3/5`, with a count of any errors and missing tries."""
+    statuses = [attempt.status for attempt in entry.tries if attempt.status]
+    missing = missing_tries(variant, entry)
+    total = len(statuses) + missing
+    row = "".join(MARKS[status] for status in statuses[:_MOST_MARKS])
+    row += MARKS[None] * min(missing, _MOST_MARKS - len(row)) + "…" * (total > _MOST_MARKS)
+    if set(statuses) == {"ungraded"} and not missing:
+        return f"{row} not graded"
+    text = f"{row} {statuses.count('pass'):,}/{total:,}"
+    if errors := statuses.count("error"):
+        text += f", {plural(errors, 'error')}"
+    return text + (f", {missing:,} missing" if missing else "")
+
+
+def reply_text(reply: Reply) -> str:
+    """What a model said, followed by the tools that it called."""
+    calls = [f"{call.name}({as_text(call.arguments)})" for call in reply.tool_calls]
+    return "\n".join([reply.text, *calls] if reply.text else calls)
+
+
+def case_name(case: Case) -> str:
+    """`small`, or `case 3`."""
+    return case.name or f"case {case.position}"
+
+
+def _value(value: object, limit: int) -> str:
+    return quoted(value, limit) if isinstance(value, str) else shortened(as_text(value), limit)
+
+
+def case_rows(case: Case) -> list[list[str]]:
+    """What a case asks and expects."""
+    given = [(k, v) for k, v in case.input.items() if k not in ("id", "expected", "output")]
+    inputs = [f"{visible(name)}={_value(value, 160)}" for name, value in given[:_MOST_INPUTS]]
+    joint = ", " if sum(map(len, inputs)) < 56 else "\n"
+    rows = [["input", joint.join(inputs + ["…"] * (len(given) > _MOST_INPUTS))]] if inputs else []
+    return rows + ([] if case.expected is UNSET else [["expected", _value(case.expected, 400)]])
+
+
+def _reason(score: Score) -> str:
+    name = score.name + (" (not gating)" if score.skip else "")
+    if score.scale and type(score.value) in (int, float):
+        name += f" {number(score.value)}/{number(score.scale[1])}"
+    reason = score.reason or ("failed" if score.status == "fail" else as_text(score.value))
+    return visible(f"{name}: {shortened(reason, 300)}")
+
+
+def reply_rows(entry: Entry, most: int = _MOST_REPLIES) -> list[list[str]]:
+    """Each distinct reply with its count and what was wrong with it, failures first."""
+    counts = Counter[tuple[str | None, str]]()
+    first: dict[tuple[str | None, str], Try] = {}
+    for attempt in entry.tries:
+        if attempt.reply and not attempt.reply.error:
+            key = attempt.status, reply_text(attempt.reply)
+        elif attempt.error:
+            key = attempt.status, attempt.error
+        else:
+            continue
+        counts[key] += 1
+        first.setdefault(key, attempt)
+    order = sorted(counts, key=lambda key: (key[0] != "fail", -counts[key]))
+    rows = []
+    for status, text in order[:most]:
+        attempt, count = first[status, text], f"{MARKS[status]} {counts[status, text]:,}×"
+        if attempt.reply is None or attempt.reply.error:
+            rows.append([f"error {count}", visible(shortened(text, 300))])
+            continue
+        rows.append([f"reply {count}", quoted(text)])
+        rows += [["  why", _reason(score)] for score in attempt.scores if score.status != "pass"]
+        if attempt.reply.finish_reason == "length" and status != "pass":
+            rows.append(["  note", "The reply was cut off at the token limit."])
+    if len(order) > most:
+        rows.append(["", f"and {plural(len(order) - most, 'other reply')}"])
+    return rows
+
+
+def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detail:
+    """One case, with its variant's label if `named`."""
+    case = entry.case
+    needs = f"rule {variant.rule_name}" if variant.python_rule else f"needs {variant.rule.need:,}"
+    tries = marks(variant, entry) + ("" if case.skip else f" ({needs})")
+    return Detail(
+        "NOT GATING" if case.skip else entry.verdict.upper(),
+        case_name(case) + (f" in {variant.label}" if named else ""),
+        "muted" if case.skip else entry.verdict,
+        [["tries", tries], *case_rows(case), *reply_rows(entry)],
+    )
+
+
+def _problems(store: Store, variant: VariantSummary, limit: int) -> list[Entry]:
+    """A variant's most serious cases, of those that were tried and did not pass."""
+    known = limit <= FIRST_PROBLEMS or len(variant.first_problems) < FIRST_PROBLEMS
+    entries = store.entries(
+        variant.info, variant.first_problems[:limit] if known else None, messages=False
+    )
+    tried = (entry for entry in entries if entry.verdict != "pass" and entry.tries)
+    return heapq.nsmallest(limit, tried, key=seriousness)
+
+
+def _not_passed(variant: VariantSummary) -> int:
+    passed = variant.cases.passed + variant.gating * variant.skipped_cases.passed
+    return variant.cases.total + variant.gating * variant.skipped_cases.total - passed
+
+
+def problem_blocks(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
+    """Up to `limit` cases that did not pass, shared out among the variants that have any."""
+    variants = [variant for variant in summary.variants if variant.first_problems]
+    variants.sort(key=lambda v: (not v.gating, v.verdict != "fail", not v.cases.failed))
+    # A case without any reply has nothing to add to the run's list of errors.
+    queues = [
+        [(index, e) for e in _problems(store, variant, limit) if any(t.reply for t in e.tries)]
+        for index, variant in enumerate(variants[:limit])
+    ]
+    in_turn = [item for turn in zip_longest(*queues) for item in turn if item]
+    chosen = list(islice(sorted(in_turn, key=lambda item: seriousness(item[1])), limit))
+    if not chosen:
+        return
+    yield Heading("Cases that did not pass")
+    for index, entry in sorted(chosen, key=lambda item: (seriousness(item[1]), item[0])):
+        yield explain(variants[index].info, entry, named=len(summary.variants) > 1)
+    if len(chosen) == limit and (more := sum(map(_not_passed, summary.variants)) - limit):
+        command = f"llmeval report {summary.run.id}"
+        yield Note(
+            f'{more:,} more. See them with "{command} --limit {limit + more}" '
+            f'or "{command} -o report.html".',
+            "muted",
+        )

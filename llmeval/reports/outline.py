@@ -1,0 +1,179 @@
+"""What the report of a run says, section by section, in any format that people read."""
+
+from collections.abc import Iterator, Sequence
+
+from llmeval.core.errors import plural
+from llmeval.core.rules import Rule, worst
+from llmeval.core.runs import RunInfo
+from llmeval.core.stats import FEWEST_CASES
+from llmeval.reports import tables, wording
+from llmeval.reports.blocks import Banner, Block, Heading, Note
+from llmeval.reports.details import problem_blocks
+from llmeval.reports.summary import Ranking, Summary, VariantSummary
+from llmeval.reports.wording import listed, percent
+from llmeval.store import Store
+
+LIMIT = 10
+"""How many cases, causes of errors and earlier runs a report shows unless it is told."""
+
+_STATES = {
+    "running": "is still running",
+    "stopped": "was stopped",
+    "interrupted": "was interrupted",
+}
+
+
+def run_blocks(store: Store, summary: Summary, limit: int = LIMIT) -> Iterator[Block]:
+    """One run: the variants, what went wrong, and last, where a terminal stops, the verdict."""
+    yield Heading(title(summary.run))
+    yield from tables.variant_table(summary, 3 * max(limit, LIMIT))
+    yield from (Note(sentence) for sentence in ranking_sentences(summary))
+    yield from statistics_blocks(summary, max(limit, LIMIT))
+    yield from problem_blocks(store, summary, limit)
+    yield from error_blocks(summary, max(limit, LIMIT))
+    yield from verdict_blocks(summary)
+
+
+def title(run: RunInfo) -> str:
+    """`Run 3, 2026-01-31 09:30: model=a,b`."""
+    origin = f", a rescore of run {run.source}" if run.source else ""
+    overrides = f": {wording.shortened(' '.join(run.overrides), 120)}" if run.overrides else ""
+    return f"Run {run.id}, {wording.moment(run.started)}{origin}{overrides}"
+
+
+def statistics_blocks(summary: Summary, limit: int) -> Iterator[Block]:
+    """The numbers behind the pass rates, for up to `limit` variants."""
+    variants = tables.shown_variants(summary, limit)
+    yield from tables.reliability_table(variants)
+    yield from tables.score_table(variants, 3 * limit)
+    yield from tables.usage_table(variants)
+    yield from tables.average_table(summary, limit)
+    yield from tables.confusion_tables(variants[: limit // 4])
+
+
+def partial(run: RunInfo) -> str | None:
+    """That a run is partial and how to go on; None if it has finished."""
+    if run.state == "finished":
+        return None
+    resumable = run.origin == "run" and run.state != "running"
+    advice = ' Go on with "llmeval run --resume".' if resumable else ""
+    return f"Partial results: run {run.id} {_STATES[run.state]}.{advice}"
+
+
+def verdict_blocks(summary: Summary) -> Iterator[Block]:
+    """The verdict, with all that qualifies it."""
+    yield Banner(
+        summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
+    )
+    if sentence := partial(summary.run):
+        yield Note(sentence, "inconclusive")
+    for notice in dict.fromkeys(summary.run.notices):
+        yield Note(f"Note: {notice}", "inconclusive")
+    cost = f"Cost: {wording.spend(summary.subject_cost)}"
+    if summary.judge_cost.total != 0:
+        cost += f" for replies, {wording.spend(summary.judge_cost)} for judges"
+    if cached := sum(variant.cached_tries for variant in summary.variants):
+        cost += f"; {plural(cached, 'reply')} reused at no cost"
+    yield Note(cost + ".", "muted")
+
+
+def outcome(summary: Summary) -> str:
+    """How many cases passed, and what the rest did."""
+    gating = [variant for variant in summary.variants if variant.gating]
+    total = sum(variant.cases.total for variant in gating)
+    parts = [f"{sum(v.cases.passed for v in gating):,} of {plural(total, 'case')} passed"]
+    if len(gating) > 1:
+        parts[0] += f" across {len(gating):,} variants"
+    if not gating:
+        parts = ["no case gates"]
+    if failed := sum(variant.cases.failed for variant in gating):
+        parts.append(f"{failed:,} failed")
+    if unsettled := sum(variant.cases.inconclusive for variant in gating):
+        parts.append(f"{unsettled:,} inconclusive")
+    if skipped := sum(variant.skipped_cases.total for variant in summary.variants):
+        parts.append(f"{skipped:,} {'more ' * bool(gating)}shown but not gating")
+    sentence = ", ".join(parts) + "."
+    if (scored := sum(variant.scored_cases for variant in gating)) < total:
+        sentence += f" Only {scored:,} of {total:,} scored."
+    if errors := sum(cause.tries for cause in summary.errors):
+        sentence += f" {plural(errors, 'try')} ended in an error."
+    if missing := sum(variant.missing_tries for variant in summary.variants):
+        sentence += f" {plural(missing, 'try')} missing."
+    if ungraded := sum(variant.ungraded_tries for variant in gating):
+        sentence += f" {plural(ungraded, 'try')} had no threshold to pass."
+    if len(needs := {_needs(variant) for variant in gating}) == 1 and any(needs):
+        sentence += f" {'Each' if len(gating) > 1 else 'The'} variant needs {needs.pop()}."
+    return sentence
+
+
+def _needs(variant: VariantSummary) -> str:
+    share = variant.info.min_pass_rate
+    need = Rule.at_least(share, variant.cases.total).need
+    return f"{need:,} to pass (min_pass_rate {share:g})" if share < 1 else ""
+
+
+def ranking_sentences(summary: Summary) -> Iterator[str]:
+    """Which variant is best, and whether that is more than noise."""
+    variants = {variant.info.label: variant for variant in summary.variants}
+    for ranking in summary.rankings:
+        yield _ranking_sentence(ranking, variants)
+
+
+def _ranking_sentence(ranking: Ranking, variants: dict[str, VariantSummary]) -> str:
+    best, *others = ranking.places
+    tied = [place.label for place in others if place.standing == "tied"]
+    rate, cases = percent(variants[best.label].pass_rate), plural(ranking.cases, "case")
+    if not tied:
+        text = f"Best: {best.label} ({rate}), ahead of the rest by more than noise on {cases}."
+    elif not any(place.difference for place in others):
+        text = f"No variant is ahead: each has a pass rate of {rate} on {cases}."
+    elif ranking.cases < FEWEST_CASES:
+        text = f"Highest: {best.label} ({rate}), but {cases} cannot tell variants apart."
+    else:
+        text = f"Highest: {best.label} ({rate}), but on {cases} it is not distinguishable from "
+        text += f"{listed(tied)}."
+        if worse := len(others) - len(tied):
+            text += f" {plural(worse, 'variant')} {'is' if worse == 1 else 'are'} worse."
+    if ranking.cheapest:
+        each = wording.dollars(variants[ranking.cheapest].cost_per_try)
+        text += f" Cheapest of those level with the best: {ranking.cheapest}, at {each} a try."
+    if ranking.unranked:
+        text += f" Too few cases were scored to rank {listed(ranking.unranked)}."
+    return text
+
+
+def error_blocks(summary: Summary, limit: int) -> Iterator[Block]:
+    """Each cause of an error once."""
+    if summary.errors:
+        yield Heading("Errors")
+    # Each variant's main cause comes first, so that one noisy model cannot hide another's.
+    main = {label: c.message for c in reversed(summary.errors) for label in c.variants}.values()
+    causes = sorted(summary.errors, key=lambda cause: cause.message not in main)
+    for cause in causes[:limit]:
+        where = f" of {listed(cause.variants, 2)}" if len(summary.variants) > 1 else ""
+        told = cause.message in summary.run.notices
+        message = "see the note on this run." if told else wording.shortened(cause.message, 600)
+        yield Note(f"{plural(cause.tries, 'try')}{where}: {message}")
+    if rest := causes[limit:]:
+        tries = plural(sum(cause.tries for cause in rest), "try")
+        yield Note(f'{tries} had other causes. "llmeval export" lists them.', "muted")
+
+
+def history_blocks(history: Sequence[Summary], limit: int) -> Iterator[Block]:
+    """The last `limit` runs with their verdicts."""
+    if len(history) > 1:
+        yield Heading(
+            "Runs" if len(history) <= limit else f"The last {limit} of {len(history)} runs"
+        )
+        yield tables.run_table(history[-limit:])
+
+
+def overall(history: Sequence[Summary], shown: Summary) -> Note:
+    """The verdict on all runs, worded so that it is not taken for the verdict on one."""
+    verdict = worst(summary.verdict for summary in history)
+    text = f"Overall, across {plural(len(history), 'run')}: {verdict.upper()}"
+    if verdict != shown.verdict:
+        ids = [str(summary.run.id) for summary in history if summary.verdict == verdict]
+        text += f", because of {'run' if len(ids) == 1 else 'runs'} {listed(ids)}"
+        text += f", not run {shown.run.id}"
+    return Note(text + ".", "muted")

@@ -1,0 +1,67 @@
+"""Adds up each metric's scores, with a judge's criteria and a panel's members."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+from llmeval.core.types import Score
+from llmeval.reports.summary import ScoreSummary, TryCounts
+
+
+class ScoreTally:
+    """The scores of one name."""
+
+    def __init__(self) -> None:
+        self._statuses = {"pass": 0, "fail": 0, "error": 0, "ungraded": 0}
+        self._gating = False
+        self._scale: tuple[float, float] | None = None
+        self._values = self._values_weight = self._normalized = self._normalized_weight = 0.0
+        self._lowest, self._lowest_reason = math.inf, ""
+        self._criteria = defaultdict[str, ScoreTally](ScoreTally)
+        self._panel = defaultdict[str, ScoreTally](ScoreTally)
+        self._split_votes = 0
+
+    def add(self, score: Score, weight: float) -> None:
+        """Count a score, and give it `weight` in the means."""
+        self._statuses[score.status] += 1
+        if not score.skip:
+            self._gating = True
+        if type(score.value) in (int, float) and abs(score.value) < 1e300:
+            self._values += weight * score.value
+            self._values_weight += weight
+            self._scale = score.scale
+        if score.normalized is not None:
+            self._normalized += weight * score.normalized
+            self._normalized_weight += weight
+            if score.normalized < self._lowest:
+                self._lowest, self._lowest_reason = score.normalized, score.reason
+        for part in score.parts:
+            self._criteria[part.name].add(part, weight)
+        if score.votes:
+            for vote in score.votes:
+                self._panel[vote.name].add(vote, weight)
+            given = {vote.normalized for vote in score.votes if vote.status != "error"}
+            self._split_votes += len(given) > 1
+
+    def result(self, name: str) -> ScoreSummary:
+        return ScoreSummary(
+            name=name,
+            gating=self._gating,
+            tries=TryCounts(*(self._statuses[status] for status in ("pass", "fail", "error"))),
+            mean=_ratio(self._values, self._values_weight),
+            normalized=_ratio(self._normalized, self._normalized_weight),
+            scale=self._scale,
+            lowest_reason=self._lowest_reason,
+            criteria=score_summaries(self._criteria),
+            panel=score_summaries(self._panel),
+            split_votes=self._split_votes,
+        )
+
+
+def _ratio(total: float, weight: float) -> float | None:
+    return float(f"{total / weight:.12g}") if weight else None  # weights of 1/5 leave dust
+
+
+def score_summaries(tallies: Mapping[str, ScoreTally]) -> list[ScoreSummary]:
+    """Each tally's result, in the order in which the names were first seen."""
+    return [tally.result(name) for name, tally in tallies.items()]

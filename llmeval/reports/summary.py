@@ -1,0 +1,159 @@
+"""What is known about a run once its tries are counted. None means unknown, never zero."""
+
+from typing import Literal
+
+from msgspec import field
+
+from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.stats import Interval
+from llmeval.core.types import Data, Usage, Verdict
+
+
+class CaseCounts(Data, frozen=True):
+    """Cases by verdict."""
+
+    passed: int = field(name="pass")
+    failed: int = field(name="fail")
+    inconclusive: int
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.inconclusive
+
+
+class TryCounts(Data, frozen=True):
+    """Tries, or one metric's scores, by status."""
+
+    passed: int = field(name="pass")
+    failed: int = field(name="fail")
+    errors: int = field(name="error")
+
+
+class ScoreSummary(Data, frozen=True, kw_only=True):
+    """One metric, criterion or panel member. In its means, each case has the same weight."""
+
+    name: str
+    gating: bool
+    tries: TryCounts
+    mean: float | None
+    """Of its values, where they are numbers."""
+    normalized: float | None
+    scale: tuple[float, float] | None
+    lowest_reason: str
+    """The reason given for its lowest score."""
+    criteria: list["ScoreSummary"]
+    panel: list["ScoreSummary"]
+    split_votes: int
+    """Tries on which the panel's members disagreed."""
+
+
+class Confusion(Data, frozen=True):
+    """`counts[i][j]` tries expected label i and gave label j. The last column is any other."""
+
+    labels: list[str]
+    counts: list[list[int]]
+
+
+class Average(Data, frozen=True, kw_only=True):
+    """The pass rate over every case of every variant that has something in common."""
+
+    name: str
+    pass_rate: float | None
+    cases: int
+    scored_cases: int
+    errors: int
+
+
+class VariantSummary(Data, frozen=True, kw_only=True):
+    """One variant. Counts and rates leave out cases marked `skip`, unless it has no others."""
+
+    info: VariantInfo
+    verdict: Verdict
+    gating: bool
+    """False if every case is marked `skip`."""
+    cases: CaseCounts
+    skipped_cases: CaseCounts
+    scored_cases: int
+    """Cases with a try that passed or failed. Rates rest on these alone."""
+    flaky_cases: int | None
+    """Cases with both a pass and a fail. Early stopping would hide some, so it gives None."""
+    tries: TryCounts
+    ungraded_tries: int
+    missing_tries: int
+    pass_rate: float | None
+    """The mean over cases of each one's share of passes among its scored tries."""
+    interval: Interval | None
+    pass_at_k: dict[int, float]
+    """The chance that at least one of k tries passes."""
+    pass_all_k: dict[int, float]
+    """The chance that all of k tries pass."""
+    scores: list[ScoreSummary]
+    tags: list[Average]
+    confusion: Confusion | None
+    latency_p50: float | None
+    """In seconds."""
+    latency_p95: float | None
+    usage: Usage | None
+    cost: float | None
+    """US dollars that this run paid for the replies. Cached ones are free."""
+    cost_per_try: float | None
+    """What a reply costs on average, cached or not."""
+    cached_tries: int
+    first_problems: list[int]
+    """Positions of the first cases that did not pass, the most serious first."""
+
+
+class Place(Data, frozen=True, kw_only=True):
+    """Where a variant stands against the one with the highest pass rate."""
+
+    label: str
+    standing: Literal["best", "tied", "worse"]
+    """`tied` is not distinguishable from the best."""
+    difference: float
+    p_value: float | None
+    """Adjusted for the number of comparisons."""
+
+
+class Ranking(Data, frozen=True, kw_only=True):
+    """Variants that ran on the same cases, best first."""
+
+    cases: int
+    places: list[Place]
+    cheapest: str | None
+    """Among the best and those tied with it, if each has a known price and they differ."""
+    unranked: list[str]
+    """Variants with too few cases scored."""
+
+
+class Cause(Data, frozen=True):
+    """Why some tries are errors, and under which variants."""
+
+    message: str
+    tries: int
+    variants: list[str]
+
+
+class Spend(Data, frozen=True):
+    """US dollars paid for replies of known price, and how many others were paid for."""
+
+    known: float
+    unpriced_replies: int
+
+    @property
+    def total(self) -> float | None:
+        return None if self.unpriced_replies else self.known
+
+
+class Summary(Data, frozen=True, kw_only=True):
+    """One run. A run that has not finished is never a pass."""
+
+    run: RunInfo
+    verdict: Verdict
+    variants: list[VariantSummary]
+    rankings: list[Ranking]
+    averages: dict[str, list[Average]]
+    """By `model`, `params`, `prompt`, `dataset` and `tag`."""
+    errors: list[Cause]
+    """The most frequent first."""
+    subject_cost: Spend
+    judge_cost: Spend

@@ -1,0 +1,201 @@
+"""A summary's numbers as tables. A table with nothing to say is left out."""
+
+from collections.abc import Iterator, Sequence
+
+from llmeval.core.errors import plural
+from llmeval.reports import wording
+from llmeval.reports.blocks import Block, Heading, Note, Table
+from llmeval.reports.cases import stops_early
+from llmeval.reports.summary import ScoreSummary, Summary, VariantSummary
+from llmeval.reports.wording import number, percent
+
+
+def rate(pass_rate: float | None, scored: int, cases: int) -> str:
+    """A pass rate, never bare where some cases have no score."""
+    return percent(pass_rate) + (f" ({scored:,} of {cases:,} scored)" if scored < cases else "")
+
+
+def shown_variants(summary: Summary, limit: int) -> list[VariantSummary]:
+    """Variants by rank; of too many, the leaders and then those that did not pass."""
+    labels = [place.label for ranking in summary.rankings for place in ranking.places]
+    ranks = {label: index for index, label in enumerate(labels)}
+    ranked = sorted(summary.variants, key=lambda v: ranks.get(v.info.label, len(ranks)))
+    order = sorted(
+        range(len(ranked)), key=lambda i: i >= limit // 3 and ranked[i].verdict == "pass"
+    )
+    return [ranked[index] for index in sorted(order[:limit])]
+
+
+def variant_table(summary: Summary, limit: int) -> Iterator[Block]:
+    """A row for each variant."""
+    rows = [
+        {
+            "Variant": variant.info.label + ("" if variant.gating else " (not gating)"),
+            "Verdict": variant.verdict.upper(),
+            "Cases": f"{variant.cases.passed:,}/{variant.cases.total:,}" * was_graded(variant),
+            "Pass rate": rate(variant.pass_rate, variant.scored_cases, variant.cases.total)
+            if was_graded(variant)
+            else "not graded",
+            "95% interval": wording.percent_range(variant.interval),
+            "Errors": f"{variant.tries.errors:,}",
+        }
+        for variant in shown_variants(summary, limit)
+    ]
+    if rows:
+        yield Table.of(rows, names=2)
+    if (more := len(summary.variants) - limit) > 0:
+        command = f"llmeval report {summary.run.id} --limit {len(summary.variants)}"
+        yield Note(f'{plural(more, "more variant")}. See them with "{command}".', "muted")
+
+
+def was_graded(variant: VariantSummary) -> bool:
+    """False for a variant whose metrics only give values, so that it has no pass rate to show."""
+    return bool(variant.scored_cases or not variant.ungraded_tries)
+
+
+def _name(variant: VariantSummary) -> str:
+    errors = f" ({plural(variant.tries.errors, 'error')})" if variant.tries.errors else ""
+    return variant.info.label + errors
+
+
+def reliability_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
+    """pass@k, pass^k and flaky cases, where cases have several tries that do not all agree."""
+    variants = [variant for variant in variants if max(variant.pass_at_k, default=0) > 1]
+    if all(variant.flaky_cases == 0 for variant in variants):
+        return
+    rows = [
+        {
+            "Variant": _name(variant),
+            "k": str(k := max(variant.pass_at_k)),
+            "Any passes (pass@k)": percent(variant.pass_at_k[k]),
+            "All pass (pass^k)": percent(variant.pass_all_k[k]),
+            "Flaky cases": "-" if variant.flaky_cases is None else f"{variant.flaky_cases:,}",
+        }
+        for variant in variants
+    ]
+    yield Heading("Reliability over k tries")
+    yield Table.of(rows)
+    if any(stops_early(variant.info) for variant in variants):
+        yield Note(
+            "Rates are corrected for early stopping. Flaky cases and larger k are withheld.",
+            "muted",
+        )
+
+
+def _score_rows(score: ScoreSummary, name: str) -> Iterator[dict[str, str]]:
+    mean = "-" if score.mean is None else number(score.mean)
+    if score.scale:
+        mean += f" ({number(score.scale[0])} to {number(score.scale[1])})"
+    graded = score.tries.passed + score.tries.failed
+    yield {
+        "Metric": name,
+        "Passed": f"{score.tries.passed:,}/{graded:,}" if graded else "-",
+        "Mean": mean,
+        "Errors": f"{score.tries.errors:,}" if score.tries.errors else "-",
+        "Split votes": f"{score.split_votes:,}" if score.panel else "-",
+    }
+    for part in score.criteria:
+        yield from _score_rows(part, f"› {part.name}")
+    for member in score.panel:
+        yield next(_score_rows(member, f"› by {member.name}"))
+
+
+def score_table(variants: Sequence[VariantSummary], limit: int) -> Iterator[Block]:
+    """Each metric, criterion and panel member, where that adds to the pass rate."""
+    rows = []
+    for variant in variants:
+        scores = variant.scores
+        if len(scores) > 1 or any(
+            score.scale or score.panel or not score.gating for score in scores
+        ):
+            own = [
+                row
+                for score in scores
+                for row in _score_rows(score, score.name + " (not gating)" * (not score.gating))
+            ]
+            rows += [{"Variant": variant.info.label * (i == 0), **r} for i, r in enumerate(own)]
+    if rows:
+        yield Heading("Metrics")
+        yield Table.of(rows[:limit], names=2)
+    if len(rows) > limit:
+        yield Note(f"{plural(len(rows) - limit, 'more row')} in the JSON report.", "muted")
+
+
+def usage_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
+    """Latency, tokens and cost, where a model was called."""
+    rows = [
+        {
+            "Variant": variant.info.label,
+            "p50": wording.seconds(variant.latency_p50),
+            "p95": wording.seconds(variant.latency_p95),
+            "Tokens in": f"{variant.usage.input_tokens:,}" if variant.usage else "-",
+            "Tokens out": f"{variant.usage.output_tokens:,}" if variant.usage else "-",
+            "Cost": wording.dollars(variant.cost),
+        }
+        for variant in variants
+        if variant.latency_p95 or (variant.usage and variant.usage.input_tokens)
+    ]
+    if rows:
+        yield Heading("Latency and cost")
+        yield Table.of(rows)
+
+
+def average_table(summary: Summary, limit: int) -> Iterator[Block]:
+    """Pass rates by tag, and by whatever groups the variants without just repeating them."""
+    rows = []
+    for by, averages in summary.averages.items():
+        if by != "tag" and not 1 < len(averages) < sum(v.gating for v in summary.variants):
+            continue
+        ordered = sorted(averages, key=lambda average: -(average.pass_rate or 0))
+        if len(ordered) > limit:
+            by += f" (top and bottom of {len(ordered):,})"
+            del ordered[limit // 2 : -limit // 2]
+        rows += [
+            {
+                "By": by * (index == 0),
+                "Name": average.name,
+                "Cases": f"{average.cases:,}",
+                "Pass rate": rate(average.pass_rate, average.scored_cases, average.cases),
+                "Errors": f"{average.errors:,}",
+            }
+            for index, average in enumerate(ordered)
+        ]
+    if rows:
+        yield Heading("Averages")
+        yield Table.of(rows, names=2)
+
+
+def confusion_tables(variants: Sequence[VariantSummary]) -> Iterator[Block]:
+    """Expected labels down and given ones across, for each variant that confused any."""
+    for variant in variants:
+        if (matrix := variant.confusion) and variant.tries.failed:
+            yield Heading(f"Labels given by {_name(variant)}")
+            yield Table(
+                ["Expected", *matrix.labels, "(other)"],
+                [
+                    [label, *(f"{count:,}" for count in counts)]
+                    for label, counts in zip(matrix.labels, matrix.counts, strict=True)
+                ],
+            )
+
+
+def run_table(history: Sequence[Summary]) -> Table:
+    """A row for each run."""
+    rows = []
+    for summary in history:
+        run, gating = summary.run, [variant for variant in summary.variants if variant.gating]
+        what = " ".join(run.overrides) or wording.listed(
+            list(dict.fromkeys(variant.info.prompt for variant in summary.variants))
+        )
+        what = f"rescore of {run.source} {what}" if run.source else what
+        rows.append(
+            {
+                "Run": str(run.id),
+                "Started": wording.moment(run.started),
+                "Verdict": summary.verdict.upper() + " (partial)" * (run.state != "finished"),
+                "What": what if len(what) <= 40 else what[:39] + "…",
+                "Cases": f"{sum(v.cases.passed for v in gating):,}"
+                f"/{sum(v.cases.total for v in gating):,}",
+            }
+        )
+    return Table.of(rows, names=4)

@@ -1,0 +1,104 @@
+"""Prints a report for a terminal of any width and encoding, with or without colour."""
+
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+from rich import table
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table
+from llmeval.reports.outline import run_blocks
+from llmeval.reports.summary import Summary
+from llmeval.reports.wording import visible
+from llmeval.store import Store
+
+_STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "muted": "dim", "": ""}
+_PLAIN = {"✓": "+", "✗": "x", "○": "o", "·": ".", "×": "x", "…": "...", "›": ">"}
+
+
+def show_run(store: Store, summary: Summary) -> None:
+    """Print one run to standard output."""
+    show(run_blocks(store, summary))
+
+
+def show(blocks: Iterable[Block], file: TextIO | None = None) -> None:
+    """Print blocks to `file`, or else to standard output."""
+    screen = _Screen(Console(file=file or sys.stdout, highlight=False))
+    previous: Block | None = None
+    for block in blocks:
+        follows = isinstance(block, Note) and isinstance(previous, Note | Banner)
+        if previous and not follows and not isinstance(previous, Heading):
+            screen.print(Text())
+        screen.draw(block)
+        previous = block
+
+
+class _Screen:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._plain = {
+            ord(mark): plain
+            for mark, plain in _PLAIN.items()
+            if not mark.encode(console.encoding, "ignore")
+        }
+
+    def print(self, part: RenderableType) -> None:
+        self._console.print(part)
+
+    def _text(self, text: str, style: str = "", keep: str = "") -> Text:
+        """Escaping what the terminal cannot encode happens here, so that columns still line up."""
+        encoding = self._console.encoding
+        safe = visible(text, keep).translate(self._plain).encode(encoding, "backslashreplace")
+        return Text(safe.decode(encoding), style, overflow="fold")
+
+    def draw(self, block: Block) -> None:
+        match block:
+            case Heading(text):
+                self.print(self._text(text, "bold"))
+            case Note(text, tone):
+                self.print(self._text(text, _STYLES[tone]))
+            case Banner(word, text, tone):
+                self.print(self._lead(word, text, f"reverse {_STYLES[tone]}"))
+            case Table():
+                self.print(self._table(block))
+            case Detail(word, title, tone, rows):
+                self.print(self._lead(word, title, _STYLES[tone]))
+                self._rows(rows)
+            case Diff(lines):
+                for line in lines:
+                    self.print(self._text(line, {"-": "red", "+": "green"}.get(line[0], "dim")))
+
+    def _lead(self, word: str, text: str, style: str) -> Text:
+        return Text.assemble((word, f"bold {style}"), "  ", self._text(text), overflow="fold")
+
+    def _table(self, block: Table) -> table.Table:
+        drawn = table.Table(box=None, pad_edge=False, header_style="dim")
+        for index, name in enumerate(block.columns):
+            longest = max(len(row[index]) for row in block.rows)
+            drawn.add_column(
+                self._text(name),
+                justify="left" if index < block.names else "right",
+                overflow="fold",
+                # Names give way first: a figure or a verdict that is folded cannot be read.
+                no_wrap=len(block.columns) <= 6 and max(longest, len(name)) <= 12,
+            )
+        for row in block.rows:
+            styles = [
+                _STYLES.get(cell.split(" ")[0].lower(), "") if name == "Verdict" else ""
+                for name, cell in zip(block.columns, row, strict=True)
+            ]
+            drawn.add_row(*map(self._text, row, styles))
+        return drawn
+
+    def _rows(self, rows: list[list[str]]) -> None:
+        for size in sorted({len(row) for row in rows}):
+            grid = table.Table.grid(padding=(0, 2), expand=size > 2)
+            grid.add_column(no_wrap=True, min_width=10)
+            for _ in range(size - 1):
+                grid.add_column(overflow="fold", ratio=1)
+            for label, *values in (row for row in rows if len(row) == size):
+                grid.add_row(self._text(label, "dim"), *(self._text(v, keep="\n") for v in values))
+            self.print(Padding.indent(grid, 2))
