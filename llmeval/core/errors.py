@@ -10,7 +10,7 @@ class LlmevalError(Exception):
     """A fault with a complete message, shown without a traceback and free of secrets."""
 
     def __str__(self) -> str:
-        return redact(super().__str__())
+        return redact(super().__str__(), message=True)
 
 
 class ConfigError(LlmevalError):
@@ -43,6 +43,10 @@ class ModelError(LlmevalError):
         self.retry_after = retry_after
 
 
+class JudgeError(LlmevalError):
+    """A judge that was called from Python gave no usable verdict."""
+
+
 class Stopped(LlmevalError):
     """A call was not made, because its model or the whole run has been stopped."""
 
@@ -51,7 +55,7 @@ def shown(value: object, limit: int = 80) -> str:
     """A value as a message quotes it: on one line, escaped, and cut to `limit` characters."""
     import json
 
-    text = redact(json.dumps(value, ensure_ascii=False, default=str))
+    text = redact(json.dumps(value, ensure_ascii=False, default=str), message=True)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

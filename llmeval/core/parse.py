@@ -13,7 +13,7 @@ from llmeval.core.secrets import masked
 
 T = TypeVar("T")
 
-_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOUNS: dict[type, str] = {
     kinds.BoolType: "true or false",
     kinds.StrType: "text",

@@ -70,22 +70,23 @@ class Template:
 
 
 class Variables:
-    """What a group of templates needs from each case."""
+    """What a group of templates needs from each case, apart from the names that are `given`."""
 
-    def __init__(self, templates: Iterable[Template]) -> None:
+    def __init__(self, templates: Iterable[Template], given: Iterable[str] = ()) -> None:
         self._templates = list(templates)
-        self.names = {name for template in self._templates for name in template.names}
+        used = {name for template in self._templates for name in template.names}
+        self.names = used.difference(given)
         self._as_string = {
             name: template
             for template in self._templates
             for name, style in template.slots
-            if style == "string"
+            if style == "string" and name in self.names
         }
         self._lookalikes = {
             name: (template, match[0])
             for template in self._templates
             for match in _LOOKALIKE.finditer(template.text)
-            if (name := match[1] or match[2]) not in self.names
+            if (name := match[1] or match[2]) not in used
         }
 
     def check(self, variables: Mapping[str, Any], where: str) -> None:

@@ -11,10 +11,11 @@ _SECRET_NAME = re.compile(
     r"|credentials?|subscription-key)$"
 )
 _IN_URL = re.compile(r"(?i)://[^/:@\s]*:([^/@\s]+)@|[?&](?:api[_-]?key|key|token|code)=([^&\s]+)")
-# A short key is a placeholder such as "EMPTY" or "ollama", and hiding it would garble other text.
-_SHORTEST = 8
+# Keys such as "ollama" or "not-needed" are also words, and hiding those would change replies.
+_UNLIKE_A_WORD = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{8,}|(?=.*[A-Za-z]).{16,}")
 
 _known: list[str] = []
+_distinctive: list[str] = []
 
 
 def is_secret(name: str) -> bool:
@@ -25,14 +26,14 @@ def is_secret(name: str) -> bool:
 def remember(secret: str) -> None:
     """From now on, `redact` hides this value."""
     secret = secret.strip().removeprefix("Bearer ")
-    if len(secret) >= _SHORTEST and secret not in _known:
-        _known.append(secret)
-        _known.sort(key=len, reverse=True)
+    if len(secret) >= 7 and secret not in _known:
+        _known[:] = sorted([*_known, secret], key=len, reverse=True)
+        _distinctive[:] = filter(_UNLIKE_A_WORD.fullmatch, _known)
 
 
-def redact(text: str) -> str:
-    """The text without any remembered secret."""
-    for secret in _known:
+def redact(text: str, *, message: bool = False) -> str:
+    """Data without remembered secrets. A `message` also loses those that look like words."""
+    for secret in _known if message else _distinctive:
         text = text.replace(secret, MASK)
     return text
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from llmeval.core.parse import about
 
-MAX_TRIES = 1_000_000
+MAX_TRIES = 10_000
 
 SAMPLING = (
     "temperature",
@@ -94,6 +94,7 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     encoding: Annotated[str, about("A text dataset's encoding, such as cp1252.")] | None = None
     cases: Annotated[list[str], about("Run only cases with these names; * matches any.")] = []
     tags: Annotated[list[str], about("Run only cases with one of these tags.")] = []
+    failed_in: Annotated[int, about("Run only cases that did not pass in this run.")] | None = None
     sample: Annotated[int, about("Run this many cases, drawn at random.", ge=1)] | None = None
     sample_seed: Annotated[int, about("Chooses another sample.")] = 0
 

@@ -1,5 +1,6 @@
 """What a run is made of: cases go in, replies come back, scores make tries pass or fail."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
@@ -116,7 +117,7 @@ class Case(Data, frozen=True):
     """Its place among the variant's cases, from 1."""
     key: str = ""
     """Names what is asked, whatever the case's name, place or expectation. Repeats of one
-    question end in `-2`, `-3` and so on."""
+    question end in their names, or in `-2`, `-3` and so on."""
 
     @property
     def label(self) -> str:
@@ -133,11 +134,18 @@ class Entry(Data, frozen=True):
     verdict: Verdict
 
 
-def total_usage(parts: "list[Reply] | list[Score]") -> tuple[Usage | None, float | None]:
-    """The usage and the cost of several calls. Each is unknown if any call's is."""
+def total_usage(parts: Sequence[Any]) -> tuple[Usage | None, float | None]:
+    """The `usage` and the `cost` of several replies or scores. Each is unknown if any one's is."""
     usages = [part.usage for part in parts if part.usage is not None]
     costs = [part.cost for part in parts if part.cost is not None]
     return (
         sum(usages, Usage(0, 0)) if len(usages) == len(parts) else None,
         sum(costs) if len(costs) == len(parts) else None,
     )
+
+
+def prompt_text(messages: list[Message]) -> str:
+    """A lone user message's text, or a conversation as `role: text` paragraphs."""
+    if len(messages) == 1 and messages[0]["role"] == "user":
+        return str(messages[0]["content"])
+    return "\n\n".join(f"{message['role']}: {message.get('content') or ''}" for message in messages)

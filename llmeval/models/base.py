@@ -1,0 +1,62 @@
+"""What the engine and the judges know of a model."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from llmeval.core.settings import ModelSettings
+from llmeval.core.types import Case, Data, Message, Reply
+from llmeval.models.catalog import Rates
+
+
+class Request(Data, frozen=True):
+    """Asks for `count` samples, the first of which is try `number`."""
+
+    messages: list[Message]
+    number: int = 1
+    count: int = 1
+    case: Case | None = None
+    """With the shared variables in its input. A judge's request has none."""
+
+
+class Traits(Data, frozen=True, kw_only=True):
+    """What decides how a model's calls are scheduled, priced and reused."""
+
+    name: str
+    """In one spelling, however it was typed."""
+    endpoint: str
+    """Models with the same endpoint share its limits."""
+    identity: str
+    """With the messages and the try's number, determines a reply."""
+    rates: Rates | None
+    reads_case: bool = False
+    """It answers from the case and from code that may change, so its replies are not cached."""
+    reasons: bool = False
+
+
+class Model(Protocol):
+    """A model with its parameters."""
+
+    settings: ModelSettings
+    traits: Traits
+    group: int
+    """The most samples that one request may ask for. It can fall as a server shows its limits."""
+    slots: int | None
+    """How many requests it serves at once, where that is known."""
+
+    @property
+    def loaded(self) -> bool: ...
+
+    def load(self) -> None:
+        """Do any slow preparation, such as a download. Calling it again does nothing."""
+
+    async def generate(self, request: Request) -> list[Reply]:
+        """Make one attempt, or raise ModelError. Fewer replies than asked for mean: ask again."""
+
+
+class Asker(Protocol):
+    """Calls a model within a run's limits, retries, budget and store."""
+
+    async def ask(
+        self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
+    ) -> Reply:
+        """One reply. An identical request gets the same one, unless it was not `usable`."""

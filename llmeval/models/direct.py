@@ -1,0 +1,100 @@
+"""Posts chat-completions requests straight through aiohttp."""
+
+import json
+import os
+import ssl
+import urllib.request
+from typing import Any
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from llmeval.core.errors import ConfigError
+from llmeval.core.jsontext import dumps
+from llmeval.models import faults
+
+CONNECT_TIMEOUT = 10
+_ACCOUNT_HEADERS = {
+    "OPENAI_ORGANIZATION": "OpenAI-Organization",
+    "OPENAI_ORG_ID": "OpenAI-Organization",
+    "OPENAI_PROJECT_ID": "OpenAI-Project",
+}
+
+
+class Direct:
+    """One server's connections. `proxied` is false for a server inside this process."""
+
+    def __init__(self, base: str, key: str, *, proxied: bool = True) -> None:
+        url = URL(base)
+        self._url = url.with_path(url.path.rstrip("/") + "/chat/completions", keep_query=True)
+        self._headers = {"Content-Type": "application/json"}
+        if not url.user:
+            self._headers["Authorization"] = f"Bearer {key}"
+        for variable, header in _ACCOUNT_HEADERS.items():
+            if value := os.environ.get(variable, "").strip():
+                self._headers[header] = value
+        self._proxy = _proxy(url) if proxied else None
+        self._ssl = _trust() if url.scheme == "https" else True
+        self._session: aiohttp.ClientSession | None = None
+
+    async def __call__(self, body: dict[str, Any]) -> Any:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=self._ssl),
+                headers=self._headers,
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                proxy=self._proxy,
+            )
+        try:
+            data = dumps(body).encode()
+            async with self._session.post(self._url, data=data, allow_redirects=False) as response:
+                data = await response.read()
+        except (aiohttp.ClientError, ConnectionError) as error:
+            raise faults.from_network(error) or error from None
+        if response.status != 200:
+            raise faults.from_status(
+                response.status, data.decode(errors="replace"), response.headers
+            )
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:
+            return _forgiving(data.decode(errors="replace"))
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+
+def _forgiving(text: str) -> Any:
+    """A reply cut in the middle of a character is not strict JSON, but has been paid for."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise faults.no_completion(text) from None
+
+
+def _proxy(url: URL) -> str | None:
+    """Looked up once: aiohttp's `trust_env` would do it in a thread for every request."""
+    proxies = urllib.request.getproxies()
+    if urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _trust() -> ssl.SSLContext | bool:
+    """The certificates that litellm would trust."""
+    import certifi
+
+    verify = os.environ.get("SSL_VERIFY", "")
+    if verify.lower() == "false":
+        return False
+    files = (verify, os.environ.get("SSL_CERT_FILE", ""), certifi.where())
+    file = next(filter(os.path.isfile, files))
+    try:
+        return ssl.create_default_context(cafile=file)
+    except ssl.SSLError:
+        raise ConfigError(f"{file} holds no certificates. Check SSL_CERT_FILE.") from None

@@ -1,0 +1,105 @@
+"""Sorts what can go wrong with a call, on either transport, by what can be done about it."""
+
+import json
+import re
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from llmeval.core.errors import Fault, ModelError
+from llmeval.core.jsontext import as_text
+from llmeval.core.secrets import redact
+
+_SPENT = re.compile(r"(?i)insufficient_quota|credit balance|usage limits|billing_hard|PerDay")
+_BAD_KEY = re.compile(r"(?i)API_KEY_INVALID|api key (not valid|expired)|invalid_api_key")
+_BAD_MODEL = re.compile(r"(?i)model_not_found|invalid model|not a valid model|unknown model")
+_THIS_REQUEST = re.compile(r"(?i)request too large|flagged|moderation")
+_RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
+_MASKED_KEY = re.compile(r"\S*\*{4,}\S*")  # providers echo a rejected key with its ends in clear
+
+
+def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelError:
+    """The error that an HTTP reply other than 200 stands for."""
+    fault: Fault = "fatal"
+    advice = ""
+    if status == 402 or (status < 500 and _SPENT.search(body)):
+        advice = " The account's quota or credit is spent."
+    elif status in (403, 429) and _THIS_REQUEST.search(body):
+        fault = "request"
+    elif status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
+        advice = " Check the API key."
+    elif status in (404, 405) or status < 400 or (status == 400 and _BAD_MODEL.search(body)):
+        advice = ' Check "model" and "api_base".'
+    elif "exceed_context_size_error" in body:
+        fault, body = "request", body.replace(", try increasing it", "")
+        advice = " Shorten the prompt."
+    elif status == 429:
+        fault = "limited"
+    else:
+        fault = "transient" if status in (408, 409) or status >= 500 else "request"
+    message = f"HTTP {status}: {_detail(body)}.{advice}"
+    return ModelError(message, fault, _retry_after(headers, body))
+
+
+def no_completion(body: Any) -> ModelError:
+    """The error for an HTTP 200 that holds an error, a web page or no choices."""
+    text = as_text(body)
+    fault: Fault = "fatal" if _SPENT.search(text) else "transient"
+    return ModelError(f"the server's reply holds no completion: {_detail(text)}.", fault)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An exception and those that led to it."""
+    for _ in range(20):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def from_network(error: BaseException) -> ModelError | None:
+    """The error that a failed connection stands for, if one is behind this exception."""
+    import aiohttp
+
+    for cause in causes(error):
+        if isinstance(cause, aiohttp.ClientSSLError):
+            problem = getattr(cause, "certificate_error", None) or cause.os_error
+            advice = "SSL_CERT_FILE names the certificates to trust."
+            return ModelError(f"no secure connection to {cause.host}: {problem}. {advice}", "fatal")
+        if isinstance(cause, aiohttp.ClientConnectorError):
+            message = (
+                f'cannot connect to {cause.host}:{cause.port}. Check "api_base" and the server.'
+            )
+            return ModelError(message, "unreachable")
+        if isinstance(cause, aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError):
+            return ModelError("the server or its proxy accepts no connection.", "unreachable")
+        if isinstance(cause, aiohttp.ClientError | ConnectionError):
+            return ModelError("the connection was dropped before the reply was whole.", "transient")
+    return None
+
+
+def _detail(body: str) -> str:
+    """The message inside an error body, on one line."""
+    try:
+        found = json.loads(body)
+        found = found[0] if isinstance(found, list) else found
+        for key in ("error", "message", "detail"):
+            found = found.get(key, found) if isinstance(found, dict) else found
+        body = "no choices" if isinstance(found, dict) and "choices" in found else as_text(found)
+    except (ValueError, IndexError):
+        body = re.sub(r"<[^<>]*>", " ", body[:10_000])
+    text = " ".join(redact(body, message=True).split())[:400]
+    return _MASKED_KEY.sub("[secret]", text).rstrip(".") or "no details"
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        value = headers.get(name, "").strip()
+        if re.fullmatch(r"\d+(\.\d+)?", value):
+            return float(value) * unit
+        if date := parsedate_tz(value):
+            return max(0, mktime_tz(date) - time.time())
+    match = _RETRY_DELAY.search(body)
+    return float(match[1]) if match else None

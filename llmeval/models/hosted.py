@@ -1,0 +1,165 @@
+"""Works out from a model's name its provider, key and route, and checks them before any call."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from llmeval.core import secrets
+from llmeval.core.errors import ConfigError, shown
+from llmeval.core.settings import SAMPLING, ModelSettings
+from llmeval.core.types import Data
+from llmeval.models import catalog, requests, via_litellm
+
+OPENAI = "https://api.openai.com/v1"
+NO_KEY = "none"
+
+# Providers that document a parameter for several samples, with the most that they allow.
+_GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
+_COMPATIBLE = ("openai", "hosted_vllm")
+_KEYLESS = ("hosted_vllm", "ollama", "ollama_chat", "lm_studio", "llamafile", "azure")
+_OPENAI_FAMILY = re.compile(r"(ft:)?(gpt-[3-9]|o\d|chatgpt|responses/|chat_completions/)|.*gpt-5")
+_SET_ELSEWHERE = ("model", "messages", "n", "stream", "api_base", "api_key", "timeout", *SAMPLING)
+_UNSAFE_EXTRAS = ("drop_params", "additional_drop_params", "num_retries", "max_retries")
+
+
+class Route(Data, frozen=True, kw_only=True):
+    """How one model, with its parameters, is reached."""
+
+    provider: str
+    name: str
+    base: str | None
+    key: str
+    body: dict[str, Any]
+    direct: bool
+    group: int
+
+
+def split(model: str, where: str = "model") -> tuple[str, str]:
+    """The provider and the model's own name, from `openai/gpt-4o`, `openai:gpt-4o` or `gpt-4o`."""
+    match = re.match(r"(\w+)([/:])(.+)", model)
+    if match and match[1] in (*_COMPATIBLE, "local", "python"):
+        return match[1], match[3]
+    if match and match[1] == "google":
+        return "gemini", match[3]
+    if catalog.entry("", model).get("litellm_provider") == "openai":
+        return "openai", model
+    if model.startswith("gemini-"):  # litellm would send it to Vertex AI, which takes no API key
+        return "gemini", model
+    if match and match[2] == ":" and via_litellm.is_provider(match[1]):
+        model = f"{match[1]}/{match[3]}"
+    return via_litellm.provider_of(model, where)
+
+
+def route(settings: ModelSettings, where: str, *, schema_optional: bool, keyed: bool) -> Route:
+    """Raises ConfigError for a parameter that would not arrive or, if `keyed`, a missing key."""
+    provider, name = split(settings.model, where)
+    known = catalog.entry(provider, name)
+    base = _base(settings, provider, where)
+    body = checked_parameters(settings, where)
+    if "response_format" in body and known and not known.get("supports_response_schema"):
+        if not schema_optional:
+            raise ConfigError(
+                f'{where}: {settings.model} cannot take "structured_output". Ask for JSON in the '
+                'prompt, and check it with the metric "json: {schema: ...}".'
+            )
+        del body["response_format"]
+    direct = _is_plain(provider, name, known, settings, base)
+    if direct and known.get("supports_reasoning") and "max_tokens" in body:
+        body["max_completion_tokens"] = body.pop("max_tokens")
+    if not direct:
+        checked = {key: value for key, value in body.items() if key not in settings.extra}
+        if schema_optional and via_litellm.refusal(provider, name, checked):
+            body.pop("response_format", None)
+            checked.pop("response_format", None)
+        if problem := via_litellm.refusal(provider, name, checked):
+            raise ConfigError(
+                f"{where}: {settings.model} cannot take these parameters: {problem}. Remove the "
+                "setting, or give it the value null for this model."
+            )
+    return Route(
+        provider=provider,
+        name=name,
+        base=base,
+        key=_key(settings, provider, name, base, where) if keyed else NO_KEY,
+        body={"model": name, **body},
+        direct=direct,
+        group=_GROUPS.get(provider, 1) if known.get("mode", "chat") == "chat" else 1,
+    )
+
+
+def checked_parameters(settings: ModelSettings, where: str) -> dict[str, Any]:
+    """A request's parameters, unless `extra` would undo what llmeval promises about them."""
+    for key in settings.extra:
+        if key in _SET_ELSEWHERE or key in _UNSAFE_EXTRAS:
+            own = key in ModelSettings.__struct_fields__
+            fix = f'Use the setting "{key}".' if own else "Remove it."
+            raise ConfigError(f'{where}: "extra" may not hold "{key}". {fix}')
+    return requests.parameters(settings)
+
+
+def _is_plain(
+    provider: str, name: str, known: dict[str, Any], settings: ModelSettings, base: str | None
+) -> bool:
+    """Whether the table shows that litellm would pass the request on as it is."""
+    if provider not in _COMPATIBLE or settings.extra or not base:
+        return False
+    if provider == "hosted_vllm":
+        return not settings.tools
+    if not known:
+        return base != OPENAI and not _OPENAI_FAMILY.match(name)
+    if known["mode"] != "chat" or not known.get("supports_function_calling"):
+        return False
+    if known.get("supports_reasoning"):
+        rewritten = settings.tools or not known.get("supports_system_messages") or name[0] != "g"
+        return not rewritten and settings.sampling.keys() <= {"max_tokens", "seed"}
+    return settings.reasoning_effort is None and "gpt-5" not in name
+
+
+def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
+    names = [f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE"]
+    base = settings.api_base or next(filter(None, map(os.environ.get, names)), None)
+    if not base:
+        if provider == "hosted_vllm":
+            raise ConfigError(f'{where}: {settings.model} needs the server\'s URL in "api_base".')
+        return OPENAI if provider == "openai" else None
+    hidden = secrets.masked(base := base.strip().rstrip("/"))
+    try:
+        parts = urlsplit(base)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError(
+            f'{where}: the endpoint is {shown(hidden)}, but "api_base" must be a URL such as '
+            '"http://localhost:8000/v1".'
+        )
+    return base.removesuffix("/chat/completions") if provider in _COMPATIBLE else base
+
+
+def _key(settings: ModelSettings, provider: str, name: str, base: str | None, where: str) -> str:
+    variable = f"{provider.upper()}_API_KEY"
+    key = (settings.api_key or os.environ.get(variable, "")).strip()
+    secrets.remember(key)
+    if not re.fullmatch(r"[!-~]*", key):
+        raise ConfigError(
+            f"{where}: the API key for {settings.model} holds a space or a character that no key "
+            f"has. Copy it into {'api_key' if settings.api_key else variable} again."
+        )
+    if key:
+        return key
+    if provider == "openai":
+        own_server = settings.api_base or not catalog.entry(provider, name)
+        missing = [] if own_server and base != OPENAI else [variable]
+    elif provider in _KEYLESS:
+        missing = []
+    elif variable in os.environ:
+        missing = [variable]
+    else:
+        missing = via_litellm.missing_keys(f"{provider}/{name}", base)
+    if missing:
+        raise ConfigError(
+            f"{where}: {settings.model} needs an API key. Set {missing[0]} in the environment or "
+            "in the project's .env file."
+        )
+    return NO_KEY if provider in _COMPATIBLE else ""

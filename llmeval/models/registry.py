@@ -1,0 +1,130 @@
+"""Turns settings into models, and shares connections and local weights among them."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from llmeval import usercode
+from llmeval.core import secrets
+from llmeval.core.errors import ConfigError
+from llmeval.core.jsontext import digest
+from llmeval.core.settings import ModelSettings
+from llmeval.models import catalog, hosted, local
+from llmeval.models.application import Application, Recorded
+from llmeval.models.base import Model, Traits
+from llmeval.models.chat import ChatModel, Transport
+from llmeval.models.via_litellm import ViaLitellm
+
+
+@functools.cache
+def _server(path: Path, identity: str) -> local.Server:
+    """Kept until the process ends, so that repeated calls from Python load the weights once."""
+    return local.Server(path)
+
+
+class Models:
+    """The models of one run. Without `keyed`, as in a dry run, missing API keys are no error."""
+
+    def __init__(self, root: Path, *, keyed: bool = True) -> None:
+        self.root, self._keyed = root, keyed
+        self._models: dict[str, Model] = {}
+        self._transports: dict[Any, Transport] = {}
+
+    def get(self, settings: ModelSettings, where: str, *, schema_optional: bool = False) -> Model:
+        """The model that `settings` describe, checked but not yet loaded."""
+        key = digest((settings, schema_optional))
+        if key not in self._models:
+            self._models[key] = self._make(settings, where, schema_optional)
+        return self._models[key]
+
+    def provider(self, settings: ModelSettings, where: str) -> str | None:
+        """Whose API the model is behind; None for one that runs in this process."""
+        if settings.model == "recorded" or self._provided(settings, where):
+            return None
+        provider, _ = hosted.split(settings.model, where)
+        return None if provider in ("local", "python") else provider
+
+    def _provided(self, settings: ModelSettings, where: str) -> Any:
+        """The function that one of the user's own providers has for this name."""
+        for target in settings.providers:
+            if (function := usercode.load(target, self.root, where)(settings.model)) is not None:
+                return usercode.load(function, self.root, where)
+        return None
+
+    def _make(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
+        if settings.model == "recorded":
+            return Recorded(settings)
+        if not (function := self._provided(settings, where)):
+            provider, name = hosted.split(settings.model, where)
+            if provider == "local":
+                return self._local(settings, name, where)
+            if provider != "python":
+                return self._hosted(settings, where, schema_optional)
+            function = usercode.load(name, self.root, where)
+        return Application(function, settings, usercode.fingerprint(function, self.root))
+
+    def _hosted(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
+        route = hosted.route(settings, where, schema_optional=schema_optional, keyed=self._keyed)
+        name, known = f"{route.provider}/{route.name}", catalog.entry(route.provider, route.name)
+        traits = Traits(
+            name=name,
+            # Providers limit each model apart, while a server of one's own has one capacity.
+            endpoint=name if route.base in (None, hosted.OPENAI) else str(route.base),
+            identity=digest((route.provider, secrets.masked((route.base, route.body)))),
+            rates=catalog.rates(settings, name, known),
+            reasons=bool(known.get("supports_reasoning")),
+        )
+
+        def connect() -> tuple[Transport, None]:
+            if route.direct:
+                return self._direct(str(route.base), route.key, proxied=True), None
+            transport = ViaLitellm(route.provider, route.base, route.key, settings)
+            self._transports["litellm"] = transport
+            return transport, None
+
+        return ChatModel(
+            settings,
+            traits,
+            route.body,
+            connect,
+            self.root,
+            group=route.group,
+            schema_optional=schema_optional,
+        )
+
+    def _local(self, settings: ModelSettings, name: str, where: str) -> Model:
+        try:
+            weights = local.check(name, self.root)
+        except ConfigError as error:
+            raise ConfigError(f"{where}: {error}") from None
+        body = {"model": name, **hosted.checked_parameters(settings, where)}
+        if settings.reasoning_effort:
+            raise ConfigError(f'{where}: a local model ignores "reasoning_effort". Remove it.')
+        # Reusing a prompt's state is ten times quicker, but shifts replies that should repeat.
+        body.setdefault("cache_prompt", settings.seed is None and settings.temperature != 0)
+        traits = Traits(
+            name=f"local/{name}",
+            endpoint=weights,
+            identity=digest((weights, body)),
+            rates=catalog.rates(settings, f"local/{name}", {}) or catalog.FREE,
+        )
+
+        def connect() -> tuple[Transport, int]:
+            server = _server(local.fetch(name, self.root), weights)
+            if settings.tools and not server.supports_tools:
+                raise ConfigError(f'{where}: {settings.model} cannot take "tools". Choose another.')
+            return self._direct(server.base_url, server.api_key, proxied=False), server.slots
+
+        return ChatModel(settings, traits, body, connect, self.root)
+
+    def _direct(self, base: str, key: str, *, proxied: bool) -> Transport:
+        from llmeval.models.direct import Direct
+
+        if (base, key) not in self._transports:
+            self._transports[base, key] = Direct(base, key, proxied=proxied)
+        return self._transports[base, key]
+
+    async def close(self) -> None:
+        """Close every connection. Call it on the event loop that used them."""
+        for transport in self._transports.values():
+            await transport.close()

@@ -1,0 +1,120 @@
+"""Sends requests through litellm, which translates them for each provider."""
+
+import copy
+import functools
+import logging
+import os
+import re
+from typing import Any
+
+from llmeval.core.errors import ConfigError, ModelError, shown, suggest
+from llmeval.core.settings import ModelSettings
+from llmeval.models import catalog, faults
+
+
+@functools.cache
+def _litellm() -> Any:
+    """Imported so that it fetches nothing, reads no stray .env, and prints nothing."""
+    for name in ("OFFLINE_MODE", "LOCAL_MODEL_COST_MAP", "LOCAL_ANTHROPIC_BETA_HEADERS"):
+        os.environ.setdefault(f"LITELLM_{name}", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    import litellm
+
+    litellm.suppress_debug_info = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    return litellm
+
+
+def is_provider(name: str) -> bool:
+    return name in _litellm().provider_list
+
+
+def provider_of(model: str, where: str) -> tuple[str, str]:
+    """The provider that litellm picks for a name, and the name within that provider."""
+    try:
+        name, provider, _, _ = _litellm().get_llm_provider(model)
+    except Exception:
+        hint = suggest(model, catalog.table())
+        raise ConfigError(
+            f"{where} is {shown(model)}, which names no known model or provider. "
+            + (hint if hint.startswith("Did") else 'Write it as "provider/name".')
+        ) from None
+    return provider, name
+
+
+def missing_keys(model: str, api_base: str | None) -> list[str]:
+    """The environment variables, any of which would hold the key that this model lacks."""
+    missing = _litellm().validate_environment(model, api_base=api_base)["missing_keys"]
+    return sorted(name for name in missing if name.endswith("_API_KEY"))
+
+
+def refusal(provider: str, name: str, parameters: dict[str, Any]) -> str | None:
+    """Why these parameters would not all reach the provider. litellm drops some in silence."""
+
+    def translated(values: dict[str, Any]) -> Any:
+        return _litellm().utils.get_optional_params(
+            model=name, custom_llm_provider=provider, **copy.deepcopy(values)
+        )
+
+    try:
+        whole = translated(parameters)
+    except _litellm().UnsupportedParamsError as error:
+        text = str(error).removeprefix("litellm.UnsupportedParamsError: ")
+        return re.split(r"\.? +(To drop|For proxy|Set `?litellm)|, for model", text)[0].rstrip(". ")
+    except Exception as error:
+        return str(error).partition("\n")[0]
+    for key in parameters:
+        try:
+            if translated({k: v for k, v in parameters.items() if k != key}) == whole:
+                return f'"{key}" would be left out of the request'
+        except _litellm().UnsupportedParamsError:  # another parameter depends on this one
+            continue
+    return None
+
+
+class ViaLitellm:
+    """Calls one provider's models."""
+
+    def __init__(self, provider: str, base: str | None, key: str, settings: ModelSettings) -> None:
+        self._provider = provider
+        self._options = {
+            "api_base": base,
+            "api_key": key or None,
+            "max_retries": 0,
+            "timeout": settings.timeout + 1,  # the caller's own limit comes first
+        }
+        self._complete = _litellm().acompletion
+
+    async def __call__(self, body: dict[str, Any]) -> Any:
+        arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
+        arguments["model"] = f"{self._provider}/{body['model']}"
+        try:
+            response = await self._complete(**arguments)
+        except Exception as error:
+            raise _classified(error) from None
+        return response.model_dump(warnings=False)
+
+    async def close(self) -> None:
+        """litellm keeps its clients and its logging task for good, tied to the closing loop."""
+        from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+
+        await GLOBAL_LOGGING_WORKER.flush()
+        await _litellm().close_litellm_async_clients()
+        _litellm().in_memory_llm_clients_cache.flush_cache()
+
+
+def _classified(error: Exception) -> ModelError:
+    """Go by what the server said, since litellm's exception types differ among providers."""
+    chain: list[Any] = list(faults.causes(error))
+    for cause in reversed(chain):
+        if type(cause).__name__ == "HTTPStatusError":
+            response = cause.response
+            return faults.from_status(response.status_code, response.text, response.headers)
+    if known := faults.from_network(error):
+        return known
+    text = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", str(error))
+    text = text.partition("\nTraceback")[0]
+    status = getattr(error, "status_code", None)
+    if status in (400, 401, 403, 404, 429):  # refused by litellm itself, or through an SDK
+        return faults.from_status(status, text, {})
+    return faults.no_completion(f"{text} ({status})" if isinstance(status, str) else text)

@@ -1,0 +1,87 @@
+"""Calls a sync or async function from the event loop, with a time limit."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from llmeval.core.errors import LlmevalError, UserCodeError
+from llmeval.usercode.loading import explain
+
+
+class Hung(UserCodeError):
+    """The function did not return in time."""
+
+
+class _Worker(threading.Thread):
+    """A daemon thread: unlike those of ThreadPoolExecutor, a stuck one does not block exit."""
+
+    idle: list["_Worker"] = []
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True, name="llmeval-user-code")
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        with contextlib.suppress(SystemExit, RuntimeError):  # abandoned, or the loop has closed
+            while job := self._inbox.get():
+                future, context, function, argument = job
+                outcome: tuple[Any, BaseException | None]
+                try:
+                    outcome = context.run(function, argument), None
+                except BaseException as error:
+                    outcome = None, error
+                future.get_loop().call_soon_threadsafe(self._deliver, future, outcome)
+
+    @staticmethod
+    def _deliver(future: "asyncio.Future[Any]", outcome: Any) -> None:
+        if not future.done():
+            future.set_result(outcome)
+
+    @classmethod
+    async def call(cls, function: Callable[[Any], Any], argument: Any) -> Any:
+        worker = cls.idle.pop() if cls.idle else cls()
+        future = asyncio.get_running_loop().create_future()
+        worker._inbox.put((future, contextvars.copy_context(), function, argument))
+        try:
+            result, error = await future
+        except asyncio.CancelledError:
+            worker._abandon()
+            raise
+        cls.idle.append(worker)
+        if error:
+            raise error
+        return result
+
+    def _abandon(self) -> None:
+        """End the thread at its next bytecode, lest an endless loop slow all that follows."""
+        import ctypes
+
+        self._inbox.put(None)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(self.ident or 0), ctypes.py_object(SystemExit)
+        )
+
+
+async def call(function: Callable[[Any], Any], argument: Any, timeout: float) -> Any:
+    """The function's result. Whatever else it does, `sys.exit` too, is an LlmevalError."""
+    try:
+        async with asyncio.timeout(timeout) as limit:
+            if inspect.iscoroutinefunction(function):
+                return await function(argument)
+            result = await _Worker.call(function, argument)
+            return await result if inspect.isawaitable(result) else result
+    except (LlmevalError, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise asyncio.CancelledError from None
+        if limit.expired():
+            raise Hung(f'no result within {timeout:g} s. Raise "timeout" to wait longer') from None
+        raise UserCodeError(explain(error)) from None
