@@ -1,0 +1,17 @@
+"""Models as judges: pass or fail, a score on a scale, or the better of two replies."""
+
+from llmeval.judges.choosing import JudgeModels
+from llmeval.judges.grading import Judge, JudgeSpec
+from llmeval.judges.pairwise import PairJudge, Preference
+from llmeval.judges.scales import CRITERIA, SCALES, Scale
+
+__all__ = [
+    "CRITERIA",
+    "SCALES",
+    "Judge",
+    "JudgeModels",
+    "JudgeSpec",
+    "PairJudge",
+    "Preference",
+    "Scale",
+]

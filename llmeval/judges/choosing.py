@@ -1,0 +1,62 @@
+"""Works out a judge's model, parameters and endpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from llmeval.core import secrets
+from llmeval.core.errors import ConfigError
+from llmeval.core.parse import parse
+from llmeval.core.settings import ModelSettings, Settings, StructuredOutput
+from llmeval.core.yamltext import as_values
+from llmeval.models import Model, Models
+
+_INHERITED = ("timeout", "retries", "concurrency", "rpm", "prices", "providers")
+
+
+class JudgeModels:
+    """Finds the judges for one variant's `settings`. They never take its sampling parameters."""
+
+    def __init__(self, models: Models, settings: Settings) -> None:
+        self._models, self._settings = models, settings
+
+    def get(self, choice: Mapping[str, Any], schema: dict[str, Any] | None, where: str) -> Model:
+        """`choice` holds model settings. Without a `model`, they add to `judge_model`."""
+        own = self._own(choice, where)
+        secrets.masked(own)
+        inherited = {key: getattr(self._settings, key) for key in _INHERITED}
+        settings = parse(inherited | own, ModelSettings, where)
+        settings = replace(settings, extra=as_values(settings.extra))
+        if "api_base" not in own and self._shares_endpoint(settings, where):
+            key = settings.api_key or self._settings.api_key
+            settings = replace(settings, api_base=self._settings.api_base, api_key=key)
+        if schema:
+            settings = replace(settings, structured_output=StructuredOutput(schema=schema))
+        model = self._models.get(settings, where, schema_optional=True)
+        if schema is None or "temperature" in own or model.traits.reasons:
+            return model
+        try:  # a judge should give the same verdict twice, where its model allows that
+            return self._models.get(replace(settings, temperature=0), where, schema_optional=True)
+        except ConfigError:
+            return model
+
+    def _own(self, choice: Mapping[str, Any], where: str) -> dict[str, Any]:
+        own = dict(choice)
+        default = own.pop("model", None) or self._settings.judge_model
+        if not default:
+            raise ConfigError(
+                f'{where} needs a model. Set "judge_model" in llmeval.yaml, or "model" on the '
+                "judge. It never follows the model under test."
+            )
+        if callable(default):
+            name = getattr(default, "__name__", "judge")
+            return own | {"model": name, "providers": [{name: default}.get]}
+        return (dict(default) if isinstance(default, Mapping) else {"model": default}) | own
+
+    def _shares_endpoint(self, judge: ModelSettings, where: str) -> bool:
+        """`api_base` and `api_key` belong to the subject's provider, if the subject has one."""
+        if not (self._settings.api_base or self._settings.api_key):
+            return False
+        provider = self._models.provider(self._settings, where)
+        return provider in (None, self._models.provider(judge, where))

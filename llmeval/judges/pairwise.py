@@ -1,0 +1,76 @@
+"""Which of two responses is better, asked in both orders because judges favour a position."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from llmeval.core.types import Data, Usage, total_usage
+from llmeval.judges import asking
+from llmeval.judges.choosing import JudgeModels
+from llmeval.models import Asker
+
+Winner = Literal["a", "b", "tie"]
+
+RUBRIC = "Which response does what the prompt asks more correctly and usefully?"
+_SCHEMA = asking.reasoned(winner={"type": "string", "enum": ["first", "second", "tie"]})
+
+
+class Preference(Data, frozen=True, kw_only=True):
+    """A judge's choice between responses a and b. With an `error` there is no `winner`."""
+
+    winner: Winner | None
+    reasoning: str
+    orders: tuple[Winner, ...] = ()
+    """Its choice when a came first, and when b did."""
+    error: str | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+
+    @property
+    def flipped(self) -> bool:
+        """Whether the order changed the verdict, which makes it a tie."""
+        return len(set(self.orders)) > 1
+
+
+class PairJudge:
+    """Sees a prompt and two unnamed responses. `choice` holds its model settings."""
+
+    def __init__(
+        self, rubric: str | None, choice: Mapping[str, Any], models: JudgeModels, where: str
+    ) -> None:
+        self._rubric = rubric or RUBRIC
+        self.model = models.get(choice, _SCHEMA, where)
+
+    async def prefer(self, asker: Asker, prompt: str, a: str, b: str) -> Preference:
+        """Equal responses tie without a call."""
+        if a == b:
+            same = "The responses are the same."
+            return Preference(winner="tie", reasoning=same, usage=Usage(0, 0), cost=0)
+        answers = await asyncio.gather(
+            self._ask(asker, prompt, a, b), self._ask(asker, prompt, b, a)
+        )
+        usage, cost = total_usage(answers)
+        if error := answers[0].error or answers[1].error:
+            return Preference(winner=None, reasoning="", error=error, usage=usage, cost=cost)
+        seats: list[dict[str, Winner]] = [
+            {"first": "a", "second": "b"},
+            {"first": "b", "second": "a"},
+        ]
+        orders = tuple(
+            seat.get(answer.data["winner"], "tie")
+            for seat, answer in zip(seats, answers, strict=True)
+        )
+        winner, reasoning = orders[0], f"With a first: {answers[0].data['reasoning']}"
+        if orders[1] != winner:
+            winner = "tie"
+            reasoning += f"\nWith b first: {answers[1].data['reasoning']}"
+        return Preference(winner=winner, reasoning=reasoning, orders=orders, usage=usage, cost=cost)
+
+    async def _ask(self, asker: Asker, prompt: str, first: str, second: str) -> asking.Answer:
+        task = (
+            f"The prompt:\n{asking.fenced(prompt)}\n\n"
+            f"The first response:\n{asking.fenced(first)}\n\n"
+            f"The second response:\n{asking.fenced(second)}\n\n"
+            f"Compare the two responses. Their order means nothing.\n{self._rubric}"
+        )
+        return await asking.ask(asker, self.model, asking.conversation(task, _SCHEMA))

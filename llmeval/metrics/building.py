@@ -1,0 +1,196 @@
+"""Builds metrics from the way they are written."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from msgspec.structs import replace
+
+from llmeval import usercode
+from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.parse import about, inside, parse
+from llmeval.core.settings import Form
+from llmeval.core.types import Case, Message, Score
+from llmeval.judges import Judge
+from llmeval.metrics import limits, numbers, structure, text
+from llmeval.metrics.base import Context, Metric, Sample, variables
+from llmeval.metrics.checks import Builtin, Check
+from llmeval.metrics.python import PythonMetric, PythonOptions, inline
+from llmeval.models import Asker, Model
+
+CHECKS: dict[str, type[Check]] = {
+    "exact_match": text.ExactMatch,
+    "contains": text.Contains,
+    "regex": text.Regex,
+    "one_of": text.OneOf,
+    "number": numbers.Number,
+    "json": structure.Json,
+    "parses_as_python": text.ParsesAsPython,
+    "similarity": text.Similarity,
+    "max_length": limits.MaxLength,
+    "min_length": limits.MinLength,
+    "max_latency": limits.MaxLatency,
+    "max_cost": limits.MaxCost,
+    "tool_calls": structure.ToolCalls,
+}
+KINDS = (*CHECKS, "not", "code", "python", "judge")
+
+# What a dataset's row may ask of a judge: nothing that names a file, a model or a host.
+_HARMLESS = {"rubric", "scale", "pass_at", "criteria", "combine", "prompt"}
+
+
+class Common(Form, frozen=True):
+    """What any metric may have."""
+
+    name: Annotated[str, about("What reports call it.")] = ""
+    skip: Annotated[bool, about("Run and show it, but do not gate on it.")] = False
+
+
+class Judged(Metric):
+    """A judge, given the case's variables and its expectation."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self.models, self.variables = judge, judge.models, judge.variables.names
+        self.identity = [model.traits.identity for model in judge.models]
+        self.decides = judge.scale is None or judge.spec.pass_at is not None
+
+    def validate(self, case: Case) -> None:
+        self._judge.variables.check(variables(case), case.where)
+
+    def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
+        messages = self._judge.messages(*self._material(sample))
+        return [(model, messages) for model in self.models]
+
+    async def score(self, sample: Sample, asker: Asker) -> Score:
+        return await self._judge.grade(asker, *self._material(sample))
+
+    @staticmethod
+    def _material(sample: Sample) -> tuple[str, str, dict[str, Any]]:
+        calls = (
+            f"[calls {c.name} with {shown(c.arguments, 10**6)}]" for c in sample.reply.tool_calls
+        )
+        response = "\n".join(filter(None, [sample.response, *calls]))
+        return sample.prompt, response, variables(sample.case)
+
+
+class Negated(Metric):
+    """Swaps pass and fail. An error stays an error."""
+
+    def __init__(self, inner: Metric) -> None:
+        self._inner, self.name, self.skip = inner, f"not_{inner.name}", inner.skip
+        self.instant, self.decides = inner.instant, inner.decides
+        self.identity, self.models, self.variables = inner.identity, inner.models, inner.variables
+
+    def validate(self, case: Case) -> None:
+        self._inner.validate(case)
+
+    def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
+        return self._inner.requests(sample)
+
+    async def score(self, sample: Sample, asker: Asker) -> Score:
+        score = await self._inner.score(sample, asker)
+        if score.status not in ("pass", "fail"):
+            return score
+        return replace(
+            score,
+            status="fail" if score.status == "pass" else "pass",
+            value=not score.value if type(score.value) is bool else score.value,
+            normalized=None if score.normalized is None else 1 - score.normalized,
+        )
+
+
+def is_skipped(spec: Any, where: str) -> bool:
+    """Whether a metric, as written, has `skip`."""
+    if not isinstance(spec, Mapping):
+        return False
+    own = parse(spec.get("skip", False), bool, inside(where, "skip"))
+    return own or is_skipped(spec.get("not"), where)
+
+
+def build(
+    spec: Any, context: Context, where: str, *, trusted: bool = True, negated: bool = False
+) -> Metric:
+    """A metric from a name, a mapping or a function. One from a dataset is not `trusted`."""
+    if callable(spec):
+        spec = {"python": spec}
+    options = dict(spec) if isinstance(spec, Mapping) else {str(spec): None}
+    common = parse({k: options.pop(k) for k in ("name", "skip") if k in options}, Common, where)
+    kind = _kind(options, where)
+    value = options.pop(kind)
+    if kind == "not":
+        inner = {**value, **options} if isinstance(value, Mapping) else value
+        if options and inner is value:
+            inner = {"python": value, **options} if callable(value) else {value: None, **options}
+        place = inside(where, kind)
+        metric: Metric = Negated(build(inner, context, place, trusted=trusted, negated=not negated))
+    elif kind in CHECKS:
+        metric = _check(kind, value, options, where, negated)
+    elif kind == "judge":
+        options |= value if isinstance(value, Mapping) else {"rubric": value or ""}
+        if not trusted and (other := options.keys() - _HARMLESS):
+            raise _untrusted(where, f'a judge\'s "{min(other)}"')
+        metric = _judge(options, context, inside(where, kind))
+    elif trusted:
+        metric = _python(kind, value, parse(options, PythonOptions, where), context, where)
+    else:
+        raise _untrusted(where, f'"{kind}"')
+    metric.name = common.name or metric.name or kind
+    metric.skip = common.skip or metric.skip
+    return metric
+
+
+def _untrusted(where: str, what: str) -> ConfigError:
+    return ConfigError(
+        f"{where}: {what} is not allowed in a dataset, which may not run code or choose a model. "
+        "Move the metric into the test file."
+    )
+
+
+def _kind(options: dict[str, Any], where: str) -> str:
+    kinds = [key for key in options if key in KINDS]
+    if len(kinds) > 1:
+        raise ConfigError(
+            f'{where} is both {kinds[0]} and {kinds[1]}. Start each metric with its own "- ".'
+        )
+    if not kinds:
+        word = str(next(iter(options), ""))
+        if word.startswith("not_") and word[4:] in KINDS:
+            raise ConfigError(f'{where}: write {word} as "not: {{{word[4:]}: ...}}".')
+        what = f"{shown(word)} is not a metric" if word else "says nothing about what to check"
+        raise ConfigError(f"{where}: {what}. {suggest(word, KINDS)}")
+    return kinds[0]
+
+
+def _check(kind: str, value: Any, options: dict[str, Any], where: str, negated: bool) -> Metric:
+    check = CHECKS[kind]
+    if isinstance(value, Mapping) and not (kind == "tool_calls" and "name" in value):
+        options |= value
+    elif value is not None:
+        if not check.main and value is not True:
+            raise ConfigError(f'{where}: {kind} takes no value. Write just "- {kind}".')
+        options |= {check.main: value} if check.main else {}
+    if kind == "contains" and negated:  # "none of these words", rather than "not all of them"
+        options.setdefault("any", True)
+    return Builtin(parse(options, check, inside(where, kind)), kind, inside(where, kind))
+
+
+def _judge(options: dict[str, Any], context: Context, where: str) -> Metric:
+    if "like" not in options:
+        metric = Judged(Judge(options, context.judges, where))
+        if options.get("rubric") in ("factuality", "faithfulness"):
+            metric.name = options["rubric"]
+        return metric
+    if context.reviewer is None:
+        raise ConfigError(f'{where}: "like" needs a project that has reviews.')
+    return context.reviewer(options, context, where)
+
+
+def _python(kind: str, value: Any, options: PythonOptions, context: Context, where: str) -> Metric:
+    place, timeout = inside(where, kind), context.settings.timeout
+    if kind == "code":
+        snippet = usercode.Snippet(parse(value, str, place), context.root, place)
+        return PythonMetric(inline(snippet, options), options, timeout)
+    function = usercode.load(value, context.root, place)
+    metric = PythonMetric(function, options, timeout)
+    metric.name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    metric.identity = usercode.fingerprint(function, context.root)
+    return metric

@@ -1,0 +1,59 @@
+"""Built-in limits on a reply's length, latency and cost."""
+
+from typing import Annotated, ClassVar, Literal
+
+from llmeval.core.errors import LlmevalError
+from llmeval.core.parse import about
+from llmeval.metrics.base import Sample
+from llmeval.metrics.checks import Check, Outcome
+
+
+class _Limit(Check, frozen=True, kw_only=True):
+    main: ClassVar[str] = "limit"
+    targeted: ClassVar[bool] = False
+    lower: ClassVar[bool] = False
+
+    limit: Annotated[float, about("A reply exactly at the limit passes.", ge=0)]
+
+    def measure(self, sample: Sample) -> tuple[float, str]:
+        """The amount and its unit. An amount that is not known is an error, never a pass."""
+        raise NotImplementedError
+
+    def __call__(self, sample: Sample, target: None) -> Outcome:
+        amount, unit = self.measure(sample)
+        passed = amount >= self.limit if self.lower else amount <= self.limit
+        bound = "minimum" if self.lower else "limit"
+        return Outcome(passed, amount, f"{amount:g} {unit}, against a {bound} of {self.limit:g}")
+
+
+class MaxLength(_Limit, frozen=True, kw_only=True):
+    """The reply is at most this long."""
+
+    unit: Literal["characters", "words"] = "characters"
+
+    def measure(self, sample: Sample) -> tuple[float, str]:
+        return len(sample.response.split() if self.unit == "words" else sample.response), self.unit
+
+
+class MinLength(MaxLength, frozen=True):
+    """The reply is at least this long."""
+
+    lower: ClassVar[bool] = True
+
+
+class MaxLatency(_Limit, frozen=True):
+    """The request took at most this many seconds."""
+
+    def measure(self, sample: Sample) -> tuple[float, str]:
+        if sample.reply.latency is None:
+            raise LlmevalError("a recorded reply has no latency.")
+        return sample.reply.latency, "seconds"
+
+
+class MaxCost(_Limit, frozen=True):
+    """The reply cost at most this many US dollars."""
+
+    def measure(self, sample: Sample) -> tuple[float, str]:
+        if sample.reply.cost is None:
+            raise LlmevalError('the cost is unknown. It needs usage, and a price in "prices".')
+        return sample.reply.cost, "dollars"

@@ -1,0 +1,167 @@
+"""Metrics on data: JSON replies, structured output and tool calls."""
+
+import contextlib
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from llmeval.core import jsontext, yamltext
+from llmeval.core.errors import shown
+from llmeval.core.parse import about
+from llmeval.core.schemas import Schema
+from llmeval.core.settings import StructuredOutput
+from llmeval.core.types import Score, ToolCall
+from llmeval.metrics.base import Sample
+from llmeval.metrics.checks import Check, Outcome
+from llmeval.metrics.text import fence_hint
+
+
+def difference(actual: Any, expected: Any, path: str = "$") -> str | None:
+    """The first place where two values differ. `1.0` is `1`, but `true` is not."""
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        if odd := sorted(actual.keys() ^ expected.keys()):
+            return f'{path} {"lacks" if odd[0] in expected else "should not have"} "{odd[0]}"'
+        pairs = [(actual[key], expected[key], f"{path}.{key}") for key in expected]
+    elif isinstance(actual, list) and isinstance(expected, list | tuple):
+        if len(actual) != len(expected):
+            return f"{path} has {len(actual)} items, not {len(expected)}"
+        pairs = [(item, expected[index], f"{path}[{index}]") for index, item in enumerate(actual)]
+    else:
+        if isinstance(expected, str) and not isinstance(actual, str):
+            # In a case, an unquoted 1.50 or True is text, yet was surely meant as a value here.
+            expected = getattr(yamltext.scalar(expected), "value", expected)
+        same = actual == expected and isinstance(actual, bool) == isinstance(expected, bool)
+        return None if same else f"{path} is {shown(actual)}, not {shown(expected)}"
+    return next(filter(None, (difference(*pair) for pair in pairs)), None)
+
+
+def _decoded(target: Any) -> Any:
+    """A spreadsheet's cell holds expected data as JSON text."""
+    if isinstance(target, str) and target.lstrip().startswith(("{", "[")):
+        try:
+            return jsontext.loads(target)
+        except ValueError as error:
+            raise ValueError(f"valid JSON ({error})") from None
+    return target
+
+
+class Json(Check, frozen=True, dict=True):
+    """The reply is JSON, fits the schema, and equals the expectation if that is data."""
+
+    main: ClassVar[str] = "check"
+
+    check: Annotated[
+        Literal["auto", "valid", "equal"],
+        about("valid ignores the expectation, equal insists on one, auto compares if it is data."),
+    ] = "auto"
+    schema: Annotated[dict[str, Any], about("A JSON Schema.")] | None = None
+    value: Annotated[Any, about("Default: the case's expected.")] = UNSET
+    fenced: Annotated[bool, about("Accept one Markdown code block too.")] = False
+
+    def prepare(self, where: str) -> None:
+        if self.schema is not None:
+            self.__dict__["validator"] = Schema(yamltext.as_values(self.schema), where)
+
+    def aim(self, target: Any) -> Any:
+        if self.check == "valid":
+            return UNSET
+        if self.check == "equal" and target is UNSET:
+            raise ValueError("given")
+        target = _decoded(target)
+        insists = self.check == "equal" or self.value is not UNSET
+        return target if insists or isinstance(target, dict | list | tuple) else UNSET
+
+    def __call__(self, sample: Sample, target: Any) -> Outcome:
+        data = sample.data
+        if data is None:
+            text = jsontext.unfenced(sample.response) if self.fenced else sample.response
+            try:
+                data = jsontext.loads(text)
+            except ValueError as error:
+                return Outcome(False, False, f"is not JSON: {error}{fence_hint(text)}")
+        if self.schema is not None and (problem := self.__dict__["validator"].problem(data)):
+            return Outcome(False, False, f"does not fit the schema: {problem}")
+        if target is UNSET:
+            return Outcome(True, True, "is JSON" if self.schema is None else "fits the schema")
+        problem = difference(data, target)
+        return Outcome(not problem, not problem, problem or "equals the expected data")
+
+
+class ToolCalls(Check, frozen=True):
+    """The model called just these tools: each a name, or {name, arguments}."""
+
+    value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
+    ordered: Annotated[bool, about("The calls must come in this order.")] = False
+    other_calls: Annotated[bool, about("Allow further calls.")] = False
+    other_arguments: Annotated[bool, about("Allow arguments that are not listed.")] = False
+
+    def aim(self, target: Any) -> list[ToolCall]:
+        target = _decoded(target)
+        calls = []
+        for item in target if isinstance(target, list | tuple) else [target]:
+            call = {"name": item} if isinstance(item, str) else item
+            named = isinstance(call, dict) and call.get("name")
+            if not named or call.keys() - {"name", "arguments"}:
+                raise ValueError("a list of tool names, or of mappings with name and arguments")
+            calls.append(ToolCall(call["name"], call.get("arguments")))
+        return calls
+
+    def __call__(self, sample: Sample, target: list[ToolCall]) -> Outcome:
+        made = sample.reply.tool_calls
+        passed = (self.other_calls or len(made) == len(target)) and self._matched(target, made)
+        reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(target)}")
+        return Outcome(passed, passed, reason)
+
+    def _matched(self, wanted: list[ToolCall], made: tuple[ToolCall, ...]) -> bool:
+        """Whether each wanted call can have a call of its own."""
+        if self.ordered:
+            rest = iter(made)
+            return all(any(self._fits(call, want) for call in rest) for want in wanted)
+        owners: dict[int, ToolCall] = {}
+
+        def seat(want: ToolCall, tried: set[int]) -> bool:
+            for index, call in enumerate(made):
+                if index not in tried and self._fits(call, want):
+                    tried.add(index)
+                    if index not in owners or seat(owners[index], tried):
+                        owners[index] = want
+                        return True
+            return False
+
+        return all(seat(want, set()) for want in wanted)
+
+    def _fits(self, call: ToolCall, want: ToolCall) -> bool:
+        arguments = call.arguments
+        if self.other_arguments and isinstance(arguments, dict):
+            with contextlib.suppress(TypeError):
+                arguments = {key: arguments[key] for key in arguments if key in want.arguments}
+        unchecked = want.arguments is None and not isinstance(arguments, str)
+        return call.name == want.name and (unchecked or not difference(arguments, want.arguments))
+
+
+def _listed(calls: "list[ToolCall] | tuple[ToolCall, ...]") -> str:
+    texts = (c.name + ("" if c.arguments is None else f"({shown(c.arguments)})") for c in calls)
+    return ", ".join(texts) or "no tool"
+
+
+class Structure:
+    """Holds a reply to `structured_output`, which providers do not all enforce."""
+
+    NAME = "structured_output"
+
+    def __init__(self, output: StructuredOutput, where: str) -> None:
+        self._schema = Schema(output.schema, where)
+        self._write = yamltext.dump if output.format == "yaml" else jsontext.as_text
+
+    def apply(self, sample: Sample) -> tuple[Sample, Score]:
+        """The sample as metrics should see it, and whether it fits."""
+        try:
+            data = jsontext.loads(sample.response)
+        except ValueError as error:
+            problem = f"a schema was asked for, but the reply is not JSON: {error}"
+            return sample, Score(self.NAME, "fail", False, problem, 0)
+        if misfit := self._schema.problem(data):
+            return sample, Score(self.NAME, "fail", False, f"does not fit the schema: {misfit}", 0)
+        sample = replace(sample, response=self._write(data), data=data)
+        return sample, Score(self.NAME, "pass", True, "fits the schema", 1)
