@@ -2,7 +2,7 @@
 
 import sqlite3
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -13,21 +13,26 @@ from llmeval.core.types import Case
 
 decode_case = msgspec.json.Decoder(Case).decode
 
-_ABOUT_THE_ROW = ("id", "expected", "output", "outputs", "tags", "skip")
+_ABOUT_THE_ROW = {"id", "expected", "output", "tags"}
 _REPEATS = """
-    SELECT key || '-' || nth AS key, position FROM (
-        SELECT key, position, row_number() OVER (PARTITION BY key ORDER BY position) AS nth
+    SELECT key || '-' || iif(name = '', nth, name) AS key, position FROM (
+        SELECT key, name, position, row_number() OVER (PARTITION BY key ORDER BY position) AS nth
         FROM cases WHERE key IN (SELECT key FROM cases GROUP BY key HAVING count(*) > 1)
-    ) WHERE nth > 1"""
+    ) WHERE nth > 1 OR name != ''
+"""
 
 
 class CaseSet:
     """Gives each case its position and key, refuses a repeated name, and can be read many times.
 
+    A column such as `id` or `expected` is part of the key only if the prompt has `asked` for it.
     With `live`, the cases also stay in memory, as those from Python may hold any object.
     """
 
-    def __init__(self, cases: Iterable[Case], *, live: bool = False) -> None:
+    def __init__(
+        self, cases: Iterable[Case], *, asked: Collection[str] = (), live: bool = False
+    ) -> None:
+        self._unasked = _ABOUT_THE_ROW.difference(asked)
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._live: dict[int, Case] | None = {} if live else None
@@ -43,7 +48,7 @@ class CaseSet:
     def _rows(self, cases: Iterable[Case]) -> Iterator[tuple[int, str, str, str]]:
         for self._size, case in enumerate(cases, 1):
             if not case.key:
-                asked = {k: v for k, v in case.input.items() if k not in _ABOUT_THE_ROW}
+                asked = {k: v for k, v in case.input.items() if k not in self._unasked}
                 turns = [turn.user for turn in case.turns]
                 key = digest((asked or case.name, case.history, turns))
                 case = replace(case, position=self._size, key=key)

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,7 @@ class Database:
             self._connection = sqlite3.connect(
                 path or "", timeout=WAIT, isolation_level=None, check_same_thread=False
             )
+        weakref.finalize(self, self._connection.close)
         try:
             self._prepare()
         except StoreError:

@@ -1,0 +1,67 @@
+"""Holds a run to its budget by setting aside the worst case of each call in flight."""
+
+import asyncio
+
+from llmeval.core.errors import ConfigError, Stopped
+from llmeval.core.jsontext import dumps
+from llmeval.core.types import Message, Usage
+from llmeval.models import Model
+
+GUESSED_REPLY = 1000  # tokens, until a longer reply has been seen
+IMAGE_TOKENS = 50_000  # the dearest models count a large image as nearly this many
+_TOOL_PREAMBLE = 1000  # the instructions that providers add for tools and schemas
+
+
+def require_price(model: Model, where: str) -> None:
+    """A budget cannot hold a model whose cost is unknown."""
+    if model.traits.rates is None:
+        raise ConfigError(
+            f'{where}: "budget" needs a price for {model.traits.name}. Add it under "prices", '
+            f'in dollars per million tokens: "{model.traits.name}": {{input: 0.5, output: 1.5}}.'
+        )
+
+
+def most_tokens(model: Model, messages: list[Message]) -> int:
+    """An upper bound on a prompt's tokens: none is shorter than a byte."""
+    size = len(dumps(messages).encode()) + 16
+    size += IMAGE_TOKENS * sum(len(message.get("images", ())) for message in messages)
+    if model.settings.tools or model.settings.structured_output:
+        size += len(dumps((model.settings.tools, model.settings.structured_output)).encode())
+        size += _TOOL_PREAMBLE
+    return size
+
+
+class Budget:
+    """`limit` US dollars, of which `spent` are gone."""
+
+    def __init__(self, limit: float, spent: float = 0) -> None:
+        self.limit, self.spent = limit, spent
+        self._held: list[float] = []
+        self._changed = asyncio.Event()
+        self._longest = GUESSED_REPLY
+
+    def worst_case(self, model: Model, messages: list[Message], count: int) -> float:
+        """The most that a request can cost: certain with `max_tokens`, and a guess without."""
+        require_price(model, "settings")
+        assert model.traits.rates
+        reply = model.settings.max_tokens or self._longest
+        return model.traits.rates.cost(Usage(most_tokens(model, messages), count * reply))
+
+    def saw(self, usage: Usage | None) -> None:
+        """Learn how long replies get."""
+        self._longest = max(self._longest, usage.output_tokens if usage else 0)
+
+    async def hold(self, amount: float) -> None:
+        """Set `amount` aside, once calls in flight leave room. Raises Stopped if they cannot."""
+        while amount and self.spent + sum(self._held) + amount > self.limit:
+            if self.spent + amount > self.limit:
+                raise Stopped(f"the budget of ${self.limit:g} does not cover another call.")
+            self._changed.clear()
+            await self._changed.wait()
+        self._held.append(amount)
+
+    def settle(self, amount: float, cost: float) -> None:
+        """Replace what was set aside by what was spent."""
+        self._held.remove(amount)
+        self.spent += cost
+        self._changed.set()

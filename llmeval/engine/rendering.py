@@ -1,0 +1,93 @@
+"""Fills a prompt's messages for one case."""
+
+import functools
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from llmeval.core.errors import ConfigError, shown
+from llmeval.core.placeholders import Template, Variables
+from llmeval.core.types import Case, Message
+from llmeval.core.variants import Prompt
+
+IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+MAX_IMAGE = 20_000_000  # bytes
+
+
+class Renderer:
+    """Images come only from a message's `images`, and one named by a case from the project."""
+
+    def __init__(self, prompt: Prompt, root: Path) -> None:
+        self._root = root
+
+        def template(text: str, where: str) -> Template:
+            return Template(text, where, braces=prompt.braces)
+
+        self._messages = [
+            (m.role, template(m.content, m.where), [template(path, m.where) for path in m.images])
+            for m in prompt.messages
+        ]
+        self._has_images = any(message.images for message in prompt.messages)
+        self._asks = bool(prompt.messages) and prompt.messages[-1].role != "system"
+        self.code = None if prompt.code is None else template(prompt.code, f"{prompt.where} code")
+        templates = [t for _, text, images in self._messages for t in (text, *images)]
+        self.variables = Variables([*templates, self.code] if self.code else templates)
+
+    def validate(self, case: Case, *, needs_question: bool) -> None:
+        """Raise ConfigError unless the case's messages can be made."""
+        self.variables.check(case.input, case.where)
+        if self._has_images:
+            self.render(case)
+        if needs_question and not (self._asks or case.history or case.turns):
+            raise ConfigError(
+                f'{case.where} has nothing to ask. Give the prompt a user message ("prompt" or '
+                '"messages"), or the case "history" or "turns".'
+            )
+
+    def render(self, case: Case) -> list[Message]:
+        """The first request's messages. History goes before the prompt's last user message."""
+        messages: list[Message] = []
+        for role, text, images in self._messages:
+            message: Message = {"role": role, "content": text.fill(case.input)}
+            if images:
+                message["images"] = [self._image(path, case.input, case.where) for path in images]
+            messages.append(message)
+        if case.history:
+            place = len(messages) - (bool(messages) and messages[-1]["role"] == "user")
+            messages[place:place] = case.history
+        if case.turns and not (messages and messages[-1]["role"] == "user"):
+            messages.append({"role": "user", "content": case.turns[0].user})
+        return messages
+
+    def opens_with_turn(self, case: Case) -> bool:
+        """Whether `render` uses the first scripted turn, as no other question comes before it."""
+        if self._messages and self._messages[-1][0] == "user":
+            return False
+        return not case.history or case.history[-1]["role"] != "user"
+
+    def _image(self, template: Template, values: Mapping[str, Any], where: str) -> dict[str, str]:
+        name = template.fill(values)
+        try:
+            path = (self._root / name).resolve()
+            status = path.stat()
+        except (OSError, ValueError):
+            problem = "does not exist"
+        else:
+            if template.names and not path.is_relative_to(self._root):
+                problem = "is outside the project's folder"
+            elif path.suffix.lower() not in IMAGE_TYPES or not path.is_file():
+                problem = f"is not one of {', '.join(IMAGE_TYPES)}"
+            elif status.st_size > MAX_IMAGE:
+                problem = f"is larger than {MAX_IMAGE // 10**6} MB"
+            else:
+                return {"file": name, "sha256": _sha256(path, status.st_mtime_ns, status.st_size)}
+        raise ConfigError(f"{where}: the image {shown(name)} for {template.where} {problem}.")
+
+
+@functools.lru_cache(maxsize=4096)
+def _sha256(path: Path, *_version: int) -> str:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
