@@ -2,6 +2,6 @@
 
 from llmeval.datasets.cases import inline_cases, read_cases
 from llmeval.datasets.files import read_rows
-from llmeval.datasets.selection import select
+from llmeval.datasets.selection import refuse_unmatched, select
 
-__all__ = ["inline_cases", "read_cases", "read_rows", "select"]
+__all__ = ["inline_cases", "read_cases", "read_rows", "refuse_unmatched", "select"]

@@ -1,0 +1,216 @@
+"""Composes a project's files. Hydra decides which, in what order and under which key.
+
+Their contents never enter OmegaConf, which would read `${...}` in a case and `007` as 7.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.defaults_list import create_defaults_list
+from hydra.core.object_type import ObjectType
+from hydra.core.override_parser import types as hydra
+from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from llmeval.config.overrides import Override
+from llmeval.core import yamltext
+from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.jsontext import as_text
+
+PRIMARY = "llmeval"
+MAX_FILE = 50_000_000  # bytes
+_ENDINGS = (".yaml", ".yml")
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*#(?!\s*@package).*\n)*\s*#\s*@package +([\w.]+)")
+_ABOUT_HYDRA = re.compile(r"(override |optional )*/?hydra/")
+
+Path_ = tuple[str, ...]
+
+
+class Tree:
+    """Merged files, which remembers where each key came from."""
+
+    def __init__(self) -> None:
+        self.data: dict[str, Any] = {}
+        self.choices: dict[str, str | None] = {}
+        """The option that each config group has."""
+        self.packages: set[str] = set()
+        """The top-level keys that config groups fill."""
+        self._places: dict[Path_, str] = {}
+
+    def copy(self) -> "Tree":
+        other = Tree()
+        other.data, other._places = _copied(self.data), dict(self._places)
+        other.choices, other.packages = self.choices, self.packages
+        return other
+
+    def merge(self, at: Path_, content: dict[str, Any], where: str) -> None:
+        """Lay `content`, which was written at `where`, over the mapping at a path."""
+        node = self.data
+        for depth, key in enumerate(at, 1):
+            if not isinstance(node.get(key), dict):
+                node[key] = {}
+                self._places[at[:depth]] = where
+            node = node[key]
+        for key, value in content.items():
+            if isinstance(value, dict):
+                self.merge((*at, key), value, f"{where}{' ' if where[-1] == ':' else '.'}{key}")
+            elif value == "???" and key in node:
+                continue
+            else:
+                node[key] = value
+            self._places[*at, key] = where
+
+    def get(self, path: Path_, default: Any = None) -> Any:
+        node: Any = self.data
+        for key in path:
+            if not isinstance(node, dict) or key not in node:
+                return default
+            node = node[key]
+        return node
+
+    def place(self, path: Path_) -> str:
+        """Where the last key of a path was written: its file, and the keys above it there."""
+        return self._places.get(path) or (self.place(path[:-1]) if path else f"{PRIMARY}.yaml:")
+
+    def places(self, path: Path_) -> dict[str, str]:
+        """The place of each key in the mapping at a path."""
+        return {key: self.place((*path, key)) for key in self.get(path, {})}
+
+
+def _copied(data: dict[str, Any]) -> dict[str, Any]:
+    """Only mappings are ever changed, so that lists, such as a test's cases, stay shared."""
+    return {k: _copied(value) if isinstance(value, dict) else value for k, value in data.items()}
+
+
+class Project(ConfigRepository):
+    """A project's folder, as Hydra's repository. It leaves Hydra's global state alone."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.sources: list[ConfigSource] = []
+        self._files: dict[str, tuple[str, dict[str, Any], str | None]] = {}
+        self._trees: dict[tuple[str, ...], Tree] = {}
+        if not self.config_exists(PRIMARY):
+            raise ConfigError(
+                f'There is no llmeval.yaml in {root}. Make a project with "llmeval init", or name '
+                'its folder with "--path".'
+            )
+
+    def _find(self, config_path: str) -> Path | None:
+        names = [config_path] if config_path.endswith(_ENDINGS) else []
+        paths = [self.root / name for name in names or [config_path + end for end in _ENDINGS]]
+        found = [path for path in paths if path.is_file()]
+        if len(found) > 1:
+            raise ConfigError(f"{config_path} exists as both .yaml and .yml. Remove one.")
+        return found[0] if found else None
+
+    def config_exists(self, config_path: str) -> bool:
+        return self._find(config_path) is not None
+
+    def group_exists(self, config_path: str) -> bool:
+        return (self.root / config_path).is_dir()
+
+    def get_group_options(
+        self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
+    ) -> list[str]:
+        files = (self.root / group_name).glob("[!.]*")
+        return sorted({path.stem for path in files if path.suffix in _ENDINGS and path.is_file()})
+
+    def _read(self, config_path: str) -> tuple[str, dict[str, Any], str | None]:
+        """A file's name, its contents, and the package that its header asks for."""
+        if config_path not in self._files:
+            path = self._find(config_path)
+            assert path
+            name = path.relative_to(self.root).as_posix()
+            try:
+                if path.stat().st_size > MAX_FILE:
+                    raise ConfigError(f"{name} is over 50 MB. Move its cases into a dataset.")
+                source = path.read_bytes()
+            except OSError as error:
+                raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
+            content = yamltext.load(source, name)
+            if not isinstance(content, dict | None):
+                raise ConfigError(f'{name} must be a mapping, with lines such as "key: value".')
+            header = _HEADER.match(source)
+            self._files[config_path] = name, content or {}, header[1].decode() if header else None
+        return self._files[config_path]
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        if not self.config_exists(config_path):
+            return None
+        name, content, package = self._read(config_path)
+        defaults = content.get("defaults") or []
+        if not isinstance(defaults, list):
+            raise ConfigError(f'{name}: defaults must be a list, with "- " before each item.')
+        result = ConfigResult("project", name, OmegaConf.create(), {"package": package})
+        result.defaults_list = self._create_defaults_list(
+            name, OmegaConf.create([*_ours(defaults)])
+        )
+        return result
+
+    def compose(self, groups: Sequence[Override]) -> Tree:
+        """The files that these choices select, merged. A group that is `???` may stay unchosen."""
+        key = tuple(map(str, groups))
+        if key not in self._trees:
+            self._trees[key] = tree = Tree()
+            composed = self._defaults(groups)
+            tree.choices = composed.overrides.known_choices
+            for default in composed.defaults:
+                name, content, _ = self._read(default.config_path)
+                at = tuple(filter(None, default.package.split(".")))
+                tree.merge(at, {k: v for k, v in content.items() if k != "defaults"}, f"{name}:")
+                tree.packages.update(at[:1])
+        return self._trees[key].copy()
+
+    def _defaults(self, groups: Sequence[Override]) -> Any:
+        """A group that no defaults list names is appended, so that it needs no `+`."""
+        appended: set[str] = set()
+        while True:
+            try:
+                with warnings.catch_warnings(action="ignore"):  # such as for a missing _self_
+                    overrides = [_for_hydra(group, group.key in appended) for group in groups]
+                    return create_defaults_list(self, PRIMARY, overrides, False, skip_missing=True)
+            except MissingConfigException as error:
+                raise self._not_found(error) from None
+            except (HydraException, OmegaConfBaseException, ValueError) as error:
+                unused = re.match(r"Could not override '(.*?)'. No match", str(error))
+                if not unused or unused[1] in appended:
+                    raise ConfigError(f"defaults: {' '.join(str(error).split())}") from None
+                appended.add(unused[1])
+            except RecursionError:
+                raise ConfigError("defaults: two files include each other. Remove one.") from None
+
+    def _not_found(self, error: MissingConfigException) -> ConfigError:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        parent = re.match(r"In '(.*?)'", str(error))
+        where = f"{parent[1]}.yaml: defaults: " if parent and parent[1] != PRIMARY else ""
+        hint = suggest(name, self.get_group_options(group))
+        return ConfigError(
+            f"{where}There is no file {shown(f'{error.missing_cfg_file}.yaml')}. {hint}"
+        )
+
+
+def _ours(defaults: list[Any]) -> Iterator[Any]:
+    """Hydra's launchers and loggers play no part here, and a file may be named like a number."""
+    for item in yamltext.as_typed(defaults):
+        if not isinstance(item, dict):
+            yield item
+        elif not any(map(_ABOUT_HYDRA.match, item)):
+            yield {k: as_text(v) if isinstance(v, int | float) else v for k, v in item.items()}
+
+
+def _for_hydra(group: Override, append: bool) -> hydra.Override:
+    name, _, package = group.key.partition("@")
+    kind = hydra.OverrideType.ADD if append else hydra.OverrideType.CHANGE
+    value: Any = group.value
+    if group.prefix == "~":
+        kind = hydra.OverrideType.DEL
+    elif not isinstance(value, list):
+        value = str(as_text(value))
+    return hydra.Override(kind, name, hydra.ValueType.ELEMENT, value, package or None, str(group))

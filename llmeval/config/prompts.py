@@ -1,0 +1,125 @@
+"""Reads a prompt and its tests, from a composed project or from Python."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from llmeval.core.errors import ConfigError
+from llmeval.core.parse import about, inside, parse
+from llmeval.core.settings import Form
+from llmeval.core.variants import MessageTemplate, Prompt, Rollup, Tests
+
+if TYPE_CHECKING:
+    from llmeval.config.compose import Tree
+
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+class MessageForm(Form, frozen=True):
+    """One message. It has `content` or `file`."""
+
+    role: Literal["system", "developer", "user", "assistant", "human", "ai"] = "user"
+    content: Annotated[str, about("Text with <<placeholders>>.")] | None = None
+    file: Annotated[str, about("A UTF-8 file that holds the content.")] | None = None
+    images: Annotated[list[str], about("Image files; a name may hold <<placeholders>>.")] = []
+
+
+class PromptForm(Form, frozen=True):
+    """What a prompt file holds besides settings."""
+
+    name: Annotated[str, about("Default: the file's name.")] = ""
+    version: Any = None
+    description: str = ""
+    messages: list[MessageForm] = []
+    prompt: Annotated[str, about("Short for one user message, after any messages.")] | None = None
+    file: Annotated[str, about("Like prompt, read from a file.")] | None = None
+    variables: Annotated[list[Any], about("If listed, {name} is a placeholder too.")] | None = None
+    code: Annotated[str, about("Python that sets output, in place of a model.")] | None = None
+
+
+class TestsForm(Form, frozen=True):
+    """What a test file holds besides settings."""
+
+    name: str = ""
+    version: Any = None
+    description: str = ""
+    metrics: list[Any] | None = None
+    references: Any = None
+    skip: Annotated[bool, about("Run and show every case, but do not gate on any.")] = False
+    metrics_rollup: Rollup | None = None
+
+
+PROMPT_KEYS = (*PromptForm.__struct_fields__, "tests", "params")
+TEST_KEYS = TestsForm.__struct_fields__
+TEXT_KEYS = {"messages", "prompt", "code", "description", "metrics", "references", "metrics_rollup"}
+
+
+def read_prompt(tree: "Tree", root: Path) -> Prompt:
+    """The prompt at `prompts`."""
+    node, option = tree.get(("prompts",), {}), tree.choices.get("prompts")
+    own = {key: value for key, value in node.items() if key in PromptForm.__struct_fields__}
+    where = f"prompts/{option}.yaml:" if option else "llmeval.yaml: prompts"
+    return make_prompt(own, str(option or "prompt"), root, where, tree.places(("prompts",)))
+
+
+def make_prompt(
+    written: Any, name: str, root: Path, where: str, places: dict[str, str] | None = None
+) -> Prompt:
+    """From a prompt file's keys, a list of messages, or the text of one user message."""
+    if not isinstance(written, dict):
+        written = {"prompt" if isinstance(written, str) else "messages": written}
+    form, places = parse(written, PromptForm, where, places), places or {}
+
+    def place(key: str) -> str:
+        return inside(places.get(key, where), key)
+
+    messages = [
+        _message(message, root, inside(place("messages"), index))
+        for index, message in enumerate(form.messages)
+    ]
+    if form.prompt is not None or form.file:
+        last = MessageForm(content=form.prompt, file=form.file)
+        messages.append(_message(last, root, place("file" if form.file else "prompt")))
+    return Prompt(form.name or name, where, tuple(messages), form.variables is not None, form.code)
+
+
+def _message(form: MessageForm, root: Path, where: str) -> MessageTemplate:
+    content = form.content
+    if form.file and content is not None:
+        raise ConfigError(f'{where} has both text and a "file". Keep one.')
+    if form.file:
+        content = _read(form.file, root, where)
+    if not (content or "").strip() and not form.images:
+        raise ConfigError(f'{where} is empty. Give it "content" or a "file".')
+    role = _ROLES.get(form.role, form.role)
+    return MessageTemplate(role, content or "", form.file or where, tuple(form.images))
+
+
+def _read(name: str, root: Path, where: str) -> str:
+    """Without the final line break, which editors add on their own."""
+    path = root / name if (root / name).exists() else root / "prompts" / name
+    try:
+        return path.read_text(encoding="utf-8-sig").removesuffix("\n")
+    except UnicodeError:
+        raise ConfigError(f"{where}: {name} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, ValueError):
+        raise ConfigError(f"{where}: cannot read {name} in the project or in prompts/.") from None
+
+
+def read_tests(tree: "Tree", *, with_references: bool) -> Tests:
+    """The tests at `prompts.tests`."""
+    path = ("prompts", "tests")
+    node, places = tree.get(path) or {}, tree.places(path) if tree.get(path) else {}
+    option = tree.choices.get("prompts")
+    where = next(iter(places.values()), f"prompts/{option}.yaml: tests")
+    # Lists of cases can be long, and are checked as they are read.
+    own = {key: value for key, value in node.items() if key in TEST_KEYS and key != "references"}
+    form = parse(own, TestsForm, where, places)
+    return Tests(
+        where=where,
+        metrics=tuple(form.metrics or ()),
+        metrics_where=inside(places.get("metrics", where), "metrics"),
+        references=(node.get("references") or ()) if with_references else (),
+        references_where=inside(places.get("references", where), "references"),
+        skip=form.skip,
+        rollup=form.metrics_rollup,
+    )

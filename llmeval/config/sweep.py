@@ -1,0 +1,141 @@
+"""Expands the configured sweep and the command line's overrides into variants."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from llmeval.config import overrides
+from llmeval.config.compose import Project, Tree
+from llmeval.config.layers import resolve
+from llmeval.config.overrides import Override
+from llmeval.config.prompts import read_prompt, read_tests
+from llmeval.config.settings import NAMES
+from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.jsontext import as_text, dumps
+from llmeval.core.variants import Variant
+
+_SWEEP = ("hydra", "sweeper", "params")
+_LISTS = ("stop", "tools", "cases", "tags", "providers")
+
+
+def load_variants(root: Path, texts: Sequence[str], *, configured: bool = True) -> list[Variant]:
+    """Every cell of the sweep. An override replaces an earlier or `configured` one of its key."""
+    project = Project(root)
+    given = [overrides.read(text, "command line:", project.get_group_options) for text in texts]
+    axes = {axis[0].key: axis for axis in given}
+    chosen = [axis[0] for axis in axes.values() if len(axis) == 1 and _is_group(project, axis[0])]
+    base = project.compose(chosen)
+    if configured:
+        axes = _configured(project, base, skip=set(axes)) | axes
+    if "prompts" not in axes and not base.get(("prompts",)):
+        every = overrides.read("prompts=glob(*)", "llmeval.yaml:", project.get_group_options)
+        axes = {"prompts": every} | axes
+    overrides.check_size(math.prod(map(len, axes.values())), "The sweep")
+    varied = [key for key, axis in axes.items() if len(axis) > 1 and key != "prompts"]
+    variants = [_variant(project, cell, varied) for cell in itertools.product(*axes.values())]
+    _refuse_idle_vars(variants)
+    return list(_uniquely_labelled(variants))
+
+
+def _configured(project: Project, base: Tree, skip: set[str]) -> dict[str, list[Override]]:
+    for depth, known in enumerate(_SWEEP):
+        node = base.get(_SWEEP[:depth], {})
+        if not isinstance(node, dict):
+            raise ConfigError(
+                f"{base.place(_SWEEP[:depth])} {_SWEEP[depth - 1]} must be a mapping."
+            )
+        for key in node if depth and known not in node else ():
+            if (hint := suggest(key, [known])).startswith("Did"):  # Hydra's other keys play no part
+                raise ConfigError(f'{base.place((*_SWEEP[:depth], key))} has "{key}". {hint}')
+    sweep, where = base.get(_SWEEP) or {}, base.place(_SWEEP).partition(":")[0] + ": sweep of"
+    if not isinstance(sweep, dict):
+        raise ConfigError(f'{base.place(_SWEEP)}.params must be a mapping, such as "model: a,b".')
+    axes = {}
+    for written, value in _flattened(sweep):
+        if (key := overrides.normal_key(written.lstrip("+~"))) in skip:
+            continue
+        if isinstance(value, list) and key not in _LISTS:
+            axis = overrides.read(f"{written}=_", where, project.get_group_options)
+            axes[key] = [axis[0]._replace(value=item) for item in value]
+            if not value:
+                raise ConfigError(f"{where} {key} is empty. Give it at least one value.")
+        else:
+            text = f"{written}={value}" if isinstance(value, str) else str(Override(written, value))
+            axes[key] = overrides.read(text, where, project.get_group_options)
+    return axes
+
+
+def _flattened(sweep: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in sweep.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _is_group(project: Project, override: Override) -> bool:
+    """A folder named like a setting is a group only for the values that have a file in it."""
+    group = override.key.partition("@")[0]
+    if group in NAMES:
+        return project.config_exists(f"{group}/{override.value}")
+    if group == "params" and override.value is None:
+        return False
+    named = not isinstance(override.value, dict)
+    return named and (group in ("prompts", "params") or project.group_exists(group))
+
+
+def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> Variant:
+    groups = [override for override in cell if _is_group(project, override)]
+    others = [override for override in cell if override not in groups]
+    tree = project.compose(groups)
+    named = tree.get(("prompts", "params"), tree.get(("params",)))
+    if isinstance(named, str) and all(override.key != "params" for override in cell):
+        tree = project.compose([*groups, Override("params", named)])
+    resolved = resolve(tree, others)
+    prompt = read_prompt(tree, project.root)
+    swept = {o.key.split(".")[1] for o in others if o.key.startswith("vars.") and o.prefix != "~"}
+    words = [overrides.without_secrets(str(o._replace(prefix=""))) for o in cell if o.key in varied]
+    replaced = any(override.key == "dataset" and override.value for override in others)
+    return Variant(
+        label=" ".join([prompt.name, *words]),
+        prompt=prompt,
+        tests=read_tests(tree, with_references=not replaced),
+        settings=resolved.settings,
+        places=resolved.places,
+        swept_vars={name: resolved.settings.vars[name] for name in sorted(swept)},
+        params_name=tree.choices.get("params") if tree.get(("params",)) else None,
+        dataset_name=resolved.settings.dataset,
+        overrides=tuple(overrides.without_secrets(str(override)) for override in cell),
+    )
+
+
+def _refuse_idle_vars(variants: list[Variant]) -> None:
+    """A sweep of a misspelt variable would compare identical variants."""
+    idle = {name for variant in variants for name in variant.swept_vars}
+    for variant in variants:
+        if not idle:
+            return
+        settings = variant.settings
+        texts = [message.content + as_text(message.images) for message in variant.prompt.messages]
+        text = dumps((texts, variant.prompt.code, variant.tests.metrics, variant.tests.references))
+        if settings.model.startswith("python") or settings.providers or '"python"' in text:
+            return
+        idle = {name for name in idle if name not in text}
+    if idle:
+        raise ConfigError(
+            f"vars.{min(idle)} is set, but no prompt or metric uses {shown(f'<<{min(idle)}>>')}. "
+            "Check its spelling."
+        )
+
+
+def _uniquely_labelled(variants: list[Variant]) -> Iterator[Variant]:
+    seen: Counter[str] = Counter()
+    for variant in variants:
+        seen[variant.label] += 1
+        count = seen[variant.label]
+        yield variant if count == 1 else replace(variant, label=f"{variant.label} ({count})")
