@@ -1,0 +1,1 @@
+"""The one place that joins configuration, engine and store. `llmeval` exports its names."""

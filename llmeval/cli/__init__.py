@@ -8,6 +8,7 @@ import sys
 
 import typer
 
+from llmeval.cli import reporting, running
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.core.errors import LlmevalError
 
@@ -17,6 +18,12 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 @app.callback()
 def llmeval() -> None:
     """Find out whether a change to a prompt, model or parameter helped or broke something."""
+
+
+for command in (running.init, running.run, running.rescore):
+    app.command()(command)
+for command in reporting.COMMANDS:
+    app.command()(command)
 
 
 def main() -> None:

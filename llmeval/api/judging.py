@@ -1,0 +1,170 @@
+"""Judges and models called on their own, or from inside a Python metric or application."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import asdict
+
+from llmeval.api.blocking import blocking
+from llmeval.config import settings as config
+from llmeval.core.errors import JudgeError, ModelError
+from llmeval.core.events import Progress
+from llmeval.core.settings import Settings
+from llmeval.core.types import Message, Reply, Score
+from llmeval.engine import AMBIENT, Session
+from llmeval.judges import Judge, JudgeModels, PairJudge, Preference, Scale
+from llmeval.models import Model, Models
+
+
+class Judgement(Score, frozen=True):
+    """A judge's `Score`. It is true only if it passed, so that `assert binary(...)` works."""
+
+    @property
+    def passed(self) -> bool | None:
+        """None for a score with no `pass_at`."""
+        return None if self.status == "ungraded" else self.status == "pass"
+
+    @property
+    def score(self) -> Any:
+        return self.value
+
+    @property
+    def reasoning(self) -> str:
+        return self.reason
+
+    @property
+    def criteria(self) -> dict[str, Score]:
+        return {part.name: part for part in self.parts}
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+
+class _NoArchive:
+    """Outside a run there is nowhere to keep a reply, and the caller has it at once."""
+
+    def recall(self, entry: Progress, *, cache: bool) -> None:
+        pass
+
+    def recall_call(self, request: str, *, cache: bool) -> Reply | None:
+        return None
+
+    def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None:
+        pass
+
+
+@contextlib.asynccontextmanager
+async def _judging() -> AsyncIterator[tuple[Session, JudgeModels]]:
+    """The run that this call is part of, or else a session of its own."""
+    if ambient := AMBIENT.get():
+        yield ambient.session, ambient.job.judge_models
+        return
+    config.load_environment(None)
+    settings: Settings = config.finished({"model": "recorded"}, "settings:")
+    models = Models(Path.cwd())
+    session = Session(_NoArchive(), lambda notice: None)
+    try:
+        yield session, JudgeModels(models, settings)
+    finally:
+        await session.close()
+        await models.close()
+
+
+async def _load(model: Model) -> None:
+    if not model.loaded:
+        await asyncio.to_thread(model.load)
+
+
+async def _graded(
+    name: str, prompt: str, response: str, spec: dict[str, Any], variables: dict[str, Any]
+) -> Judgement:
+    async with _judging() as (session, models):
+        judge = Judge({k: v for k, v in spec.items() if v is not None}, models, f"{name}():")
+        judge.variables.check(variables, f"{name}(): variables")
+        for model in judge.models:
+            await _load(model)
+        score = await judge.grade(session, prompt, response, variables)
+    if score.status == "error":
+        raise JudgeError(score.reason)
+    return Judgement(**asdict(score))
+
+
+def _variables(variables: Mapping[str, Any] | None, expected: Any) -> dict[str, Any]:
+    return {**(variables or {}), **({} if expected is UNSET else {"expected": expected})}
+
+
+async def binary_async(
+    prompt: str,
+    response: str,
+    rubric: str | None = None,
+    *,
+    model: Any = None,
+    expected: Any = UNSET,
+    variables: Mapping[str, Any] | None = None,
+    judge_prompt: str | None = None,
+    **options: Any,
+) -> Judgement:
+    """Whether a response passes a rubric. Raises JudgeError if the judge gives no verdict.
+
+    `model` is a name or a function of a `Call`; inside a run it defaults to `judge_model`.
+    `options` are `models` for a panel, and model settings such as `api_base`.
+    """
+    if not (rubric or judge_prompt):
+        rubric = "Does the response do what the prompt asks, correctly?"
+    spec = {"rubric": rubric, "model": model, "prompt": judge_prompt, **options}
+    return await _graded("binary", prompt, response, spec, _variables(variables, expected))
+
+
+async def scalar_async(
+    prompt: str,
+    response: str,
+    rubric: str | None = None,
+    *,
+    model: Any = None,
+    scale: str | Scale | Mapping[str, Any] = "1-5",
+    criteria: Sequence[str | Mapping[str, str]] | Mapping[str, str] = (),
+    pass_at: float | None = None,
+    expected: Any = UNSET,
+    variables: Mapping[str, Any] | None = None,
+    judge_prompt: str | None = None,
+    **options: Any,
+) -> Judgement:
+    """A response's score on a scale, and on each criterion. The rest is as for `binary`."""
+    spec = {"rubric": rubric, "model": model, "prompt": judge_prompt, **options}
+    spec |= {"scale": scale, "criteria": criteria, "pass_at": pass_at}
+    return await _graded("scalar", prompt, response, spec, _variables(variables, expected))
+
+
+async def pairwise_async(
+    prompt: str, a: str, b: str, rubric: str | None = None, *, model: Any = None, **options: Any
+) -> Preference:
+    """Which response is better, judged in both orders. The rest is as for `binary`."""
+    async with _judging() as (session, models):
+        judge = PairJudge(rubric, {"model": model, **options}, models, "pairwise():")
+        await _load(judge.model)
+        preference = await judge.prefer(session, prompt, a, b)
+    if preference.error:
+        raise JudgeError(preference.error)
+    return preference
+
+
+async def ask_async(prompt: str | list[Message], *, model: Any = None, **settings: Any) -> Reply:
+    """A model's reply. Inside a run, it shares the run's limits, budget and store."""
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    async with _judging() as (session, models):
+        chosen = models.get({"model": model, **settings}, None, "ask():")
+        await _load(chosen)
+        reply = await session.ask(chosen, messages)
+    if reply.error:
+        raise ModelError(reply.error)
+    return reply
+
+
+binary = blocking(binary_async)
+scalar = blocking(scalar_async)
+pairwise = blocking(pairwise_async)
+ask = blocking(ask_async)

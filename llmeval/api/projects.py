@@ -1,0 +1,162 @@
+"""Runs, resumes and rescores a project, and loads its stored runs."""
+
+import asyncio
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from llmeval.api.blocking import blocking
+from llmeval.api.execution import execute
+from llmeval.api.planning import Plan
+from llmeval.api.results import Results
+from llmeval.config.settings import load_environment
+from llmeval.core.errors import ConfigError
+from llmeval.core.events import Listener
+from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.secrets import MASK
+from llmeval.core.variants import Variant
+from llmeval.store import Store
+
+Folder = str | PathLike[str]
+
+
+class Prepared(NamedTuple):
+    """A plan, and how the store is to record its run."""
+
+    plan: Plan
+    record: dict[str, Any]
+
+    def open_store(self) -> Store:
+        return Store(self.plan.root, create=True)
+
+    async def execute(self, store: Store, **options: Any) -> Results:
+        """See `execution.execute`. Call `plan.load` first."""
+        return await execute(self.plan, store, **self.record, **options)
+
+
+def prepare_run(
+    overrides: Sequence[str],
+    path: Folder,
+    *,
+    resume: bool = False,
+    failed: bool = False,
+    keyed: bool = True,
+) -> Prepared:
+    """Compose and check a run. `resume` and `failed` start from the latest run's overrides."""
+    from llmeval.config.overrides import without_secrets
+    from llmeval.config.sweep import load_variants
+
+    root, texts = Path(path).resolve(), [overrides] if isinstance(overrides, str) else [*overrides]
+    load_environment(root)
+    record: dict[str, Any] = {}
+    if resume and failed:
+        raise ConfigError('Choose "--resume" or "--failed", not both.')
+    if resume or failed:
+        with Store(root) as store:
+            latest = _from_project(store.run())
+        if resume and latest.origin != "run":
+            raise ConfigError(f"Run {latest.id} is a {latest.origin} run. Start it again instead.")
+        texts = _merged(latest.overrides, [*texts, f"failed_in={latest.id}"] if failed else texts)
+        record["resume"] = latest if resume else None
+    plan = Plan(load_variants(root, texts), root, keyed=keyed)
+    return Prepared(plan, record | {"overrides": [*map(without_secrets, texts)]})
+
+
+def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folder) -> Prepared:
+    """Today's metrics, rule and expectations, for the variants of a stored run as they were."""
+    from llmeval.config.overrides import without_secrets
+    from llmeval.config.sweep import load_variants
+
+    root = Path(path).resolve()
+    load_environment(root)
+    with Store(root) as store:
+        source = _from_project(store.run(run))
+        stored = {info.label: info for info in store.variants(source.id)}
+    variants = []
+    for info in stored.values():
+        found = load_variants(root, _merged(info.overrides, overrides), configured=False)
+        if len(found) > 1:
+            raise ConfigError("A rescore cannot sweep. Give each override one value.")
+        variants.append(_as_stored(found[0], info))
+    plan = Plan(variants, root, offline=True)
+    kept = "model", "params", "params_name", "template", "overrides"
+    plan.items = [
+        (job, replace(info, **{key: getattr(stored[info.label], key) for key in kept}), cases)
+        for job, info, cases in plan.items
+    ]
+    record = {
+        "origin": "rescore",
+        "source": source.id,
+        "sources": {label: info.id for label, info in stored.items()},
+        "overrides": [*map(without_secrets, _merged(source.overrides, overrides))],
+    }
+    return Prepared(plan, record)
+
+
+def _as_stored(variant: Variant, info: VariantInfo) -> Variant:
+    settings = replace(variant.settings, n_tries=info.rule.total, early_stop=info.early_stop)
+    return replace(variant, label=info.label, settings=settings)
+
+
+def _from_project(run: RunInfo) -> RunInfo:
+    if run.origin == "experiment":
+        raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
+    return run
+
+
+def _merged(stored: Sequence[str], given: Sequence[str]) -> list[str]:
+    """Stored overrides, then new ones in their place. A key was never stored, so is left out."""
+    from llmeval.config.overrides import normal_key
+
+    merged = {normal_key(text.partition("=")[0].lstrip("+~")): text for text in [*stored, *given]}
+    for key, text in merged.items():
+        if MASK in text and not text.endswith(f"api_key={MASK}"):
+            raise ConfigError(f'"{key}" held a secret, which was not stored. Give it again.')
+    return [text for text in merged.values() if MASK not in text]
+
+
+async def _finish(prepared: Prepared, listeners: Sequence[Listener]) -> Results:
+    await asyncio.to_thread(prepared.plan.load)
+    return await prepared.execute(prepared.open_store(), listeners=listeners)
+
+
+async def run_async(
+    overrides: Sequence[str] = (),
+    *,
+    path: Folder = ".",
+    resume: bool = False,
+    listeners: Sequence[Listener] = (),
+) -> Results:
+    """Run the project in `path`, as `llmeval run` does with these overrides."""
+    prepared = await asyncio.to_thread(prepare_run, overrides, path, resume=resume)
+    return await _finish(prepared, listeners)
+
+
+async def rescore_async(
+    run: int | str | None = None,
+    overrides: Sequence[str] = (),
+    *,
+    path: Folder = ".",
+    listeners: Sequence[Listener] = (),
+) -> Results:
+    """Grade a stored run's replies again, as a new run, with no call to its subject."""
+    return await _finish(await asyncio.to_thread(prepare_rescore, run, overrides, path), listeners)
+
+
+run = blocking(run_async)
+rescore = blocking(rescore_async)
+
+
+def load_run(run: int | str | None = None, *, path: Folder = ".") -> Results:
+    """A project's stored run; by default the latest."""
+    store = Store(Path(path).resolve())
+    return Results(store, store.run(run).id)
+
+
+def load_runs(*, path: Folder = ".") -> list[Results]:
+    """Every stored run of a project, oldest first."""
+    store = Store(Path(path).resolve())
+    return [Results(store, info.id) for info in store.runs()]

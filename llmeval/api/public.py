@@ -1,0 +1,64 @@
+"""The names that `import llmeval` offers."""
+
+from llmeval.api.experiments import run_experiment, run_experiment_async
+from llmeval.api.judging import (
+    Judgement,
+    ask,
+    ask_async,
+    binary,
+    binary_async,
+    pairwise,
+    pairwise_async,
+    scalar,
+    scalar_async,
+)
+from llmeval.api.projects import load_run, load_runs, rescore, rescore_async, run, run_async
+from llmeval.api.results import Aggregate, Result, Results
+from llmeval.core.errors import ConfigError, JudgeError, LlmevalError, ModelError, StoreError
+from llmeval.core.events import Event
+from llmeval.core.types import Case, Reply, Score, ToolCall, Turn, Usage
+from llmeval.judges import CRITERIA, SCALES, Preference, Scale
+from llmeval.metrics import Grade, Sample
+from llmeval.models import Call
+
+__all__ = [
+    "CRITERIA",
+    "SCALES",
+    "Aggregate",
+    "Call",
+    "Case",
+    "ConfigError",
+    "Event",
+    "Grade",
+    "JudgeError",
+    "Judgement",
+    "LlmevalError",
+    "ModelError",
+    "Preference",
+    "Reply",
+    "Result",
+    "Results",
+    "Sample",
+    "Scale",
+    "Score",
+    "StoreError",
+    "ToolCall",
+    "Turn",
+    "Usage",
+    "ask",
+    "ask_async",
+    "binary",
+    "binary_async",
+    "load_run",
+    "load_runs",
+    "pairwise",
+    "pairwise_async",
+    "rescore",
+    "rescore_async",
+    "run",
+    "run_async",
+    "run_experiment",
+    "run_experiment_async",
+    "scalar",
+    "scalar_async",
+]

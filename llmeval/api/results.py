@@ -1,0 +1,189 @@
+"""A stored run as Python sees it: one result per try, read from the store when it is asked for."""
+
+import functools
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import UNSET
+
+from llmeval.core.errors import ConfigError, suggest
+from llmeval.core.types import (
+    Data,
+    Message,
+    Reply,
+    Score,
+    Status,
+    Usage,
+    Verdict,
+    prompt_text,
+    total_usage,
+)
+from llmeval.store import Store
+
+if TYPE_CHECKING:
+    from llmeval.reports import Summary
+
+Dimension = Literal["model", "params", "prompt", "entry", "variant"]
+_DIMENSIONS = ("model", "params", "prompt", "entry", "variant")
+
+
+class Result(Data, frozen=True, kw_only=True):
+    """One try. Its first five fields are names; `variant` stands for the first three."""
+
+    model: str
+    params: str | None
+    prompt: str
+    entry: str
+    variant: str
+    number: int
+    input: dict[str, Any]
+    expected: Any
+    messages: list[Message]
+    status: Status | None
+    """None if the run ended before the reply was scored."""
+    error: str | None
+    scores: dict[str, Score]
+    reply: Reply | None
+
+    @property
+    def rendered_prompt(self) -> str:
+        return prompt_text(self.messages)
+
+    @property
+    def response(self) -> str | None:
+        return self.reply.text if self.reply else None
+
+    @property
+    def latency(self) -> float | None:
+        """Seconds that the request took, without any wait for its turn."""
+        return self.reply.latency if self.reply else None
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.reply.usage if self.reply else None
+
+    @property
+    def cost(self) -> float | None:
+        return self.reply.cost if self.reply else None
+
+
+class Aggregate(Data, frozen=True, kw_only=True):
+    """Tries taken together. `pass_rate` is among those that passed or failed."""
+
+    tries: int
+    passed: int
+    failed: int
+    errors: int
+    pass_rate: float | None
+    scores: dict[str, float]
+    """The mean of each metric that has numbers or booleans for values."""
+    latency: float | None
+    usage: Usage | None
+    cost: float | None
+
+
+class Results:
+    """Iterate for each `Result`, in the order of variants, cases and tries."""
+
+    def __init__(self, store: Store, run: int) -> None:
+        self.store, self.id = store, run
+
+    @functools.cached_property
+    def summary(self) -> "Summary":
+        """What reports show: verdicts, counts and statistics for each variant."""
+        from llmeval.reports import summarize
+
+        return summarize(self.store, self.store.run(self.id))
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.summary.verdict
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    def __bool__(self) -> bool:
+        """So that `assert results` cannot hold for a run that did not pass."""
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"<Results of run {self.id}: {self.verdict}>"
+
+    def __iter__(self) -> Iterator[Result]:
+        for variant in self.store.variants(self.id):
+            for entry in self.store.entries(variant):
+                case = entry.case
+                for attempt in entry.tries:
+                    yield Result(
+                        model=variant.model,
+                        params=variant.params_name,
+                        prompt=variant.prompt,
+                        entry=case.label,
+                        variant=variant.label,
+                        number=attempt.number,
+                        input=case.input,
+                        expected=None if case.expected is UNSET else case.expected,
+                        messages=entry.messages,
+                        status=attempt.status,
+                        error=attempt.error,
+                        scores={score.name: score for score in attempt.scores},
+                        reply=attempt.reply,
+                    )
+
+    def aggregate(self, by: Dimension) -> dict[str | None, Aggregate]:
+        """Totals and means for each model, parameter set, prompt, entry or variant."""
+        if by not in _DIMENSIONS:
+            raise ConfigError(f'Results cannot be aggregated by "{by}". {suggest(by, _DIMENSIONS)}')
+        groups = defaultdict(list)
+        for result in self:
+            groups[getattr(result, by)].append(result)
+        return {name: _aggregated(results) for name, results in groups.items()}
+
+    def records(self) -> list[dict[str, Any]]:
+        """Flat rows for `pandas.DataFrame`, with each metric's value as `score.<name>`."""
+        return [
+            {
+                **{name: getattr(result, name) for name in _DIMENSIONS},
+                "try": result.number,
+                **{name: getattr(result, name) for name in _COLUMNS},
+                "input_tokens": result.usage.input_tokens if result.usage else None,
+                "output_tokens": result.usage.output_tokens if result.usage else None,
+                **{f"score.{name}": value for name, value in _values(result)},
+            }
+            for result in self
+        ]
+
+
+_COLUMNS = ("rendered_prompt", "expected", "response", "status", "error", "latency", "cost")
+
+
+def _values(result: Result) -> Iterator[tuple[str, Any]]:
+    for score in result.scores.values():
+        yield score.name, score.value
+        for part in score.parts:
+            yield f"{score.name}.{part.name}", part.value
+
+
+def _aggregated(results: list[Result]) -> Aggregate:
+    counts = Counter(result.status for result in results)
+    values = defaultdict(list)
+    for name, value in (pair for result in results for pair in _values(result)):
+        if isinstance(value, int | float):
+            values[name].append(value)
+    latencies = [result.latency for result in results if result.latency is not None]
+    usage, cost = total_usage([result.reply for result in results if result.reply])
+    scored = counts["pass"] + counts["fail"]
+    return Aggregate(
+        tries=len(results),
+        passed=counts["pass"],
+        failed=counts["fail"],
+        errors=counts["error"],
+        pass_rate=counts["pass"] / scored if scored else None,
+        scores={name: statistics.fmean(numbers) for name, numbers in values.items()},
+        latency=statistics.fmean(latencies) if latencies else None,
+        usage=usage,
+        cost=cost,
+    )

@@ -1,0 +1,50 @@
+"""Prints what `run --dry-run` found."""
+
+from llmeval.api.planning import Plan
+from llmeval.core.errors import plural
+from llmeval.engine.estimate import Range, estimate
+from llmeval.reports.wording import dollars, shortened, visible
+
+MOST_VARIANTS = 50
+MOST_PROMPTS = 5
+
+
+def preview(plan: Plan) -> list[str]:
+    """The variants, each prompt's first case as it would be sent, and the calls and their cost."""
+    lines = [plan.describe(), "", "Variants"]
+    for _, info, _ in plan.items[:MOST_VARIANTS]:
+        size = f"{plural(info.n_cases, 'case')} x {plural(info.rule.total, 'try')}"
+        model = "" if "model=" in info.label else f" on {info.model}"
+        lines.append(f"  {info.label}{model}: {size}")
+    if len(plan.items) > MOST_VARIANTS:
+        lines.append(f"  and {len(plan.items) - MOST_VARIANTS:,} more")
+    firsts = {info.prompt: (job, info, cases) for job, info, cases in reversed(plan.items)}
+    for job, info, cases in list(firsts.values())[::-1][:MOST_PROMPTS]:
+        case = next(iter(cases))
+        lines += ["", f"{info.label}, case {case.label}"]
+        for message in job.renderer.render(job.bound(case)):
+            images = "".join(f" [image {image['file']}]" for image in message.get("images", ()))
+            text = shortened(str(message["content"] or ""), 2000) + images
+            lines += f"  {message['role']}: {text}".replace("\n", "\n    ").split("\n")
+    subject, judges = Range.empty(), Range.empty()
+    for job, _, cases in plan.items:
+        estimate(job, cases, subject, judges)
+    lines += [
+        "",
+        _cost("Subject", subject),
+        *([_cost("Judges", judges)] if judges.calls[1] else []),
+    ]
+    if subject.cost[1] + judges.cost[1] and any(not job.settings.max_tokens for job in plan.jobs):
+        lines.append('The upper cost guesses how long replies get. "max_tokens" would bound them.')
+    if any(job.settings.cache for job in plan.jobs):
+        lines.append("Cached replies would lower these figures.")
+    return [visible(line) for line in (*lines, *plan.warnings, "No call was made.")]
+
+
+def _cost(who: str, found: Range) -> str:
+    low, high = found.calls
+    calls = (f"{low:,} to " if low < high else "") + plural(high, "call")
+    cost = f"about {dollars(found.cost[0])} to {dollars(found.cost[1])}" if found.cost[1] else ""
+    if found.unpriced:
+        cost = f"{cost} and " * bool(cost) + f"cost unknown for {', '.join(sorted(found.unpriced))}"
+    return f"{who}: {calls}, {cost or 'free'}"

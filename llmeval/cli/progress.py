@@ -1,0 +1,82 @@
+"""Shows on standard error how far a run has come: a live bar, or in a log a line now and then."""
+
+import sys
+import threading
+from collections import Counter
+from typing import Any, Self
+
+from llmeval.core.events import Event
+from llmeval.reports.wording import visible
+
+LOG_EVERY = 15  # seconds
+
+
+class ProgressDisplay:
+    """A listener that only counts. A thread does the drawing, so that the engine never waits."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._counts: Counter[str | None] = Counter()
+        self._notices: list[str] = []
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._bar if sys.stderr.isatty() else self._log)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def __call__(self, event: Event) -> None:
+        if event.kind == "try_completed":
+            self._counts[event.entry.tries[event.number or 0].status] += 1
+        elif event.kind == "entry_completed":  # tries that were not needed, or could not be made
+            self._total -= event.entry.variant.rule.total - len(event.entry.tries)
+
+    def notify(self, notice: str) -> None:
+        """Show a notice under the bar. It goes with the bar, since the report repeats it."""
+        self._notices.append(visible(notice))
+
+    def _state(self) -> tuple[int, str]:
+        counts = dict(self._counts)
+        tally = ", ".join(
+            f"{counts.get(status, 0):,} {status}" for status in ("pass", "fail", "error")
+        )
+        return sum(counts.values()), tally
+
+    def _log(self) -> None:
+        while not self._done.wait(LOG_EVERY):
+            done, tally = self._state()
+            print(f"{done:,} of {self._total:,} tries: {tally}", file=sys.stderr, flush=True)
+
+    def _bar(self) -> None:
+        if self._done.wait(0.1):
+            return
+        from rich import progress
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.text import Text
+
+        bar = progress.Progress(
+            progress.BarColumn(bar_width=24),
+            progress.MofNCompleteColumn(),
+            "{task.description}",
+            progress.TimeRemainingColumn(compact=True),
+        )
+        task = bar.add_task("", total=self._total)
+
+        def draw() -> Any:
+            done, tally = self._state()
+            bar.update(task, completed=done, total=self._total, description=f"tries: {tally}")
+            return Group(bar.get_renderable(), *map(Text, self._notices))
+
+        console = Console(stderr=True)
+        with Live(
+            console=console,
+            transient=True,
+            get_renderable=draw,
+            redirect_stdout=sys.stdout.isatty(),
+        ):
+            self._done.wait()

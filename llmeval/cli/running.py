@@ -1,0 +1,134 @@
+"""The commands that make runs: `init`, `run` and `rescore`."""
+
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
+from llmeval.core.errors import StoreError
+
+if TYPE_CHECKING:
+    from llmeval.api.projects import Prepared
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[OVERRIDE]...", help="key=value. Commas make a sweep."),
+]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = HERE,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: a small local model, no key.")
+    ] = None,
+    and_run: Annotated[bool, typer.Option("--run", help="Also run it and report.")] = False,
+    destination: Annotated[Path | None, typer.Option(metavar="DIR", help="Same as DIR.")] = None,
+) -> None:
+    """Write a small example project. No file is ever overwritten.
+
+    \b
+    llmeval init demo --run
+    llmeval init evals --model openai/gpt-6-luna
+    """
+    from llmeval.api import scaffold
+
+    folder = destination or folder
+    written, kept = scaffold.init(folder, model)
+    for verb, names in ("Wrote", written), ("Kept your", kept):
+        for name in names:
+            _say(f"{verb} {folder / name}")
+    overrides = [f"model={model}"] if model and "llmeval.yaml" in kept else []
+    if and_run:
+        run(overrides, path=folder)
+    _say(f"Next: {shlex.join(['llmeval', 'run', *overrides])}{_path_option(folder)}")
+
+
+def run(
+    overrides: Overrides = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show variants, calls and cost. Call nothing.")
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Do the latest run's missing and errored work.")
+    ] = False,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Run the cases that did not pass in the latest run.")
+    ] = False,
+    path: ProjectPath = HERE,
+) -> None:
+    """Run every variant of the sweep, store each try, and report.
+
+    Exits 0 on a pass, 1 on a fail, 2 on a config error, 3 if inconclusive.
+
+    \b
+    llmeval run prompts=math n_tries=1
+    llmeval run model=openai/gpt-6-luna,anthropic/claude-haiku-4-5
+    llmeval run temperature=0,0.7 vars.tone=warm,curt --dry-run
+    llmeval run --resume budget=5
+    """
+    from llmeval.api.projects import prepare_run
+
+    prepared = prepare_run(overrides or [], path, resume=resume, failed=failed, keyed=not dry_run)
+    if dry_run:
+        from llmeval.cli.preview import preview
+
+        print("\n".join(preview(prepared.plan)))
+    else:
+        _execute(prepared, f"llmeval run --resume{_path_option(path)}")
+
+
+def rescore(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN] [OVERRIDE]...", help="A run's number. Default: the latest."),
+    ] = None,
+    path: ProjectPath = HERE,
+) -> None:
+    """Grade a run's replies with today's metrics and rule, as a new run.
+
+    The model under test is not called.
+
+    \b
+    llmeval rescore
+    llmeval rescore 3 rule=all
+    """
+    from llmeval.api.projects import prepare_rescore
+
+    overrides = list(arguments or [])
+    name = overrides.pop(0) if overrides and "=" not in overrides[0] else None
+    prepared = prepare_rescore(name, overrides, path)
+    source = prepared.record["source"]
+    _execute(prepared, f"llmeval rescore {source} cache=true{_path_option(path)}")
+
+
+def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
+    from llmeval.api.blocking import wait_for
+    from llmeval.cli.progress import ProgressDisplay
+    from llmeval.reports.terminal import show_run
+
+    store = prepared.open_store()
+    _say(prepared.plan.describe())
+    prepared.plan.load()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as when CI cancels a job
+    try:
+        with ProgressDisplay(prepared.plan.size) as display:
+            results = wait_for(prepared.execute(store, progress=display, notify=display.notify))
+    except KeyboardInterrupt:
+        _say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")
+        raise typer.Exit(INTERRUPTED) from None
+    except StoreError as error:
+        raise StoreError(f"{error} Afterwards, go on with: {go_on}") from None
+    show_run(results.store, results.summary)
+    raise typer.Exit(EXIT_CODES[results.verdict])
+
+
+def _path_option(path: Path) -> str:
+    return "" if path == HERE else f" --path {shlex.quote(str(path))}"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,2 @@
+# A named set of parameters: llmeval run params=precise,creative
+temperature: 0

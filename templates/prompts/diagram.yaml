@@ -1,0 +1,7 @@
+defaults:
+  - tests/diagram
+messages:
+  - {role: system, content: "Reply with a Mermaid flowchart only."}
+  - {role: user, content: "Draw: wake, then eat"}
+  - {role: assistant, content: "graph TD\n  Wake --> Eat"}
+  - {role: user, content: "Draw: <<process>>"}

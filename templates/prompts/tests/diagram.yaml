@@ -1,0 +1,14 @@
+metrics:
+  - regex: ^\s*(graph|flowchart)
+  - name: quality
+    judge:
+      rubric: The Mermaid diagram shows each step once, in order. Give one sentence of reasoning.
+      scale: 1-5
+      pass_at: 4
+      max_tokens: 2000
+    # Shown, but not gating: the default local model is too small to trust as a judge.
+    # Remove this line once `judge_model` is a strong model.
+    skip: true
+references:
+  - name: release
+    input: {process: "build, then test, then deploy"}
