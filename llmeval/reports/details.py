@@ -22,6 +22,7 @@ MARKS = {"pass": "✓", "fail": "✗", "error": "!", "ungraded": "○", None: "�
 _MOST_MARKS = 20
 _MOST_REPLIES = 3
 _MOST_INPUTS = 6
+_SHOWN_APART = ("id", "expected", "output", "outputs")
 
 
 def marks(variant: VariantInfo, entry: Entry) -> str:
@@ -54,17 +55,22 @@ def _value(value: object, limit: int) -> str:
     return quoted(value, limit) if isinstance(value, str) else shortened(as_text(value), limit)
 
 
+def inputs(case: Case) -> list[tuple[str, object]]:
+    """A case's variables, without the columns of a flat row that are shown in their own right."""
+    return [(k, v) for k, v in case.input.items() if k not in _SHOWN_APART]
+
+
 def case_rows(case: Case) -> list[list[str]]:
     """What a case asks and expects."""
-    given = [(k, v) for k, v in case.input.items() if k not in ("id", "expected", "output")]
-    inputs = [f"{visible(name)}={_value(value, 160)}" for name, value in given[:_MOST_INPUTS]]
-    joint = ", " if sum(map(len, inputs)) < 56 else "\n"
-    rows = [["input", joint.join(inputs + ["…"] * (len(given) > _MOST_INPUTS))]] if inputs else []
+    given = [f"{visible(name)}={_value(value, 160)}" for name, value in inputs(case)]
+    given[_MOST_INPUTS:] = ["…"] * (len(given) > _MOST_INPUTS)
+    joint = ", " if sum(map(len, given)) < 56 else "\n"
+    rows = [["input", joint.join(given)]] if given else []
     return rows + ([] if case.expected is UNSET else [["expected", _value(case.expected, 400)]])
 
 
 def _reason(score: Score) -> str:
-    name = score.name + (" (not gating)" if score.skip else "")
+    name = score.name
     if score.scale and type(score.value) in (int, float):
         name += f" {number(score.value)}/{number(score.scale[1])}"
     reason = score.reason or ("failed" if score.status == "fail" else as_text(score.value))
@@ -92,7 +98,8 @@ def reply_rows(entry: Entry, most: int = _MOST_REPLIES) -> list[list[str]]:
             rows.append([f"error {count}", visible(shortened(text, 300))])
             continue
         rows.append([f"reply {count}", quoted(text)])
-        rows += [["  why", _reason(score)] for score in attempt.scores if score.status != "pass"]
+        telling = [score for score in attempt.scores if entry.case.skip or not score.skip]
+        rows += [["  why", _reason(score)] for score in telling if score.status != "pass"]
         if attempt.reply.finish_reason == "length" and status != "pass":
             rows.append(["  note", "The reply was cut off at the token limit."])
     if len(order) > most:

@@ -24,14 +24,44 @@ _STATES = {
 
 
 def run_blocks(store: Store, summary: Summary, limit: int = LIMIT) -> Iterator[Block]:
-    """One run: the variants, what went wrong, and last, where a terminal stops, the verdict."""
+    """One run, with the verdict last, where a terminal stops scrolling."""
     yield Heading(title(summary.run))
-    yield from tables.variant_table(summary, 3 * max(limit, LIMIT))
-    yield from (Note(sentence) for sentence in ranking_sentences(summary))
+    yield from _standings(summary, limit)
     yield from statistics_blocks(summary, max(limit, LIMIT))
+    yield from _problems(store, summary, limit)
+    yield from verdict_blocks(summary)
+
+
+def screen_blocks(
+    store: Store, summary: Summary, history: Sequence[Summary], limit: int, runs: int
+) -> Iterator[Block]:
+    """One run among the last `runs`, for a terminal."""
+    yield from history_blocks(history, runs)
+    yield from run_blocks(store, summary, limit)
+    yield overall(history, summary)
+
+
+def comment_blocks(
+    store: Store, summary: Summary, history: Sequence[Summary], limit: int, runs: int
+) -> Iterator[Block]:
+    """The same for a comment, which is read from the top."""
+    yield Heading(title(summary.run))
+    yield from verdict_blocks(summary)
+    yield from _standings(summary, limit)
+    yield from _problems(store, summary, limit)
+    yield from statistics_blocks(summary, max(limit, LIMIT))
+    yield from history_blocks(history, runs)
+    yield overall(history, summary)
+
+
+def _standings(summary: Summary, limit: int) -> Iterator[Block]:
+    yield from tables.variant_table(summary, max(limit, 3 * LIMIT))
+    yield from (Note(sentence) for sentence in ranking_sentences(summary))
+
+
+def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
     yield from problem_blocks(store, summary, limit)
     yield from error_blocks(summary, max(limit, LIMIT))
-    yield from verdict_blocks(summary)
 
 
 def title(run: RunInfo) -> str:

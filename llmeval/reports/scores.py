@@ -20,10 +20,13 @@ class ScoreTally:
         self._criteria = defaultdict[str, ScoreTally](ScoreTally)
         self._panel = defaultdict[str, ScoreTally](ScoreTally)
         self._split_votes = 0
+        self._first_error = ""
 
     def add(self, score: Score, weight: float) -> None:
         """Count a score, and give it `weight` in the means."""
         self._statuses[score.status] += 1
+        if score.status == "error" and not self._first_error:
+            self._first_error = score.reason
         if not score.skip:
             self._gating = True
         if type(score.value) in (int, float) and abs(score.value) < 1e300:
@@ -52,6 +55,7 @@ class ScoreTally:
             normalized=_ratio(self._normalized, self._normalized_weight),
             scale=self._scale,
             lowest_reason=self._lowest_reason,
+            first_error=self._first_error,
             criteria=score_summaries(self._criteria),
             panel=score_summaries(self._panel),
             split_votes=self._split_votes,

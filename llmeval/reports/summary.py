@@ -41,6 +41,7 @@ class ScoreSummary(Data, frozen=True, kw_only=True):
     scale: tuple[float, float] | None
     lowest_reason: str
     """The reason given for its lowest score."""
+    first_error: str
     criteria: list["ScoreSummary"]
     panel: list["ScoreSummary"]
     split_votes: int

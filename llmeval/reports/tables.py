@@ -26,36 +26,27 @@ def shown_variants(summary: Summary, limit: int) -> list[VariantSummary]:
     return [ranked[index] for index in sorted(order[:limit])]
 
 
+def variant_row(variant: VariantSummary) -> dict[str, str]:
+    """A variant's headline figures. One whose metrics only give values has no rate."""
+    cases, graded = variant.cases, variant.scored_cases or not variant.ungraded_tries
+    return {
+        "Variant": variant.info.label + ("" if variant.gating else " (not gating)"),
+        "Verdict": variant.verdict.upper(),
+        "Cases": f"{cases.passed:,}/{cases.total:,}" if graded else "-",
+        "Pass rate": rate(variant.pass_rate, variant.scored_cases, cases.total) if graded else "-",
+        "95% interval": wording.percent_range(variant.interval),
+        "Errors": f"{variant.tries.errors:,}",
+    }
+
+
 def variant_table(summary: Summary, limit: int) -> Iterator[Block]:
     """A row for each variant."""
-    rows = [
-        {
-            "Variant": variant.info.label + ("" if variant.gating else " (not gating)"),
-            "Verdict": variant.verdict.upper(),
-            "Cases": f"{variant.cases.passed:,}/{variant.cases.total:,}" * was_graded(variant),
-            "Pass rate": rate(variant.pass_rate, variant.scored_cases, variant.cases.total)
-            if was_graded(variant)
-            else "not graded",
-            "95% interval": wording.percent_range(variant.interval),
-            "Errors": f"{variant.tries.errors:,}",
-        }
-        for variant in shown_variants(summary, limit)
-    ]
+    rows = [variant_row(variant) for variant in shown_variants(summary, limit)]
     if rows:
         yield Table.of(rows, names=2)
     if (more := len(summary.variants) - limit) > 0:
         command = f"llmeval report {summary.run.id} --limit {len(summary.variants)}"
         yield Note(f'{plural(more, "more variant")}. See them with "{command}".', "muted")
-
-
-def was_graded(variant: VariantSummary) -> bool:
-    """False for a variant whose metrics only give values, so that it has no pass rate to show."""
-    return bool(variant.scored_cases or not variant.ungraded_tries)
-
-
-def _name(variant: VariantSummary) -> str:
-    errors = f" ({plural(variant.tries.errors, 'error')})" if variant.tries.errors else ""
-    return variant.info.label + errors
 
 
 def reliability_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
@@ -65,15 +56,16 @@ def reliability_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
         return
     rows = [
         {
-            "Variant": _name(variant),
+            "Variant": variant.info.label,
             "k": str(k := max(variant.pass_at_k)),
-            "Any passes (pass@k)": percent(variant.pass_at_k[k]),
-            "All pass (pass^k)": percent(variant.pass_all_k[k]),
+            "pass@k": percent(variant.pass_at_k[k]),
+            "pass^k": percent(variant.pass_all_k[k]),
             "Flaky cases": "-" if variant.flaky_cases is None else f"{variant.flaky_cases:,}",
+            "Errors": f"{variant.tries.errors:,}",
         }
         for variant in variants
     ]
-    yield Heading("Reliability over k tries")
+    yield Heading("Reliability: any of k tries passes (pass@k), or all do (pass^k)")
     yield Table.of(rows)
     if any(stops_early(variant.info) for variant in variants):
         yield Note(
@@ -119,6 +111,13 @@ def score_table(variants: Sequence[VariantSummary], limit: int) -> Iterator[Bloc
         yield Table.of(rows[:limit], names=2)
     if len(rows) > limit:
         yield Note(f"{plural(len(rows) - limit, 'more row')} in the JSON report.", "muted")
+    # What a metric that does not gate has to say appears nowhere else when the cases pass.
+    aside = [s for variant in variants if variant.gating for s in variant.scores if not s.gating]
+    lowest = sorted(aside, key=lambda score: -(score.normalized or 0))
+    remarks = {f"Lowest {s.name}": s.lowest_reason for s in lowest if s.lowest_reason}
+    remarks |= {f"Error in {s.name}": s.first_error for s in aside if s.first_error}
+    for what, reason in list(remarks.items())[:6]:
+        yield Note(f"{what}: {wording.shortened(reason, 300)}", "muted")
 
 
 def usage_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
@@ -169,7 +168,7 @@ def confusion_tables(variants: Sequence[VariantSummary]) -> Iterator[Block]:
     """Expected labels down and given ones across, for each variant that confused any."""
     for variant in variants:
         if (matrix := variant.confusion) and variant.tries.failed:
-            yield Heading(f"Labels given by {_name(variant)}")
+            yield Heading(f"Labels given by {variant.info.label}")
             yield Table(
                 ["Expected", *matrix.labels, "(other)"],
                 [

@@ -1,5 +1,6 @@
 """Prints a report for a terminal of any width and encoding, with or without colour."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import TextIO
@@ -16,6 +17,7 @@ from llmeval.reports.wording import visible
 from llmeval.store import Store
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "muted": "dim", "": ""}
+_PADDING = re.compile(r"(?m)(?<! ) +(\x1b\[0m)?$")
 _PLAIN = {"✓": "+", "✗": "x", "○": "o", "·": ".", "×": "x", "…": "...", "›": ">"}
 
 
@@ -26,7 +28,7 @@ def show_run(store: Store, summary: Summary) -> None:
 
 def show(blocks: Iterable[Block], file: TextIO | None = None) -> None:
     """Print blocks to `file`, or else to standard output."""
-    screen = _Screen(Console(file=file or sys.stdout, highlight=False))
+    screen = _Screen(Console(file=file or sys.stdout, legacy_windows=False))
     previous: Block | None = None
     for block in blocks:
         follows = isinstance(block, Note) and isinstance(previous, Note | Banner)
@@ -46,7 +48,9 @@ class _Screen:
         }
 
     def print(self, part: RenderableType) -> None:
-        self._console.print(part)
+        with self._console.capture() as captured:
+            self._console.print(part)
+        self._console.file.write(_PADDING.sub(r"\1", captured.get()))
 
     def _text(self, text: str, style: str = "", keep: str = "") -> Text:
         """Escaping what the terminal cannot encode happens here, so that columns still line up."""

@@ -1,0 +1,170 @@
+"""What the report of a comparison says, in any format that people read."""
+
+from collections.abc import Iterator
+
+from llmeval.core.errors import plural
+from llmeval.core.jsontext import as_text
+from llmeval.core.stats import ALPHA
+from llmeval.reports import details, outline, wording
+from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
+from llmeval.reports.compare import (
+    SMALL_CHANGE,
+    Comparison,
+    Comparisons,
+    Pair,
+    changed_prompt,
+    changed_settings,
+)
+from llmeval.reports.wording import listed, percent, points
+
+_TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}
+_MOST_LINES = 40
+
+
+def sentence(pair: Comparison) -> str:
+    """`Better by 8 points (95% interval 3 to 13): 14 fixed, 2 broken.`"""
+    if pair.difference is None:
+        return "Nothing to compare: no case was scored on both sides."
+    # The interval is given in the direction of the words: "worse by 8 (3 to 13)".
+    sign = -1 if pair.difference < 0 else 1
+    size = points(abs(pair.difference))
+    size += " point" if size == "1" else " points"
+    ends = sorted(sign * end for end in pair.interval or ())
+    span = f" (95% interval {points(ends[0])} to {points(ends[1])})" if ends else ""
+    counts = f"{span}: {len(pair.fixed):,} fixed, {len(pair.broken):,} broken."
+    if pair.outcome != "unclear":
+        return f"{pair.outcome.capitalize()} by {size}{counts}"
+    needed = f"About {pair.cases_needed:,} cases would"
+    if not pair.difference:
+        return f"No difference{counts} {needed} show one of {points(SMALL_CHANGE)} points."
+    return (
+        f"Cannot tell from noise. {'Up' if sign > 0 else 'Down'} by {size}{counts} "
+        f"{needed} settle a difference of this size."
+    )
+
+
+def comparison_blocks(result: Comparisons, limit: int, *, gate: bool = False) -> Iterator[Block]:
+    """Each pair of variants, regressions first, with up to `limit` changed cases in all."""
+    order = ["worse", "better", "unclear"]
+    pairs = sorted(result.pairs, key=lambda pair: order.index(pair.outcome))
+    if len(pairs) > 1:
+        yield Heading(f"From {result.before.name} to {result.after.name}")
+        yield Table.of([_row(pair) for pair in pairs], names=2)
+    shown = pairs[: max(limit, 1)]
+    for pair in shown:
+        yield Heading(
+            f"From {result.before.name} ({pair.before.label}) "
+            f"to {result.after.name} ({pair.after.label})"
+        )
+        yield from _finding(pair)
+        yield from _causes(pair)
+        yield from _cases(pair, -(-limit // len(shown)))
+    sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)
+    for side, labels in sides:
+        if labels:
+            yield Note(
+                f"Only in {side.name}, so not compared: {listed(labels, 5)}.", "inconclusive"
+            )
+    for partial in dict.fromkeys(outline.partial(side.run) for side, _ in sides):
+        if partial:
+            yield Note(partial, "inconclusive")
+    if gate or not pairs:
+        yield _gate(result)
+
+
+def _row(pair: Comparison) -> dict[str, str]:
+    labels = dict.fromkeys([pair.before.label, pair.after.label])
+    return {
+        "Variant": " to ".join(labels),
+        "Outcome": pair.outcome,
+        "Scored": f"{pair.scored_cases:,}/{pair.shared_cases:,}",
+        "Points": "-" if pair.difference is None else points(pair.difference),
+        "Fixed": f"{len(pair.fixed):,}",
+        "Broken": f"{len(pair.broken):,}",
+    }
+
+
+def _finding(pair: Comparison) -> Iterator[Block]:
+    word = pair.outcome.upper() if pair.gating else "NOT GATING"
+    yield Banner(word, sentence(pair), _TONES[pair.outcome])
+    if pair.p_value is not None and (adjusted := pair.adjusted_p_value) is not None:
+        test = wording.p_value(pair.p_value)
+        if pair.p_value < ALPHA and adjusted > pair.p_value:
+            test += f"; {wording.p_value(adjusted)} allowing for the other comparisons"
+        scored = plural(pair.shared_cases, "shared case")
+        if pair.scored_cases < pair.shared_cases:
+            scored = f"the {pair.scored_cases:,} of {scored} scored on both sides"
+        yield Note(
+            f"Pass rate {percent(pair.before_rate)} to {percent(pair.after_rate)} on {scored} "
+            f"({test}). Errors: {pair.before_errors:,} before, {pair.after_errors:,} after."
+        )
+    for doubt in pair.doubts:
+        yield Note(doubt, "inconclusive")
+    for labels, why in (
+        (pair.only_before, "present only before"),
+        (pair.only_after, "present only after"),
+        (pair.new_expectation, "whose expectation changed"),
+    ):
+        if labels:
+            yield Note(f"Left out {plural(len(labels), 'case')} {why}: {listed(labels, 5)}.")
+
+
+def _causes(pair: Comparison) -> Iterator[Block]:
+    rows = [
+        [name, *("(not set)" if v is None else wording.shortened(as_text(v), 300) for v in values)]
+        for name, values in changed_settings(pair.before, pair.after).items()
+    ]
+    if rows:
+        yield Table(["Setting", "Before", "After"], rows, names=3)
+    if lines := changed_prompt(pair.before, pair.after):
+        yield Note("The prompt changed:")
+        yield Diff(
+            [_line(line) for line in lines[:_MOST_LINES]] + [" …"] * bool(lines[_MOST_LINES:])
+        )
+    elif not rows:
+        yield Note("The prompt and the settings are the same.", "muted")
+
+
+def _line(line: str) -> str:
+    text = line[1:]
+    return line[0] + (wording.quoted(text, 2000) if text != text.rstrip() else text[:2000])
+
+
+def _cases(pair: Comparison, limit: int) -> Iterator[Block]:
+    broken = pair.broken[: max(limit - len(pair.fixed), -(-limit * 2 // 3))]
+    fixed = pair.fixed[: limit - len(broken)]
+    yield from (_side_by_side(pair, entries, "BROKEN", "fail") for entries in broken)
+    yield from (_side_by_side(pair, entries, "FIXED", "pass") for entries in fixed)
+    if more := len(pair.broken) + len(pair.fixed) - len(broken) - len(fixed):
+        yield Note(f"{more:,} more changed. A higher --limit shows them.", "muted")
+
+
+def _side_by_side(pair: Comparison, entries: Pair, word: str, tone: Tone) -> Detail:
+    old, new = entries
+    replies = [
+        "\n".join(
+            f"{label.removeprefix('reply ')} {text}".strip()
+            for label, text in details.reply_rows(entry, 2)
+        )
+        for entry in entries
+    ]
+    rows = [
+        *details.case_rows(new.case),
+        ["", "before", "after"],
+        ["tries", details.marks(pair.before, old), details.marks(pair.after, new)],
+        ["replies", *replies],
+    ]
+    return Detail(word, details.case_name(new.case), tone, rows)
+
+
+def _gate(result: Comparisons) -> Banner:
+    gating = [pair for pair in result.pairs if pair.gating]
+    if result.verdict == "fail":
+        worse = [pair.after.label for pair in gating if pair.outcome == "worse"]
+        text = f"Significant regression in {listed(worse)}."
+    elif result.verdict == "pass":
+        text = "No significant regression."
+    else:
+        doubts = dict.fromkeys([*result.doubts, *(d for pair in gating for d in pair.doubts)])
+        text = " ".join(["A regression cannot be ruled out.", *list(doubts)[:3]])
+    return Banner(result.verdict.upper(), text, result.verdict)

@@ -1,0 +1,159 @@
+"""Finds the two sides of a comparison, and pairs their variants and cases."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.jsontext import dumps
+from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.types import Data, Entry
+from llmeval.reports.cases import identity
+from llmeval.store import Store
+
+BASELINE_FORMAT = 1
+_WRITE_ONE = 'Write one with "llmeval export --format baseline -o FILE".'
+
+
+class Side(Struct, frozen=True):
+    """Some variants of one run, from the store or from a baseline file."""
+
+    name: str
+    run: RunInfo
+    variants: list[VariantInfo]
+    entries: Callable[[VariantInfo], Iterator[Entry]]
+
+
+class _SavedVariant(Data, frozen=True):
+    info: VariantInfo
+    entries: list[Entry]
+
+
+class _Baseline(Data, frozen=True):
+    llmeval_baseline: int
+    run: RunInfo
+    variants: list[_SavedVariant]
+
+
+def baseline_text(store: Store, run: RunInfo) -> Iterator[str]:
+    """A finished run as one JSON document, with a line for each case so that it diffs well."""
+    if run.state != "finished":
+        raise ConfigError(f"Run {run.id} is partial, so it cannot be a baseline. Finish it first.")
+    yield f'{{"llmeval_baseline":{BASELINE_FORMAT},"run":{dumps(run)},"variants":['
+    for index, variant in enumerate(store.variants(run.id)):
+        yield f'{"," * bool(index)}\n{{"info":{dumps(variant)},"entries":['
+        for number, entry in enumerate(store.entries(variant)):
+            yield f"{',' * bool(number)}\n{dumps(entry)}"
+        yield "\n]}"
+    yield "]}\n"
+
+
+def _read_baseline(path: Path) -> Side:
+    try:
+        baseline = msgspec.convert(json.loads(path.read_bytes()), _Baseline)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise ConfigError(f"{path} is not a baseline ({error}). {_WRITE_ONE}") from None
+    if baseline.llmeval_baseline > BASELINE_FORMAT:
+        raise ConfigError(f"{path} was written by a newer llmeval. Upgrade llmeval.")
+    entries = {saved.info.label: saved.entries for saved in baseline.variants}
+    variants = [saved.info for saved in baseline.variants]
+    return Side(path.name, baseline.run, variants, lambda variant: iter(entries[variant.label]))
+
+
+def find_side(store: Store, name: str) -> Side:
+    """A run's number, `latest` or a baseline file; after a colon, a variant's number or label."""
+    splits = [(name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == ":"]
+    for source, variant in [*splits, (name, None)]:
+        if source.isdecimal() or source == "latest":
+            run = store.run(source)
+            side = Side(f"run {run.id}", run, store.variants(run.id), store.entries)
+        elif files := [p for p in (Path(source), (store.root or Path()) / source) if p.is_file()]:
+            side = _read_baseline(files[0])
+        else:
+            continue
+        return side if variant is None else _narrowed(side, variant)
+    raise ConfigError(
+        f'{shown(name)} is neither a run\'s number ("llmeval runs" lists them) nor a baseline '
+        f"file. {_WRITE_ONE}"
+    )
+
+
+def _narrowed(side: Side, name: str) -> Side:
+    """A variant may also be named by words that only its label has, such as `model=a`."""
+    found = (
+        [variant for variant in side.variants if variant.label == name]
+        or [variant for number, variant in enumerate(side.variants, 1) if str(number) == name]
+        or [v for v in side.variants if set(name.split()) <= set(v.label.split())]
+    )
+    if len(found) != 1:
+        raise ConfigError(
+            f"{shown(name)} does not name one variant of {side.name}. Give a number from 1 to "
+            f"{len(side.variants)}, or a label. {suggest(name, (v.label for v in side.variants))}"
+        )
+    return replace(side, variants=found)
+
+
+def find_sides(store: Store, before: str | None, after: str | None) -> tuple[Side, Side]:
+    """`after` defaults to the latest run, and `before` to the one before that."""
+    new = find_side(store, after or "latest")
+    if before is None:
+        earlier = [run for run in store.runs() if run.id < new.run.id]
+        if not earlier:
+            raise ConfigError(
+                "There is only one run. Run again, name a baseline file, or compare two of its "
+                f'variants: "llmeval compare {new.run.id}:1 {new.run.id}:2".'
+            )
+        before = str(earlier[-1].id)
+    old = find_side(store, before)
+    if after is None and (old.name, old.variants) == (new.name, new.variants):
+        raise ConfigError(f"Run {new.run.id} is the latest. Name another run to compare it with.")
+    return old, new
+
+
+_LIKENESS: list[Callable[[VariantInfo], object]] = [
+    lambda variant: variant.label,
+    lambda variant: (variant.prompt, variant.model, variant.params, variant.dataset),
+    lambda variant: (variant.prompt, variant.model),
+    lambda variant: (variant.prompt, variant.params),
+]
+
+
+def paired_variants(
+    before: list[VariantInfo], after: list[VariantInfo]
+) -> list[tuple[VariantInfo, VariantInfo]]:
+    """Pairs by label, else by settings, else by prompt, else if each side has one variant.
+
+    Where a side has one variant of a prompt, that is paired with each of the other side's.
+    """
+    if len(before) == len(after) == 1:
+        return [(before[0], after[0])]
+    old, new, pairs = list(before), list(after), []
+    for trait in _LIKENESS:
+        for variant in list(new):
+            matches = [other for other in old if trait(other) == trait(variant)]
+            if len(matches) == 1 == sum(trait(other) == trait(variant) for other in new):
+                pairs.append((matches[0], variant))
+                old.remove(matches[0])
+                new.remove(variant)
+    for variant in new:
+        namesakes = [other for other in before if other.prompt == variant.prompt]
+        if len(namesakes) == 1 or sum(v.prompt == variant.prompt for v in after) == 1:
+            pairs += [(other, variant) for other in namesakes]
+    return sorted(pairs, key=lambda pair: (pair[1].id, pair[0].id))
+
+
+def paired_entries(
+    before: Iterator[Entry], after: Iterator[Entry]
+) -> Iterator[tuple[Entry | None, Entry | None]]:
+    """Cases that ask and expect the same, side by side. One with no partner comes with None."""
+    waiting = {identity(entry.case): entry for entry in before}
+    for entry in after:
+        yield waiting.pop(identity(entry.case), None), entry
+    for entry in waiting.values():
+        yield entry, None
