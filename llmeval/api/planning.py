@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -178,6 +178,19 @@ class Plan:
                     'judge. Give the judge its own, as in "judge_model: {model: ..., api_base: '
                     "...}\"; null there means the provider's own endpoint."
                 )
+
+    def narrow(self, chosen: Mapping[str, Collection[str]]) -> None:
+        """Keep the cases with these keys, by variant label. What is left must have its API keys."""
+        self.models, self._validated = Models(self.root), {}
+        whole, self.items = self.items, []
+        for unkeyed, info, cases in whole:
+            if keys := chosen.get(info.label):
+                job = self.job(unkeyed.variant)
+                if len(keys) < len(cases):
+                    kept = (case for case in cases if case.key in keys)
+                    cases = CaseSet(kept, live=not job.settings.dataset)
+                self._validate(job, cases)
+                self.items.append((job, replace(info, n_cases=len(cases)), cases))
 
     def load(self) -> None:
         """Download and start local models. Do it before the run, which it would stall."""
