@@ -42,10 +42,10 @@ def mean(sample: Sample) -> float | None:
 def mean_interval(sample: Sample) -> Interval | None:
     """A 95% interval for the mean of values on 0..1; None for fewer than two cases.
 
-    Where every value is 0 or 1, it is Agresti and Coull's interval.
+    Where every value is 0 or 1, it is Agresti and Coull's interval with Student's quantile.
 
     >>> [round(end, 2) for end in mean_interval([1] * 10)]
-    [0.68, 1.0]
+    [0.66, 1.0]
     """
     return _padded_interval(Counter(sample), 0, 1, weight=_Z**2 / 2)
 
@@ -53,7 +53,7 @@ def mean_interval(sample: Sample) -> Interval | None:
 def _padded_interval(
     counts: Counter[float], low: float, high: float, weight: float
 ) -> Interval | None:
-    """A normal interval, after adding `weight` imagined cases at each end of the range.
+    """Student's interval, after adding `weight` imagined cases at each end of the range.
 
     They stand for cases unlike any seen so far, so a few that agree do not give certainty.
     """
@@ -62,14 +62,15 @@ def _padded_interval(
     points = [*counts.items(), (low, weight), (high, weight)]
     size = counts.total() + 2 * weight
     centre = math.fsum(x * n for x, n in points) / size
-    reach = _Z * math.sqrt(math.fsum((x - centre) ** 2 * n for x, n in points)) / size
+    quantile = _Z + (_Z**3 + _Z) / (4 * (size - 1))  # the first term of Fisher's expansion of t
+    reach = quantile * math.sqrt(math.fsum((x - centre) ** 2 * n for x, n in points)) / size
     return float(max(low, centre - reach)), float(min(high, centre + reach))
 
 
 def paired(differences: Sample) -> Difference:
     """Test whether per-case differences on -1..1 are more than noise. Needs at least one.
 
-    The interval is Bonett and Price's. In a close call its end is moved to zero, so that it
+    The interval follows Bonett and Price. In a close call its end is moved to zero, so that it
     never contradicts the test, which is exact.
     """
     counts = Counter(differences)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
 from llmeval.core.stats import ALPHA
-from llmeval.reports import details, outline, wording
+from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
 from llmeval.reports.compare import (
     SMALL_CHANGE,
@@ -37,8 +37,9 @@ def sentence(pair: Comparison) -> str:
     needed = f"About {pair.cases_needed:,} cases would"
     if not pair.difference:
         return f"No difference{counts} {needed} show one of {points(SMALL_CHANGE)} points."
+    among = " among this many comparisons" if (pair.p_value or 0) < ALPHA else ""
     return (
-        f"Cannot tell from noise. {'Up' if sign > 0 else 'Down'} by {size}{counts} "
+        f"Cannot tell from noise{among}. {'Up' if sign > 0 else 'Down'} by {size}{counts} "
         f"{needed} settle a difference of this size."
     )
 
@@ -65,9 +66,8 @@ def comparison_blocks(result: Comparisons, limit: int, *, gate: bool = False) ->
             yield Note(
                 f"Only in {side.name}, so not compared: {listed(labels, 5)}.", "inconclusive"
             )
-    for partial in dict.fromkeys(outline.partial(side.run) for side, _ in sides):
-        if partial:
-            yield Note(partial, "inconclusive")
+    for name in dict.fromkeys(side.name for side, _ in sides if side.run.state != "finished"):
+        yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
         yield _gate(result)
 
@@ -143,7 +143,7 @@ def _side_by_side(pair: Comparison, entries: Pair, word: str, tone: Tone) -> Det
     old, new = entries
     replies = [
         "\n".join(
-            f"{label.removeprefix('reply ')} {text}".strip()
+            f"{label.removeprefix('reply ').replace('why', '')} {text}"
             for label, text in details.reply_rows(entry, 2)
         )
         for entry in entries

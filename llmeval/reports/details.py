@@ -22,7 +22,6 @@ MARKS = {"pass": "✓", "fail": "✗", "error": "!", "ungraded": "○", None: "�
 _MOST_MARKS = 20
 _MOST_REPLIES = 3
 _MOST_INPUTS = 6
-_SHOWN_APART = ("id", "expected", "output", "outputs")
 
 
 def marks(variant: VariantInfo, entry: Entry) -> str:
@@ -56,8 +55,14 @@ def _value(value: object, limit: int) -> str:
 
 
 def inputs(case: Case) -> list[tuple[str, object]]:
-    """A case's variables, without the columns of a flat row that are shown in their own right."""
-    return [(k, v) for k, v in case.input.items() if k not in _SHOWN_APART]
+    """A case's variables, without those of a flat row that are its name, expectation or reply."""
+    output = case.outputs[0] if case.outputs else UNSET
+    apart = {"id": case.name, "expected": case.expected, "output": output}
+    return [
+        (name, value)
+        for name, value in case.input.items()
+        if apart.get(name, UNSET) is UNSET or as_text(apart[name]) != as_text(value)
+    ]
 
 
 def case_rows(case: Case) -> list[list[str]]:
@@ -78,7 +83,7 @@ def _reason(score: Score) -> str:
 
 
 def reply_rows(entry: Entry, most: int = _MOST_REPLIES) -> list[list[str]]:
-    """Each distinct reply with its count and what was wrong with it, failures first."""
+    """Each distinct reply with its count and what was wrong with it, the verdict's kind first."""
     counts = Counter[tuple[str | None, str]]()
     first: dict[tuple[str | None, str], Try] = {}
     for attempt in entry.tries:
@@ -90,7 +95,7 @@ def reply_rows(entry: Entry, most: int = _MOST_REPLIES) -> list[list[str]]:
             continue
         counts[key] += 1
         first.setdefault(key, attempt)
-    order = sorted(counts, key=lambda key: (key[0] != "fail", -counts[key]))
+    order = sorted(counts, key=lambda key: (key[0] != entry.verdict, -counts[key]))
     rows = []
     for status, text in order[:most]:
         attempt, count = first[status, text], f"{MARKS[status]} {counts[status, text]:,}×"

@@ -43,7 +43,7 @@ def report_page(store: Store, summary: Summary, history: Sequence[Summary]) -> I
     earlier = [each for each in history if each.run.id <= summary.run.id][-_HISTORY:]
     data = {
         "title": outline.title(summary.run),
-        "verdict": list(outline.verdict_blocks(summary)),
+        "verdict": list(outline.verdict_blocks(store, summary)),
         "ranking": list(outline.ranking_sentences(summary)),
         "errors": list(outline.error_blocks(summary, _ROWS)),
         "variants": [_variant(variant, summary, earlier) for variant in variants],
@@ -64,7 +64,7 @@ def _variant(variant: VariantSummary, summary: Summary, runs: Sequence[Summary])
     badges = ["not gating"] * (not variant.gating)
     for ranking in summary.rankings:
         clear = all(place.standing != "tied" for place in ranking.places)
-        words = {"best": "best" if clear else "highest", "tied": "level with the best"}
+        words = {"best": "best" if clear else "highest", "tied": "within noise"}
         badges += [words.get(p.standing, p.standing) for p in ranking.places if p.label == label]
         badges += ["cheapest"] * (ranking.cheapest == label)
     cost = variant.cost_per_try

@@ -26,7 +26,7 @@ def junit(store: Store, summaries: Sequence[Summary]) -> Iterator[str]:
                 _add_case(suite, variant, entry)
             if not variant.gating and variant.verdict != "pass":
                 _add_error(suite, "has replies", "It has no usable reply, or is unfinished.")
-        if partial := outline.partial(summary.run):
+        if partial := outline.partial(store, summary.run):
             suite = SubElement(root, "testsuite", name=f"run {summary.run.id}")
             _add_error(suite, "finished", " ".join([partial, *summary.run.notices]))
     for element in (root, *root):

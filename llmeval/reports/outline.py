@@ -29,7 +29,7 @@ def run_blocks(store: Store, summary: Summary, limit: int = LIMIT) -> Iterator[B
     yield from _standings(summary, limit)
     yield from statistics_blocks(summary, max(limit, LIMIT))
     yield from _problems(store, summary, limit)
-    yield from verdict_blocks(summary)
+    yield from verdict_blocks(store, summary)
 
 
 def screen_blocks(
@@ -46,7 +46,7 @@ def comment_blocks(
 ) -> Iterator[Block]:
     """The same for a comment, which is read from the top."""
     yield Heading(title(summary.run))
-    yield from verdict_blocks(summary)
+    yield from verdict_blocks(store, summary)
     yield from _standings(summary, limit)
     yield from _problems(store, summary, limit)
     yield from statistics_blocks(summary, max(limit, LIMIT))
@@ -67,7 +67,7 @@ def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
 def title(run: RunInfo) -> str:
     """`Run 3, 2026-01-31 09:30: model=a,b`."""
     origin = f", a rescore of run {run.source}" if run.source else ""
-    overrides = f": {wording.shortened(' '.join(run.overrides), 120)}" if run.overrides else ""
+    overrides = f": {wording.clipped(' '.join(run.overrides), 120)}" if run.overrides else ""
     return f"Run {run.id}, {wording.moment(run.started)}{origin}{overrides}"
 
 
@@ -79,24 +79,31 @@ def statistics_blocks(summary: Summary, limit: int) -> Iterator[Block]:
     yield from tables.usage_table(variants)
     yield from tables.average_table(summary, limit)
     yield from tables.confusion_tables(variants[: limit // 4])
+    if len(summary.variants) > limit:
+        yield Note(f"These tables cover {limit} of {len(summary.variants):,} variants.", "muted")
 
 
-def partial(run: RunInfo) -> str | None:
+def partial(store: Store, run: RunInfo) -> str | None:
     """That a run is partial and how to go on; None if it has finished."""
     if run.state == "finished":
         return None
-    resumable = run.origin == "run" and run.state != "running"
-    advice = ' Go on with "llmeval run --resume".' if resumable else ""
+    advice = ' Go on with "llmeval run --resume".' if _resumable(store, run) else ""
     return f"Partial results: run {run.id} {_STATES[run.state]}.{advice}"
 
 
-def verdict_blocks(summary: Summary) -> Iterator[Block]:
+def _resumable(store: Store, run: RunInfo) -> bool:
+    return run.origin == "run" and run.state != "running" and store.run().id == run.id
+
+
+def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     """The verdict, with all that qualifies it."""
     yield Banner(
         summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
     )
-    if sentence := partial(summary.run):
+    if sentence := partial(store, summary.run):
         yield Note(sentence, "inconclusive")
+    elif summary.errors and summary.verdict != "pass" and _resumable(store, summary.run):
+        yield Note('"llmeval run --resume" repeats only the tries that ended in an error.', "muted")
     for notice in dict.fromkeys(summary.run.notices):
         yield Note(f"Note: {notice}", "inconclusive")
     cost = f"Cost: {wording.spend(summary.subject_cost)}"
@@ -165,8 +172,9 @@ def _ranking_sentence(ranking: Ranking, variants: dict[str, VariantSummary]) -> 
         if worse := len(others) - len(tied):
             text += f" {plural(worse, 'variant')} {'is' if worse == 1 else 'are'} worse."
     if ranking.cheapest:
-        each = wording.dollars(variants[ranking.cheapest].cost_per_try)
-        text += f" Cheapest of those level with the best: {ranking.cheapest}, at {each} a try."
+        cheapest = variants[ranking.cheapest]
+        text += f" Cheapest within noise of the best: {ranking.cheapest} "
+        text += f"({percent(cheapest.pass_rate)}, {wording.dollars(cheapest.cost_per_try)} a try)."
     if ranking.unranked:
         text += f" Too few cases were scored to rank {listed(ranking.unranked)}."
     return text
@@ -181,8 +189,10 @@ def error_blocks(summary: Summary, limit: int) -> Iterator[Block]:
     causes = sorted(summary.errors, key=lambda cause: cause.message not in main)
     for cause in causes[:limit]:
         where = f" of {listed(cause.variants, 2)}" if len(summary.variants) > 1 else ""
-        told = cause.message in summary.run.notices
-        message = "see the note on this run." if told else wording.shortened(cause.message, 600)
+        told = any(cause.message in notice for notice in summary.run.notices)
+        message = (
+            "see the note with the verdict." if told else wording.shortened(cause.message, 600)
+        )
         yield Note(f"{plural(cause.tries, 'try')}{where}: {message}")
     if rest := causes[limit:]:
         tries = plural(sum(cause.tries for cause in rest), "try")

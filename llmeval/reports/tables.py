@@ -192,7 +192,7 @@ def run_table(history: Sequence[Summary]) -> Table:
                 "Run": str(run.id),
                 "Started": wording.moment(run.started),
                 "Verdict": summary.verdict.upper() + " (partial)" * (run.state != "finished"),
-                "What": what if len(what) <= 40 else what[:39] + "…",
+                "What": wording.clipped(what, 28),
                 "Cases": f"{sum(v.cases.passed for v in gating):,}"
                 f"/{sum(v.cases.total for v in gating):,}",
             }

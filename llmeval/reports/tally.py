@@ -26,7 +26,7 @@ from llmeval.reports.summary import (
 )
 from llmeval.store import Store
 
-KIND = "summary-2"  # raise the number whenever a summary's fields or their meaning change
+KIND = "summary-3"  # raise the number whenever a summary's fields or their meaning change
 FIRST_PROBLEMS = 20
 _MAX_CAUSES = 50  # per variant; a provider may put a request's id in each message
 _OTHER_CAUSES = "Other causes, too many to list. The export has each try's own."

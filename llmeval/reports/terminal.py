@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from rich import table
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
@@ -48,9 +49,12 @@ class _Screen:
         }
 
     def print(self, part: RenderableType) -> None:
+        self._console.file.writelines(self._lines(part))
+
+    def _lines(self, part: RenderableType) -> list[str]:
         with self._console.capture() as captured:
             self._console.print(part)
-        self._console.file.write(_PADDING.sub(r"\1", captured.get()))
+        return _PADDING.sub(r"\1", captured.get()).splitlines(keepends=True)
 
     def _text(self, text: str, style: str = "", keep: str = "") -> Text:
         """Escaping what the terminal cannot encode happens here, so that columns still line up."""
@@ -67,7 +71,7 @@ class _Screen:
             case Banner(word, text, tone):
                 self.print(self._lead(word, text, f"reverse {_STYLES[tone]}"))
             case Table():
-                self.print(self._table(block))
+                self._fitted(block)
             case Detail(word, title, tone, rows):
                 self.print(self._lead(word, title, _STYLES[tone]))
                 self._rows(rows)
@@ -77,6 +81,21 @@ class _Screen:
 
     def _lead(self, word: str, text: str, style: str) -> Text:
         return Text.assemble((word, f"bold {style}"), "  ", self._text(text), overflow="fold")
+
+    def _fitted(self, block: Table) -> None:
+        """Where variants' labels would fold, each gets a line of its own above its figures."""
+        columns, rows = block.columns, block.rows
+        width = sum(max(map(cell_len, cells)) + 2 for cells in zip(columns, *rows, strict=True))
+        if columns[0] == "Variant" and width - 2 > self._console.width:
+            rest = Table(columns[1:], [row[1:] for row in rows], block.names - 1)
+            head, *lines = self._lines(Padding.indent(self._table(rest), 4))
+            if len(lines) == len(rows):
+                self._console.file.write(head)
+                for row, line in zip(rows, lines, strict=True):
+                    label = self._lines(self._text(row[0])) if row[0] else []
+                    self._console.file.writelines([*label, line])
+                return
+        self.print(self._table(block))
 
     def _table(self, block: Table) -> table.Table:
         drawn = table.Table(box=None, pad_edge=False, header_style="dim")

@@ -34,6 +34,11 @@ def shortened(text: str, limit: int) -> str:
     return f"{text[:head]}…[{len(text) - head - tail:,} more characters]…{text[-tail:]}"
 
 
+def clipped(text: str, limit: int) -> str:
+    """The start of a long text."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
 def quoted(text: str, limit: int = 400) -> str:
     r"""Text in quotes with its whitespace showing. A line that ends in `\n` is broken there."""
     text = _LOOKS_ESCAPED.sub(r"\\\\", shortened(text, limit))

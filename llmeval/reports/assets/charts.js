@@ -103,7 +103,7 @@ function costCard() {
         { class: series(variant) },
         svg("title", {}, `${variant.label}: ${variant.cells["Pass rate"]}, ${variant.costText}`),
         svg("line", { class: "whisker", x1: at, x2: at, y1: y(low), y2: y(high) }),
-        svg("circle", { cx: at, cy: y(variant.rate), r: 6 }),
+        svg("circle", { cx: at, cy: y(variant.rate), r: 5 }),
       );
     }),
   );

@@ -4,10 +4,10 @@ function drawReport() {
   return [
     el("section", { class: `card verdict ${DATA.verdict[0].tone}` }, DATA.verdict.map(drawBlock)),
     rankingCard(),
+    drawCards(DATA.errors),
     el("div", { class: "columns" }, costCard(), historyCard()),
     casesCard(),
-    drawCards(DATA.errors),
-    el("div", { class: "columns" }, drawCards(DATA.blocks)),
+    el("div", { class: "stacked" }, drawCards(DATA.blocks)),
   ];
 }
 
