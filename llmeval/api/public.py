@@ -1,5 +1,6 @@
 """The names that `import llmeval` offers."""
 
+from llmeval.api.asserting import Inconclusive, assert_passes, assert_passes_async
 from llmeval.api.experiments import run_experiment, run_experiment_async
 from llmeval.api.judging import (
     Judgement,
@@ -30,6 +31,7 @@ __all__ = [
     "ConfigError",
     "Event",
     "Grade",
+    "Inconclusive",
     "JudgeError",
     "Judgement",
     "LlmevalError",
@@ -47,6 +49,8 @@ __all__ = [
     "Usage",
     "ask",
     "ask_async",
+    "assert_passes",
+    "assert_passes_async",
     "binary",
     "binary_async",
     "load_run",
