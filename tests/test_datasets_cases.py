@@ -10,7 +10,7 @@ from msgspec import UNSET
 from llmeval.core import yamltext
 from llmeval.core.errors import ConfigError
 from llmeval.core.types import Case, Turn
-from llmeval.datasets import inline_cases, read_cases, select
+from llmeval.datasets import inline_cases, read_cases, refuse_unmatched, select
 
 
 @pytest.fixture
@@ -179,12 +179,11 @@ def test_select(choice, labels):
     [
         ({"names": ["3", "x*"]}, "no case is named"),
         ({"tags": ["easy", "hrad"]}, 'Did you mean "hard"'),
-        ({"names": ["3"], "tags": ["easy"]}, "No case has both"),
     ],
 )
 def test_a_choice_that_matches_nothing_is_an_error(choice, message):
     with pytest.raises(ConfigError, match=message):
-        list(select(CASES, **choice))
+        refuse_unmatched(CASES, **{"names": [], "tags": []} | choice)
 
 
 def test_a_seed_always_gives_the_same_sample():

@@ -114,7 +114,8 @@ class Project(ConfigRepository):
         return self._find(config_path) is not None
 
     def group_exists(self, config_path: str) -> bool:
-        return (self.root / config_path).is_dir()
+        # Hydra would pass over a choice from a group that it does not know.
+        return config_path in ("prompts", "params") or (self.root / config_path).is_dir()
 
     def get_group_options(
         self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG

@@ -85,8 +85,7 @@ def _is_group(project: Project, override: Override) -> bool:
         return project.config_exists(f"{group}/{override.value}")
     if group == "params" and override.value is None:
         return False
-    named = not isinstance(override.value, dict)
-    return named and (group in ("prompts", "params") or project.group_exists(group))
+    return not isinstance(override.value, dict) and project.group_exists(group)
 
 
 def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> Variant:

@@ -90,14 +90,13 @@ def _encoding(path: Path, name: str) -> str:
 
     found = chardet.detect(sample, max_bytes=_SAMPLE, encoding_era=chardet.EncodingEra.MODERN_WEB)
     encoding = (found["encoding"] or "utf-8").lower()
-    if encoding.startswith("utf"):
-        return encoding
-    if sample.decode(encoding, "replace") != sample.decode("cp1252", "replace"):
+    western = sample.decode(encoding, "replace") == sample.decode("cp1252", "replace")
+    partly_utf8 = not sample.decode("utf-8", "ignore").isascii()
+    if not encoding.startswith("utf") and (partly_utf8 or not western):
         raise ConfigError(
             f"{name}: {_bad_line(path, 'utf-8')} is not UTF-8, and may be {encoding}. {_FIX}"
         )
-    # UTF-8 with a stray byte also passes for Western text. Reading it as UTF-8 names that byte.
-    return "cp1252" if sample.decode("utf-8", "ignore").isascii() else "utf-8"
+    return encoding if encoding.startswith("utf") else "cp1252"
 
 
 def _bad_line(path: Path, encoding: str | None) -> str:

@@ -100,7 +100,7 @@ class PythonMetric(Metric):
         normalized, scale = +value if type(value) is bool else None, None
         if grade.min is not None and grade.max is not None:
             if not (number and grade.min <= value <= grade.max and grade.min < grade.max):
-                raise UserCodeError(f"{shown(value)} is not within {grade.min} to {grade.max}.")
+                raise UserCodeError(f"{shown(value)} is not within {grade.min:g} to {grade.max:g}.")
             normalized, scale = (
                 (value - grade.min) / (grade.max - grade.min),
                 (grade.min, grade.max),

@@ -94,6 +94,7 @@ class Checkpoint:
         writer.add_rope_dimension_count(head_size)
         writer.add_rope_freq_base(rope.get("rope_theta", 10_000))
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+        writer.add_sampling_temp(0.2)  # SmolLM's model cards sample so; llama.cpp's 0.8 derails it
 
     def _describe_tokenizer(self, folder: Path) -> None:
         tokenizer, writer = self._tokenizer, self._writer
