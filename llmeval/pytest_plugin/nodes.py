@@ -1,0 +1,89 @@
+"""The tree that pytest shows: `llmeval.yaml::variant::case`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pytest
+
+from llmeval.core.errors import LlmevalError
+from llmeval.core.jsontext import as_text, digest
+from llmeval.core.secrets import redact
+from llmeval.core.types import Case
+from llmeval.pytest_plugin.outcomes import UNFINISHED, Key
+from llmeval.pytest_plugin.running import Run
+from llmeval.reports.details import inputs
+from llmeval.reports.wording import visible
+
+_LONGEST_NAME = 40  # of those made from a case's input
+
+
+class Project(pytest.File):
+    """Collecting it checks the project, but needs no key and calls nothing."""
+
+    run: Run
+
+    def collect(self) -> Iterator["VariantNode"]:
+        try:
+            items = self.run.prepared.plan.items
+        except LlmevalError as error:
+            raise self.CollectError(str(error)) from None
+        names = _ids({info.label: info.label for _, info, _ in items})
+        for _, info, cases in items:
+            node = VariantNode.from_parent(self, name=names[info.label])
+            node.label, node.cases = info.label, cases
+            yield node
+
+
+class VariantNode(pytest.Collector):
+    label: str
+    cases: Iterable[Case]
+
+    def collect(self) -> Iterator["CaseItem"]:
+        names = _ids({case.key: case.name or _name_from_input(case) for case in self.cases})
+        for case in self.cases:
+            item = CaseItem.from_parent(self, name=names[case.key])
+            item.key = self.label, case.key
+            item.extra_keyword_matches.update(case.tags)
+            item.add_marker("llmeval")
+            yield item
+
+
+class CaseItem(pytest.Item):
+    """Reports the `outcome` that it is given. What is raised in setup, pytest calls an error."""
+
+    key: Key
+    outcome = UNFINISHED
+
+    def setup(self) -> None:
+        self.outcome.raise_if("inconclusive")
+
+    def runtest(self) -> None:
+        kind, text = self.outcome
+        if kind == "not gating":
+            pytest.skip(text.partition("\n")[0])
+        if kind == "tolerated":
+            pytest.xfail(text.partition("\n")[0])
+        if kind != "pass":
+            pytest.fail(text, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.name} in {visible(redact(self.key[0]))}"
+
+
+def _name_from_input(case: Case) -> str:
+    """Not its position, which a new row would change, leading --lf to the wrong case."""
+    values = [value for _, value in inputs(case)] + [turn.user for turn in case.turns]
+    words = re.sub(r"[\s!-,/:-@\[-^`{-~]+", "-", redact(" ".join(map(as_text, values))))
+    return words[:_LONGEST_NAME].strip("-") or "case"
+
+
+def _ids(names: dict[str, str]) -> dict[str, str]:
+    """Names that pytest can read back as an argument. Equal ones get a hash of their key."""
+    safe = {
+        key: re.sub("::+", ":", visible(redact(name))).replace("[", "(").replace("]", ")")
+        for key, name in names.items()
+    }
+    counts = Counter(safe.values())
+    return {k: name if counts[name] == 1 else f"{name}-{digest(k)[:8]}" for k, name in safe.items()}

@@ -1,0 +1,95 @@
+"""What each finished case means for its test, so that the tests are red just when the run is."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+import pytest
+
+from llmeval.core.events import Progress
+from llmeval.core.jsontext import dumps
+from llmeval.core.rules import Rule
+from llmeval.core.runs import VariantInfo
+from llmeval.core.secrets import redact
+from llmeval.core.types import Case, Entry
+from llmeval.reports.details import explain
+from llmeval.reports.wording import visible
+
+Key = tuple[str, str]
+"""A variant's label and a case's key."""
+
+Kind = Literal["pass", "fail", "inconclusive", "not gating", "tolerated", "unfinished"]
+
+
+class Outcome(NamedTuple):
+    """`text` explains it, and its first line can stand alone."""
+
+    kind: Kind
+    text: str = ""
+
+    @property
+    def red(self) -> bool:
+        return self.kind in ("fail", "inconclusive")
+
+    def raise_if(self, kind: Kind) -> None:
+        if self.kind == kind:
+            pytest.fail(self.text, pytrace=False)
+
+
+PASSED = Outcome("pass")
+UNFINISHED = Outcome("unfinished", "The run ended before this case did.")
+
+
+class Standing:
+    """One variant's cases. One that did not pass waits until `min_pass_rate` can tell its cost."""
+
+    def __init__(self, info: VariantInfo, cases: Iterable[Case]) -> None:
+        self._info = info
+        self._rule = Rule.at_least(info.min_pass_rate, sum(not case.skip for case in cases))
+        self._verdicts = Counter[str]()
+        self._waiting: list[Entry] = []
+
+    def add(self, progress: Progress) -> Iterator[tuple[str, Outcome]]:
+        """The outcomes, by case key, that this finished case settles."""
+        case, verdict = progress.case, progress.verdict or "inconclusive"
+        entry = Entry(case, [], [progress.tries[n] for n in sorted(progress.tries)], verdict)
+        if case.skip:
+            yield case.key, self._explained(entry, "not gating")
+            return
+        self._verdicts[verdict] += 1
+        if verdict == "pass":
+            yield case.key, PASSED
+        else:
+            self._waiting.append(entry)
+        if kind := self._settled():
+            for entry in self._waiting:
+                unknown = kind == "fail" and entry.verdict == "inconclusive"
+                yield entry.case.key, self._explained(entry, "inconclusive" if unknown else kind)
+            self._waiting.clear()
+
+    def _settled(self) -> Kind | None:
+        counts, rule = self._verdicts, self._rule
+        verdict = rule.verdict(counts["pass"], counts["fail"])
+        if verdict == "pass":
+            return "tolerated"
+        # Where every case must pass, each speaks for itself at once.
+        if verdict == "fail" or counts.total() == rule.total or rule.need == rule.total:
+            return verdict
+        return None
+
+    def _explained(self, entry: Entry, kind: Kind) -> Outcome:
+        # Secrets go before the text is shortened, which could leave half of one.
+        entry = msgspec.json.decode(redact(dumps(entry)), type=Entry)
+        detail = explain(self._info, entry)
+        (_, tries), *rows = detail.rows
+        head = f"{detail.word} {tries}"
+        if self._rule.need < self._rule.total and not entry.case.skip:
+            standing = {"tolerated": "passes", "fail": "fails"}.get(kind, "has not passed")
+            head += f"; the variant {standing} at min_pass_rate {self._info.min_pass_rate:g}"
+        lines = [
+            f"{label:<11} {textwrap.indent(text, ' ' * 12).lstrip()}"
+            for label, text in [*rows, ("where", entry.case.where)]
+        ]
+        return Outcome(kind, visible("\n".join([head, *lines]), keep="\n"))

@@ -1,0 +1,36 @@
+"""Lets xdist's workers use the controller's run, so that one budget and one rate limit hold."""
+
+import contextlib
+import threading
+from typing import Any
+
+from llmeval.pytest_plugin.outcomes import Key, Outcome
+from llmeval.pytest_plugin.running import Run
+
+
+class RemoteRun:
+    """A `Run` in the controller, as a worker sees it through an execnet channel."""
+
+    def __init__(self, channel: Any) -> None:
+        self._channel = channel
+
+    def start(self, chosen: dict[Key, bool]) -> None:
+        self._channel.send(chosen)
+
+    def outcome(self, key: Key | None) -> Outcome:
+        self._channel.send(key)
+        return Outcome(*self._channel.receive())
+
+
+def serve(run: Run, gateway: Any) -> Any:
+    """A channel on which one worker's `RemoteRun` is answered."""
+    channel = gateway.newchannel()
+
+    def answer() -> None:
+        with contextlib.suppress(EOFError, OSError):  # the worker has gone
+            run.start(channel.receive())
+            for key in channel:
+                channel.send(tuple(run.outcome(key)))
+
+    threading.Thread(target=answer, daemon=True, name="llmeval-worker").start()
+    return channel
