@@ -71,6 +71,14 @@ def test_failure_shows_each_try():
     ]
 
 
+def test_failure_points_at_the_test():
+    with pytest.raises(AssertionError) as caught:
+        llmeval.assert_passes(lambda: False)
+    assert [entry.name for entry in caught.traceback.filter(caught)] == [
+        "test_failure_points_at_the_test"
+    ]
+
+
 def asserts(text="9"):
     with contextlib.nullcontext():
         for part in text.split():

@@ -158,6 +158,36 @@ def test_last_failed(project, server):
     assert [asked.prompt for asked in server.requests] == ["SAY no"]
 
 
+def test_case_cut_short_stays_among_the_last_failed(project):
+    project.write(
+        "app.py",
+        """
+        import time
+
+        def answer(call):
+            time.sleep(1 if call.input["x"] == "slow" else 0)
+            return "no"
+        """,
+    )
+    project.prompt(cases=[case("a", "slow"), case("b")], model="python/app.py:answer")
+    assert "2 failed" in run("--llmeval").out
+    assert "1 failed in" in run("--llmeval", "--lf", "-x").out
+    assert listed("--llmeval", "--lf") == ["llmeval.yaml::p::a", "llmeval.yaml::p::b"]
+
+
+def test_expected_failure_does_not_stop_the_run(project):
+    project.prompt(cases=[case("known", "no"), *passing(3)], concurrency=1)
+    project.write(
+        "conftest.py",
+        """
+        def pytest_collection_modifyitems(items):
+            items[0].add_marker("xfail")
+        """,
+    )
+    done = run("--llmeval", "-x")
+    assert done.code == 0 and "3 passed, 1 xfailed" in done.out
+
+
 @EITHER_WAY
 def test_one_limit_holds_for_concurrent_cases(project, server, workers):
     server.latency = 0.2

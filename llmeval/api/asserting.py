@@ -10,6 +10,7 @@ import sys
 import textwrap
 from collections.abc import Awaitable, Callable
 from types import CodeType
+from typing import ParamSpec
 
 from llmeval import usercode
 from llmeval.api.blocking import blocking
@@ -19,6 +20,7 @@ from llmeval.core.secrets import redact
 from llmeval.core.settings import MAX_TRIES
 from llmeval.core.types import Status
 
+P = ParamSpec("P")
 Check = Callable[[], bool | Awaitable[bool | None] | None]
 
 _TRIES = 5
@@ -78,7 +80,21 @@ async def assert_passes_async(
         raise (AssertionError if verdict == "fail" else Inconclusive)(_explained(head, tries))
 
 
-assert_passes = blocking(assert_passes_async)
+def _without_plumbing(function: Callable[P, None]) -> Callable[P, None]:
+    """So that pytest shows the test's own line, and not the source of the event loop's thread."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> None:
+        __tracebackhide__ = True
+        try:
+            function(*args, **kwargs)
+        except (AssertionError, LlmevalError) as error:
+            raise error.with_traceback(None) from None
+
+    return call
+
+
+assert_passes = _without_plumbing(blocking(assert_passes_async))
 
 
 async def _attempt(check: Check, timeout: float) -> tuple[Status, str]:

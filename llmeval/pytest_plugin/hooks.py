@@ -63,7 +63,7 @@ class Plugin:
             self._started = True
             items = [i for i in item.session.items if isinstance(i, CaseItem) and _will_run(i)]
             self._source.start({i.key: evaluate_xfail_marks(i) is None for i in items})
-        item.outcome = self._source.outcome(item.key)
+        item.receive(self._source.outcome(item.key))
         if item.outcome != UNFINISHED:
             return None
         # Like any test after -x, it gets no report. A skip would make --lf forget its failure.

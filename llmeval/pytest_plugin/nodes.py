@@ -11,7 +11,7 @@ from llmeval.core.errors import LlmevalError
 from llmeval.core.jsontext import as_text, digest
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case
-from llmeval.pytest_plugin.outcomes import UNFINISHED, Key
+from llmeval.pytest_plugin.outcomes import UNFINISHED, Key, Outcome
 from llmeval.pytest_plugin.running import Run
 from llmeval.reports.details import inputs
 from llmeval.reports.wording import visible
@@ -51,22 +51,24 @@ class VariantNode(pytest.Collector):
 
 
 class CaseItem(pytest.Item):
-    """Reports the `outcome` that it is given. What is raised in setup, pytest calls an error."""
+    """Reports the `outcome` that it receives. What is raised in setup, pytest calls an error."""
 
     key: Key
     outcome = UNFINISHED
+
+    def receive(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        if outcome.kind == "not gating":  # `pytest.skip` would name this file as the case's place
+            self.add_marker(pytest.mark.skip(reason=f"{self.name}: {outcome.headline}"))
 
     def setup(self) -> None:
         self.outcome.raise_if("inconclusive")
 
     def runtest(self) -> None:
-        kind, text = self.outcome
-        if kind == "not gating":
-            pytest.skip(text.partition("\n")[0])
-        if kind == "tolerated":
-            pytest.xfail(text.partition("\n")[0])
-        if kind != "pass":
-            pytest.fail(text, pytrace=False)
+        if self.outcome.kind == "tolerated":
+            pytest.xfail(self.outcome.headline)
+        if self.outcome.kind != "pass":
+            pytest.fail(self.outcome.text, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.name} in {visible(redact(self.key[0]))}"

@@ -30,6 +30,10 @@ class Outcome(NamedTuple):
     text: str = ""
 
     @property
+    def headline(self) -> str:
+        return self.text.partition("\n")[0]
+
+    @property
     def red(self) -> bool:
         return self.kind in ("fail", "inconclusive")
 
