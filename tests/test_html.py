@@ -28,7 +28,7 @@ def test_verdict_ranking_and_charts_come_first_and_need_no_network(project, serv
     for _ in range(2):
         project("run", "prompts=p", "model=openai/gpt-4o-mini,openai/gpt-4o")
     page = show()
-    assert page.locator("main > :first-child .banner").inner_text().startswith("FAIL")
+    assert page.locator("main > section").first.inner_text().startswith("FAIL")
     headings = page.locator("h2").all_inner_texts()
     assert headings[:4] == ["Ranking", "Quality against cost", "History", "Cases"]
     assert page.locator(".ranking th .badge").all_inner_texts() == ["best", "worse"]

@@ -127,6 +127,18 @@ def test_a_large_run_stays_short_and_narrow(project):
     assert "10 more variants" in outcome.text
 
 
+@pytest.mark.parametrize("width", [30, 45, 60, 80])
+def test_no_figure_is_cut_on_a_narrow_terminal(project, width):
+    labels = [f"a_long_label_{i}" for i in range(10)] * 3
+    record(
+        project, [case(i, "", expected=e, outputs=[e if i else "?"]) for i, e in enumerate(labels)]
+    )
+    os.environ["COLUMNS"] = str(width)
+    outcome = project("report", "--limit", 0)
+    assert max(map(len, outcome.out.splitlines())) <= width
+    assert all(figure in outcome.text for figure in ("29/30", "97%", "a_long_label_9: 3"))
+
+
 def test_the_limit_can_show_every_case_with_failures_first(project):
     record(project, ["!"] * 25 + ["x"] * 30)
     assert project("report").text.count("FAIL case") == 10

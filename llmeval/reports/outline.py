@@ -65,9 +65,9 @@ def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
 
 
 def title(run: RunInfo) -> str:
-    """`Run 3, 2026-01-31 09:30: model=a,b`."""
+    """`Run 3, 2026-01-31 09:30 (model=a,b)`."""
     origin = f", a rescore of run {run.source}" if run.source else ""
-    overrides = f": {wording.clipped(' '.join(run.overrides), 120)}" if run.overrides else ""
+    overrides = f" ({wording.clipped(' '.join(run.overrides), 120)})" if run.overrides else ""
     return f"Run {run.id}, {wording.moment(run.started)}{origin}{overrides}"
 
 
@@ -105,7 +105,8 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     elif summary.errors and summary.verdict != "pass" and _resumable(store, summary.run):
         yield Note('"llmeval run --resume" repeats only the tries that ended in an error.', "muted")
     for notice in dict.fromkeys(summary.run.notices):
-        yield Note(f"Note: {notice}", "inconclusive")
+        tries = sum(cause.tries for cause in summary.errors if cause.message in notice)
+        yield Note(f"Note: {notice}" + f" ({plural(tries, 'try')})" * bool(tries), "inconclusive")
     cost = f"Cost: {wording.spend(summary.subject_cost)}"
     if summary.judge_cost.total != 0:
         cost += f" for replies, {wording.spend(summary.judge_cost)} for judges"
@@ -131,7 +132,7 @@ def outcome(summary: Summary) -> str:
         parts.append(f"{skipped:,} {'more ' * bool(gating)}shown but not gating")
     sentence = ", ".join(parts) + "."
     if (scored := sum(variant.scored_cases for variant in gating)) < total:
-        sentence += f" Only {scored:,} of {total:,} scored."
+        sentence += f" Only {scored:,} of {total:,} scored." if scored else " None was scored."
     if errors := sum(cause.tries for cause in summary.errors):
         sentence += f" {plural(errors, 'try')} ended in an error."
     if missing := sum(variant.missing_tries for variant in summary.variants):
@@ -181,19 +182,16 @@ def _ranking_sentence(ranking: Ranking, variants: dict[str, VariantSummary]) -> 
 
 
 def error_blocks(summary: Summary, limit: int) -> Iterator[Block]:
-    """Each cause of an error once."""
-    if summary.errors:
+    """Each cause of an error once, unless a notice gives it."""
+    notices = "\n".join(summary.run.notices)
+    if causes := [cause for cause in summary.errors if cause.message not in notices]:
         yield Heading("Errors")
     # Each variant's main cause comes first, so that one noisy model cannot hide another's.
-    main = {label: c.message for c in reversed(summary.errors) for label in c.variants}.values()
-    causes = sorted(summary.errors, key=lambda cause: cause.message not in main)
+    main = {label: c.message for c in reversed(causes) for label in c.variants}.values()
+    causes.sort(key=lambda cause: cause.message not in main)
     for cause in causes[:limit]:
         where = f" of {listed(cause.variants, 2)}" if len(summary.variants) > 1 else ""
-        told = any(cause.message in notice for notice in summary.run.notices)
-        message = (
-            "see the note with the verdict." if told else wording.shortened(cause.message, 600)
-        )
-        yield Note(f"{plural(cause.tries, 'try')}{where}: {message}")
+        yield Note(f"{plural(cause.tries, 'try')}{where}: {wording.shortened(cause.message, 600)}")
     if rest := causes[limit:]:
         tries = plural(sum(cause.tries for cause in rest), "try")
         yield Note(f'{tries} had other causes. "llmeval export" lists them.', "muted")

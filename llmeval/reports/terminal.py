@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from rich import table
-from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
@@ -18,6 +17,7 @@ from llmeval.reports.wording import visible
 from llmeval.store import Store
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "muted": "dim", "": ""}
+_FOLD = 12  # a column of names no wider than this is never folded
 _PADDING = re.compile(r"(?m)(?<! ) +(\x1b\[0m)?$")
 _PLAIN = {"✓": "+", "✗": "x", "○": "o", "·": ".", "×": "x", "…": "...", "›": ">"}
 
@@ -83,19 +83,26 @@ class _Screen:
         return Text.assemble((word, f"bold {style}"), "  ", self._text(text), overflow="fold")
 
     def _fitted(self, block: Table) -> None:
-        """Where variants' labels would fold, each gets a line of its own above its figures."""
-        columns, rows = block.columns, block.rows
-        width = sum(max(map(cell_len, cells)) + 2 for cells in zip(columns, *rows, strict=True))
-        if columns[0] == "Variant" and width - 2 > self._console.width:
+        """A table in the first layout that fits, as a figure that is cut or folded misleads."""
+        columns, rows, room = block.columns, block.rows, self._console.width + 2
+        widths = [
+            max(self._text(cell).cell_len for cell in cells) + 2
+            for cells in zip(columns, *rows, strict=True)
+        ]
+        narrowest = sum(min(w, _FOLD + 2) if i < block.names else w for i, w in enumerate(widths))
+        if columns[0] == "Variant" and sum(widths[1:]) + 4 <= room < sum(widths):
             rest = Table(columns[1:], [row[1:] for row in rows], block.names - 1)
             head, *lines = self._lines(Padding.indent(self._table(rest), 4))
-            if len(lines) == len(rows):
-                self._console.file.write(head)
-                for row, line in zip(rows, lines, strict=True):
-                    label = self._lines(self._text(row[0])) if row[0] else []
-                    self._console.file.writelines([*label, line])
-                return
-        self.print(self._table(block))
+            self._console.file.write(head)
+            for row, line in zip(rows, lines, strict=True):
+                label = self._lines(self._text(row[0])) if row[0] else []
+                self._console.file.writelines([*label, line])
+        elif narrowest <= room:
+            self.print(self._table(block))
+        else:
+            for row in rows:
+                pairs = (f"{name}: {cell}" for name, cell in zip(columns, row, strict=True) if cell)
+                self.print(self._text("; ".join(pairs)))
 
     def _table(self, block: Table) -> table.Table:
         drawn = table.Table(box=None, pad_edge=False, header_style="dim")
@@ -105,8 +112,7 @@ class _Screen:
                 self._text(name),
                 justify="left" if index < block.names else "right",
                 overflow="fold",
-                # Names give way first: a figure or a verdict that is folded cannot be read.
-                no_wrap=len(block.columns) <= 6 and max(longest, len(name)) <= 12,
+                no_wrap=index >= block.names or max(longest, len(name)) <= _FOLD,
             )
         for row in block.rows:
             styles = [
