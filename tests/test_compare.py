@@ -1,8 +1,13 @@
 """`compare`: pairing, its sentence, and the regression gate."""
 
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
 from recorded import case, record
 from statsmodels.stats.contingency_tables import mcnemar
 
@@ -163,3 +168,28 @@ def test_bad_sides(project, sides, message):
     outcome = project("compare", *sides)
     assert outcome.code == 2
     assert message in outcome.text
+
+
+def test_the_documented_workflow(project):
+    page = (Path(__file__).parents[1] / "docs/ci.md").read_text(encoding="utf-8")
+    workflow, save, gate = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    steps = {
+        s.get("name"): s.get("run") for s in yaml.safe_load(workflow)["jobs"]["evals"]["steps"]
+    }
+
+    def shell(script):
+        define = (
+            f'llmeval() {{ "{sys.executable}" -m llmeval "$@"; }}; GITHUB_STEP_SUMMARY=summary\n'
+        )
+        return subprocess.run(["bash", "-ec", define + script], capture_output=True).returncode
+
+    cases = [{"input": {"x": i}, "expected": i} for i in range(8)]
+    project.settings(hydra={"sweeper": {"params": {"prompts": "glob(*)"}}})
+    project.prompt(cases=cases)
+    assert shell(steps["Run"]) == shell(save) == 0
+    project.prompt("SAY not <<x>>", cases=cases)
+    assert (shell(gate), shell(steps["Write the reports"])) == (1, 0)
+    assert len(list((project.root / "out").iterdir())) == 3
+    summary = (project.root / "summary").read_text(encoding="utf-8")
+    assert "Worse by 100 points" in summary
+    assert "0 of 8 cases passed" in summary
