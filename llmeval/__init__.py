@@ -16,12 +16,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from llmeval.api.public import *  # noqa: F403
 
-__version__ = "1.0.0"
-
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name != "__all__" and (name.startswith("_") or name in _PACKAGES):
+        if name not in ("__all__", "__version__") and (name.startswith("_") or name in _PACKAGES):
             raise AttributeError(name)
         return getattr(importlib.import_module("llmeval.api.public"), name)
 

@@ -230,7 +230,7 @@ def old_project(project):
           - {input: {word: a}, expected: b, skip: True}
         """,
     )
-    head = "defaults: [tests/echo]\nname: echo\nmodel: gone\ntemperature: 0.0\nvariables: [{name: word}]\n"
+    head = "defaults: [tests/echo]\nname: echo\nmodel: gone\nvariables: [{name: word}]\n"
     return lambda body: project.write("old/prompts/echo.yaml", head + body)
 
 

@@ -1,6 +1,5 @@
 """Judges and models called on their own, or from inside a Python metric or application."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
@@ -14,10 +13,10 @@ from llmeval.config import settings as config
 from llmeval.core.errors import JudgeError, ModelError
 from llmeval.core.events import Progress
 from llmeval.core.settings import Settings
-from llmeval.core.types import Message, Reply, Score
+from llmeval.core.types import Message, Preference, Reply, Score
 from llmeval.engine import AMBIENT, Session
-from llmeval.judges import Judge, JudgeModels, PairJudge, Preference, Scale
-from llmeval.models import Model, Models
+from llmeval.judges import Judge, JudgeModels, PairJudge, Scale
+from llmeval.models import Models
 
 
 class Judgement(Score, frozen=True):
@@ -74,19 +73,12 @@ async def _judging() -> AsyncIterator[tuple[Session, JudgeModels]]:
         await models.close()
 
 
-async def _load(model: Model) -> None:
-    if not model.loaded:
-        await asyncio.to_thread(model.load)
-
-
 async def _graded(
     name: str, prompt: str, response: str, spec: dict[str, Any], variables: dict[str, Any]
 ) -> Judgement:
     async with _judging() as (session, models):
         judge = Judge({k: v for k, v in spec.items() if v is not None}, models, f"{name}():")
         judge.variables.check(variables, f"{name}(): variables")
-        for model in judge.models:
-            await _load(model)
         score = await judge.grade(session, prompt, response, variables)
     if score.status == "error":
         raise JudgeError(score.reason)
@@ -145,7 +137,6 @@ async def pairwise_async(
     """Which response is better, judged in both orders. The rest is as for `binary`."""
     async with _judging() as (session, models):
         judge = PairJudge(rubric, {"model": model, **options}, models, "pairwise():")
-        await _load(judge.model)
         preference = await judge.prefer(session, prompt, a, b)
     if preference.error:
         raise JudgeError(preference.error)
@@ -157,7 +148,6 @@ async def ask_async(prompt: str | list[Message], *, model: Any = None, **setting
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     async with _judging() as (session, models):
         chosen = models.get({"model": model, **settings}, None, "ask():")
-        await _load(chosen)
         reply = await session.ask(chosen, messages)
     if reply.error:
         raise ModelError(reply.error)

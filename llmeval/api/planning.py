@@ -17,6 +17,7 @@ from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
 from llmeval.core.variants import Variant
 from llmeval.engine import Job
+from llmeval.engine.cluster import Cluster, ClusterJob
 from llmeval.models import Models
 from llmeval.store import CaseSet, Store
 
@@ -36,7 +37,8 @@ class Plan:
         flat: bool = False,
         **options: Any,
     ) -> None:
-        self.root, self.models, self.options = root, Models(root, keyed=keyed), options
+        self.root, self.options = root, options
+        self.models = _models(variants, root, keyed=keyed)
         self._flat = flat
         self._sets: dict[Any, CaseSet] = {}
         self._chosen_from: dict[tuple[tuple[str, ...], tuple[str, ...]], set[CaseSet]] = {}
@@ -56,9 +58,6 @@ class Plan:
         settings = [job.settings for job in self.jobs]
         self.budget = min((s.budget for s in settings if s.budget is not None), default=None)
         self.cache = all(s.cache for s in settings)
-        if len({(s.engine, s.ray_address) for s in settings}) > 1:
-            raise ConfigError('"engine" and "ray_address" must be the same for a whole run.')
-        self.engine, self.ray_address = settings[0].engine, settings[0].ray_address
         for job in self.jobs if self.budget is not None else ():
             job.require_prices()
         self._refuse_wandering_judges()
@@ -68,7 +67,8 @@ class Plan:
         return [job for job, _, _ in self.items]
 
     def job(self, variant: Variant) -> Job:
-        return Job(variant, self.models, **self.options)
+        kind = ClusterJob if isinstance(self.models, Cluster) else Job
+        return kind(variant, self.models, reviewer=_stand_in, **self.options)
 
     def _selected(self, job: Job) -> CaseSet | None:
         """A variant's cases; None if a selection leaves it none. Variants share equal sets."""
@@ -181,7 +181,7 @@ class Plan:
 
     def narrow(self, chosen: Mapping[str, Collection[str]]) -> None:
         """Keep the cases with these keys, by variant label. What is left must have its API keys."""
-        self.models, self._validated = Models(self.root), {}
+        self.models, self._validated = _models([j.variant for j in self.jobs], self.root), {}
         whole, self.items = self.items, []
         for unkeyed, info, cases in whole:
             if keys := chosen.get(info.label):
@@ -194,6 +194,8 @@ class Plan:
 
     def load(self) -> None:
         """Download and start local models. Do it before the run, which it would stall."""
+        if isinstance(self.models, Cluster):
+            self.models.pool.start()
         for job in self.jobs:
             for model in filter(None, [job.subject, *job.judges]):
                 model.load()
@@ -227,6 +229,25 @@ class Plan:
         factors = plural(len(infos), "variant"), span(cases, "case"), span(tries, "try")
         bound = "at most " if any(info.early_stop for info in infos) else ""
         return f"{' x '.join(factors)} = {bound}{plural(self.size, 'try')}"
+
+
+def _models(variants: Sequence[Variant], root: Path, *, keyed: bool = True) -> Models:
+    """Where the run's work is done."""
+    engines = {(s.engine, s.ray_address, s.ray_workers) for s in (v.settings for v in variants)}
+    if len(engines) > 1:
+        raise ConfigError('"engine" and its "ray_" settings must be the same for a whole run.')
+    settings = variants[0].settings
+    return (
+        Cluster(root, settings, keyed=keyed)
+        if settings.engine == "ray"
+        else Models(root, keyed=keyed)
+    )
+
+
+def _stand_in(*arguments: Any) -> metrics.Metric:
+    from llmeval.review.standin import StandIn
+
+    return StandIn(*arguments)
 
 
 def _skipping(job: Job) -> tuple[bool, bool, bool]:

@@ -15,10 +15,11 @@ from llmeval.api.judging import (
 )
 from llmeval.api.projects import load_run, load_runs, rescore, rescore_async, run, run_async
 from llmeval.api.results import Aggregate, Result, Results
+from llmeval.core import __version__ as __version__
 from llmeval.core.errors import ConfigError, JudgeError, LlmevalError, ModelError, StoreError
 from llmeval.core.events import Event
-from llmeval.core.types import Case, Reply, Score, ToolCall, Turn, Usage
-from llmeval.judges import CRITERIA, SCALES, Preference, Scale
+from llmeval.core.types import Case, Preference, Reply, Score, ToolCall, Turn, Usage
+from llmeval.judges import CRITERIA, SCALES, Scale
 from llmeval.metrics import Grade, Sample
 from llmeval.models import Call
 

@@ -1,1 +1,3 @@
 """The vocabulary that every layer shares. Pure: nothing here reads a file or a socket."""
+
+__version__ = "1.0.0"

@@ -104,3 +104,4 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     budget: Annotated[float, about("US dollars for the whole run.", ge=0)] | None = None
     engine: Annotated[Literal["local", "ray"], about("Where the work is done.")]
     ray_address: Annotated[str, about("The Ray cluster to join.")] | None = None
+    ray_workers: Annotated[int, about("Default: one for each free CPU.", ge=1)] | None = None

@@ -12,6 +12,7 @@ Status = Literal["pass", "fail", "error", "ungraded"]
 """How a try or a score came out. `ungraded` is a value with no threshold to hold it against."""
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+Winner = Literal["a", "b", "tie"]
 
 
 class Data(Struct, frozen=True, omit_defaults=True):
@@ -75,6 +76,23 @@ class Score(Data, frozen=True):
     """The criteria that a judge graded one by one."""
     votes: tuple["Score", ...] = ()
     """Each panel member's score, named by its model."""
+
+
+class Preference(Data, frozen=True, kw_only=True):
+    """A judge's choice between responses a and b. With an `error` there is no `winner`."""
+
+    winner: Winner | None
+    reasoning: str
+    orders: tuple[Winner, ...] = ()
+    """Its choice when a came first, and when b did."""
+    error: str | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+
+    @property
+    def flipped(self) -> bool:
+        """Whether the order changed the verdict, which makes it a tie."""
+        return len(set(self.orders)) > 1
 
 
 class Try(Data, frozen=True):
@@ -149,3 +167,10 @@ def prompt_text(messages: list[Message]) -> str:
     if len(messages) == 1 and messages[0]["role"] == "user":
         return str(messages[0]["content"])
     return "\n\n".join(f"{message['role']}: {message.get('content') or ''}" for message in messages)
+
+
+def posed(messages: list[Message], case: Case) -> str:
+    """What was asked, for a judge: the prompt, or where there is none, the case's input."""
+    hidden = ("id", "expected", "output", "tags")
+    lines = (f"{name}: {value}" for name, value in case.input.items() if name not in hidden)
+    return prompt_text(messages) if messages else "\n".join(lines)

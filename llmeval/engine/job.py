@@ -20,7 +20,6 @@ from llmeval.engine.scoring import Scorer
 from llmeval.judges import JudgeModels
 from llmeval.metrics import Metric
 from llmeval.models import Model, Models
-from llmeval.models.application import Application, PromptCode
 
 _REMEMBERED = 512  # sets of per-case metrics
 
@@ -43,11 +42,11 @@ class Job:
     ) -> None:
         self.variant, self.settings, self._lenient = variant, variant.settings, lenient
         settings, tests, root = variant.settings, variant.tests, models.root
+        self.models = models
         self.renderer = Renderer(variant.prompt, root)
         self.subject: Model | None = None
         if self.renderer.code and not offline:
-            code = PromptCode(self.renderer.code, root)
-            self.subject = Application(code, settings, self.renderer.code.text)
+            self.subject = models.code(self.renderer.code, settings)
         elif not offline:
             self.subject = models.get(settings, variant.place("model"))
         self.rule = Rule.parse(settings.rule, settings.n_tries, variant.place("rule"))
@@ -60,12 +59,13 @@ class Job:
         self._structure = None
         if output := settings.structured_output:
             self._structure = metrics.Structure(output, variant.place("structured_output.schema"))
-        self._shared = self._build(tests.metrics, tests.metrics_where, trusted=True)
+        self._shared = self.build(tests.metrics, tests.metrics_where, trusted=True)
         self._scorer = Scorer(self._shared, self._structure)
         self._scorers: dict[str, Scorer] = {}
         self._grading = self._identity(self._scorer, (tests.metrics, settings.structured_output))
 
-    def _build(self, specs: Iterable[Any], where: str, *, trusted: bool) -> list[Metric]:
+    def build(self, specs: Iterable[Any], where: str, *, trusted: bool) -> list[Metric]:
+        """Metrics from a list of them as written at `where`."""
         built = [
             metrics.build(spec, self._context, inside(where, index), trusted=trusted)
             for index, spec in enumerate(specs)
@@ -88,7 +88,7 @@ class Job:
             if len(self._scorers) >= _REMEMBERED:
                 self._scorers.clear()
             place = case.where if turn is None else inside(inside(case.where, "turns"), turn)
-            own = self._build(specs, inside(place, "metrics"), trusted=trusted)
+            own = self.build(specs, inside(place, "metrics"), trusted=trusted)
             if turn is None:
                 self._scorers[key] = Scorer([*self._shared, *own], self._structure)
             else:

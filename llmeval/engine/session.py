@@ -45,6 +45,12 @@ class Line:
         self.cause: str | None = None
         self.stopped = asyncio.Event()
 
+    def stop(self, cause: str) -> None:
+        """Wake every call that waits for this model, to find that it may not be made."""
+        self.cause = self.cause or cause
+        self.stopped.set()
+        self.gate.flush()
+
 
 class Session:
     """`notify` hears, once each, of warnings and of why work was stopped."""
@@ -179,15 +185,22 @@ class Session:
 
     def _stop(self, line: Line, cause: str) -> None:
         if not line.cause:
-            self.stopped, line.cause = True, cause
+            self.stopped = True
             self.notice(f"Stopped {line.name}: {cause}")
-            line.stopped.set()
-            line.gate.flush()
+            line.stop(cause)
+
+    def stop(self, cause: str) -> None:
+        """Send no further request to any model. Those in flight still arrive."""
+        self.stopped = True
+        for line in self._shared.values():
+            line.stop(cause)
 
     async def ask(
         self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
     ) -> Reply:
         """A judge's reply. Identical requests in a run are paid for once."""
+        if not model.loaded:  # one that the user's code has only now named
+            await asyncio.to_thread(model.load)
         key = digest((model.traits.identity, messages))
         cache = self._cache and not model.traits.reads_case
         return await self.once(key, model, Request(messages), "judge", cache, usable)

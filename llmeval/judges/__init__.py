@@ -2,7 +2,7 @@
 
 from llmeval.judges.choosing import JudgeModels
 from llmeval.judges.grading import Judge, JudgeSpec
-from llmeval.judges.pairwise import PairJudge, Preference
+from llmeval.judges.pairwise import PairJudge
 from llmeval.judges.scales import CRITERIA, SCALES, Scale
 
 __all__ = [
@@ -12,6 +12,5 @@ __all__ = [
     "JudgeModels",
     "JudgeSpec",
     "PairJudge",
-    "Preference",
     "Scale",
 ]

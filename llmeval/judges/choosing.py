@@ -19,7 +19,7 @@ class JudgeModels:
     """Finds the judges for one variant's `settings`. They never take its sampling parameters."""
 
     def __init__(self, models: Models, settings: Settings) -> None:
-        self._models, self._settings = models, settings
+        self.models, self._settings = models, settings
 
     def get(self, choice: Mapping[str, Any], schema: dict[str, Any] | None, where: str) -> Model:
         """`choice` holds model settings. Without a `model`, they add to `judge_model`."""
@@ -33,11 +33,11 @@ class JudgeModels:
             settings = replace(settings, api_base=self._settings.api_base, api_key=key)
         if schema:
             settings = replace(settings, structured_output=StructuredOutput(schema=schema))
-        model = self._models.get(settings, where, schema_optional=True)
+        model = self.models.get(settings, where, schema_optional=True)
         if schema is None or "temperature" in own or model.traits.reasons:
             return model
         try:  # a judge should give the same verdict twice, where its model allows that
-            return self._models.get(replace(settings, temperature=0), where, schema_optional=True)
+            return self.models.get(replace(settings, temperature=0), where, schema_optional=True)
         except ConfigError:
             return model
 
@@ -58,5 +58,5 @@ class JudgeModels:
         """`api_base` and `api_key` belong to the subject's provider, if the subject has one."""
         if not (self._settings.api_base or self._settings.api_key):
             return False
-        provider = self._models.provider(self._settings, where)
-        return provider in (None, self._models.provider(judge, where))
+        provider = self.models.provider(self._settings, where)
+        return provider in (None, self.models.provider(judge, where))

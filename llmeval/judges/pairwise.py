@@ -2,34 +2,15 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
-from llmeval.core.types import Data, Usage, total_usage
+from llmeval.core.types import Preference, Usage, Winner, total_usage
 from llmeval.judges import asking
 from llmeval.judges.choosing import JudgeModels
 from llmeval.models import Asker
 
-Winner = Literal["a", "b", "tie"]
-
 RUBRIC = "Which response does what the prompt asks more correctly and usefully?"
 _SCHEMA = asking.reasoned(winner={"type": "string", "enum": ["first", "second", "tie"]})
-
-
-class Preference(Data, frozen=True, kw_only=True):
-    """A judge's choice between responses a and b. With an `error` there is no `winner`."""
-
-    winner: Winner | None
-    reasoning: str
-    orders: tuple[Winner, ...] = ()
-    """Its choice when a came first, and when b did."""
-    error: str | None = None
-    usage: Usage | None = None
-    cost: float | None = None
-
-    @property
-    def flipped(self) -> bool:
-        """Whether the order changed the verdict, which makes it a tie."""
-        return len(set(self.orders)) > 1
 
 
 class PairJudge:

@@ -65,6 +65,7 @@ class Metric:
     skip = False
     instant = False
     """It runs none of the user's code, waits for nothing, and always ends."""
+    runs_user_code = False
     decides = True
     """False if it is known beforehand to give a value with no pass or fail."""
     identity: Any = None

@@ -9,7 +9,7 @@ from llmeval import usercode
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Form
-from llmeval.core.types import Case, Message, Score
+from llmeval.core.types import Case, Message, Score, posed
 from llmeval.judges import Judge
 from llmeval.metrics import limits, numbers, structure, text
 from llmeval.metrics.base import Context, Metric, Sample, variables
@@ -69,7 +69,7 @@ class Judged(Metric):
             f"[calls {c.name} with {shown(c.arguments, 10**6)}]" for c in sample.reply.tool_calls
         )
         response = "\n".join(filter(None, [sample.response, *calls]))
-        return sample.prompt, response, variables(sample.case)
+        return posed(sample.messages, sample.case), response, variables(sample.case)
 
 
 class Negated(Metric):
@@ -78,6 +78,7 @@ class Negated(Metric):
     def __init__(self, inner: Metric) -> None:
         self._inner, self.name, self.skip = inner, f"not_{inner.name}", inner.skip
         self.instant, self.decides = inner.instant, inner.decides
+        self.runs_user_code = inner.runs_user_code
         self.identity, self.models, self.variables = inner.identity, inner.models, inner.variables
 
     def validate(self, case: Case) -> None:
@@ -192,5 +193,5 @@ def _python(kind: str, value: Any, options: PythonOptions, context: Context, whe
     function = usercode.load(value, context.root, place)
     metric = PythonMetric(function, options, timeout)
     metric.name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    metric.identity = usercode.fingerprint(function, context.root)
+    metric.identity = context.judges.models.fingerprint(function)
     return metric

@@ -59,6 +59,8 @@ def inline(snippet: usercode.Snippet, options: PythonOptions) -> Callable[[Sampl
 class PythonMetric(Metric):
     """Calls a function off the event loop, a bounded number at a time."""
 
+    runs_user_code = True
+
     def __init__(self, function: Callable[[Sample], Any], options: PythonOptions, timeout: float):
         self._function, self._pass_at = function, options.pass_at
         self._timeout = options.timeout or timeout

@@ -1,5 +1,6 @@
 """Posts chat-completions requests straight through aiohttp."""
 
+import functools
 import json
 import os
 import ssl
@@ -94,6 +95,11 @@ def _trust() -> ssl.SSLContext | bool:
         return False
     files = (verify, os.environ.get("SSL_CERT_FILE", ""), certifi.where())
     file = next(filter(os.path.isfile, files))
+    return _context(file, os.stat(file).st_mtime_ns)
+
+
+@functools.cache
+def _context(file: str, _version: int) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cafile=file)
     except ssl.SSLError:

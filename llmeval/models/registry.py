@@ -8,9 +8,10 @@ from llmeval import usercode
 from llmeval.core import secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
+from llmeval.core.placeholders import Template
 from llmeval.core.settings import ModelSettings
 from llmeval.models import catalog, hosted, local
-from llmeval.models.application import Application, Recorded
+from llmeval.models.application import Application, PromptCode, Recorded
 from llmeval.models.base import Model, Traits
 from llmeval.models.chat import ChatModel, Transport
 from llmeval.models.via_litellm import ViaLitellm
@@ -28,6 +29,7 @@ class Models:
     def __init__(self, root: Path, *, keyed: bool = True) -> None:
         self.root, self._keyed = root, keyed
         self._models: dict[str, Model] = {}
+        self._fingerprints: dict[int, tuple[Any, str]] = {}
         self._transports: dict[Any, Transport] = {}
 
     def get(self, settings: ModelSettings, where: str, *, schema_optional: bool = False) -> Model:
@@ -36,6 +38,16 @@ class Models:
         if key not in self._models:
             self._models[key] = self._make(settings, where, schema_optional)
         return self._models[key]
+
+    def code(self, template: Template, settings: ModelSettings) -> Model:
+        """The subject of a prompt that has `code`."""
+        return Application(PromptCode(template, self.root), settings, template.text)
+
+    def fingerprint(self, function: Any) -> str:
+        """Names the source of one of the user's functions, which is read once in a run."""
+        if id(function) not in self._fingerprints:  # kept with it, so that its id is not reused
+            self._fingerprints[id(function)] = function, usercode.fingerprint(function, self.root)
+        return self._fingerprints[id(function)][1]
 
     def provider(self, settings: ModelSettings, where: str) -> str | None:
         """Whose API the model is behind; None for one that runs in this process."""
@@ -61,7 +73,7 @@ class Models:
             if provider != "python":
                 return self._hosted(settings, where, schema_optional)
             function = usercode.load(name, self.root, where)
-        return Application(function, settings, usercode.fingerprint(function, self.root))
+        return Application(function, settings, self.fingerprint(function))
 
     def _hosted(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
         route = hosted.route(settings, where, schema_optional=schema_optional, keyed=self._keyed)

@@ -91,14 +91,8 @@ class Run:
 
     def _wind_down(self) -> None:
         asyncio.get_running_loop().call_later(GRACE, self._cancel)
-        if not (session := self._session):
-            return
-        session.stopped = True
-        for job in self.prepared.plan.jobs:
-            for line in map(session.line, filter(None, [job.subject, *job.judges])):
-                line.cause = line.cause or "pytest had enough failures."
-                line.stopped.set()
-                line.gate.flush()
+        if self._session:
+            self._session.stop("pytest had enough failures.")
 
     def _drive(self) -> None:
         try:

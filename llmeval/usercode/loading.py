@@ -5,6 +5,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -96,7 +97,7 @@ def fingerprint(function: Any, root: Path) -> str:
     code = getattr(inspect.unwrap(function), "__code__", None)
     pending, sources = [Path(code.co_filename)] if code else [], {}
     while pending:
-        if (path := pending.pop()) not in sources and path.is_file():
+        if (path := pending.pop()) not in sources and _is_users(path):
             sources[path] = path.read_bytes()
             pending += [
                 folder / (module.replace(".", "/") + ending)
@@ -107,7 +108,11 @@ def fingerprint(function: Any, root: Path) -> str:
     return digest((getattr(function, "__qualname__", None), sorted(sources.values())))
 
 
-@functools.lru_cache(maxsize=256)
+def _is_users(path: Path) -> bool:
+    return not str(path).startswith(_OURS + os.sep) and path.is_file()
+
+
+@functools.lru_cache(maxsize=4096)
 def _imports(source: bytes) -> list[str]:
     """Every name in a file's import statements that could be a module."""
     try:

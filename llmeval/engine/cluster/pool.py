@@ -1,0 +1,239 @@
+"""The driver's side of Ray: starts workers, hands them tasks, and replaces those that die."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from llmeval.core import __version__
+from llmeval.core.errors import ConfigError, LlmevalError, ModelError
+from llmeval.core.settings import Settings
+from llmeval.core.variants import Tests, Variant
+from llmeval.engine.cluster.worker import Outcome, Question, Task, Worker, outcome_of
+from llmeval.engine.running import AMBIENT, Ambient
+from llmeval.models.application import THREADS
+
+ATTEMPTS = 3  # workers that may die under one task before it is an error
+START_TIMEOUT = 120  # seconds
+NOT_SHIPPED = [".env", ".env.*", "*.env", ".llmeval", ".git", ".venv", "venv", "llmeval.y*ml"]
+
+
+class _Link:
+    """One worker, with the tasks that it has been given and the batch that it has not."""
+
+    def __init__(self, actor: Any, node: str) -> None:
+        self.actor, self.node = actor, node
+        self.tasks: dict[int, tuple[asyncio.Future[Any], Ambient]] = {}
+        self._batch: list[Task | Outcome] = []
+
+    def send(self, item: Task | Outcome) -> None:
+        if not self._batch:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._batch.append(item)
+
+    def _flush(self) -> None:
+        batch, self._batch = self._batch, []
+        try:
+            self.actor.receive.remote(batch)
+        except Exception as error:  # such as a function that holds a lock, which cannot be sent
+            failure = LlmevalError(f"cannot be sent to a Ray worker: {error}".partition("\n")[0])
+            for task in batch:
+                if isinstance(task, Task):
+                    self.settle(Outcome(task.id, failure))
+
+    def settle(self, outcome: Outcome) -> None:
+        future, _ = self.tasks.pop(outcome.id, (None, None))
+        if future and not future.done():
+            future.set_result(outcome.value)
+
+
+_LOST = object()
+
+
+class Pool:
+    """A Ray that is already running in this process is used as it is, and left running."""
+
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self._root, self._settings = root, settings
+        self._links: list[_Link] = []
+        self._ids = itertools.count()
+        self._own_ray = self._started = False
+        self._shared_root: Path | None = root
+        self._background: set[asyncio.Task[None]] = set()
+        self._joined = asyncio.Event()
+        self._slots: asyncio.Semaphore | None = None
+
+    def start(self) -> None:
+        """Start or join Ray, and wait for the workers."""
+        if self._started:
+            return
+        self._connect()
+        import ray
+
+        wanted = self._settings.ray_workers or max(1, int(ray.available_resources().get("CPU", 0)))
+        actors = dict(self._spawn() for _ in range(wanted))
+        ready, late = ray.wait(list(actors), num_returns=wanted, timeout=START_TIMEOUT)
+        for greeting in late:
+            ray.kill(actors[greeting])
+        try:
+            self._links = [self._linked(actors[ref], ray.get(ref)) for ref in ready]
+        except ray.exceptions.RayError as error:
+            problem = str(error).strip().splitlines()[-1]
+            raise ConfigError(
+                f"A Ray worker cannot start: {problem}. Each node needs llmeval installed."
+            ) from None
+        if not self._links:
+            raise ConfigError(f"Ray gave no worker in {START_TIMEOUT} s. It needs a free CPU.")
+        self._started = True
+
+    def _connect(self) -> None:
+        address = self._settings.ray_address or os.environ.get("RAY_ADDRESS")
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        if not address:  # Ray's own switch for listening on loopback, and not probing for a route
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        try:
+            import ray
+        except ImportError:
+            raise ConfigError('"engine: ray" needs Ray. Install it with: pip install ray') from None
+        if ray.is_initialized():
+            return
+        options: dict[str, Any] = {
+            "include_dashboard": False,
+            "num_cpus": self._settings.ray_workers,
+        }
+        if address:
+            options = {"runtime_env": {"working_dir": str(self._root), "excludes": NOT_SHIPPED}}
+            self._shared_root = None
+        try:
+            ray.init(
+                address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
+            )
+        except Exception as error:
+            problem = str(error).strip().partition("\n")[0]
+            raise ConfigError(f"Cannot use Ray at {address or 'this machine'}: {problem}") from None
+        self._own_ray = True
+
+    def _spawn(self) -> tuple[Any, Any]:
+        """A new worker's greeting, and the worker. The .env file's values go in memory only."""
+        import dotenv
+        import ray
+
+        names = dotenv.dotenv_values(self._root / ".env", encoding="utf-8-sig")
+        environment = {name: os.environ[name] for name in names if name in os.environ}
+        actor: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote()
+        return actor.start.remote(self._shared_root, environment), actor
+
+    @staticmethod
+    def _linked(actor: Any, greeting: tuple[str, str]) -> _Link:
+        node, version = greeting
+        if version != __version__:
+            raise ConfigError(f"A Ray node has llmeval {version}, not {__version__}.")
+        return _Link(actor, node)
+
+    def capacity(self, *, per_node: bool) -> int:
+        """How many tasks the workers take at once."""
+        return len(self._candidates(per_node)) * (1 if per_node else THREADS)
+
+    def _candidates(self, per_node: bool) -> list[_Link]:
+        if not per_node:
+            return self._links
+        return list({link.node: link for link in reversed(self._links)}.values())
+
+    def define(
+        self, method: str, remake: Callable[[Any], Any], *, per_node: bool = False
+    ) -> Callable[[Any], Awaitable[Any]]:
+        """A function that calls `method` of what `remake` builds on a worker."""
+        return functools.partial(self._run, next(self._ids), method, remake, per_node)
+
+    async def _run(
+        self, thing: int, method: str, remake: Callable[[Any], Any], per_node: bool, argument: Any
+    ) -> Any:
+        ambient = AMBIENT.get()
+        assert ambient
+        if self._slots is None:
+            self._slots = asyncio.Semaphore(self.capacity(per_node=False))
+            for link in self._links:
+                self._in_background(self._listen(link))
+        variant = _without_tests(ambient.job.variant)
+        # A model's gate bounds its tasks. Taking no slot, it cannot wait for the metric that asked.
+        async with self._slots if method == "score" else contextlib.nullcontext():
+            for _ in range(ATTEMPTS):
+                link = await self._least_busy(per_node)
+                task = Task(next(self._ids), thing, method, remake, variant, argument)
+                link.tasks[task.id] = future, _ = ambient.loop.create_future(), ambient
+                link.send(task)
+                if (value := await outcome_of(future)) is not _LOST:
+                    return value
+        raise ModelError(f"{ATTEMPTS} Ray workers in a row died while running it.")
+
+    async def _least_busy(self, per_node: bool) -> _Link:
+        try:
+            async with asyncio.timeout(START_TIMEOUT):
+                while not self._links:
+                    self._joined.clear()
+                    await self._joined.wait()
+        except TimeoutError:
+            raise ModelError("Ray has no worker left.", "fatal") from None
+        return min(self._candidates(per_node), key=lambda link: len(link.tasks))
+
+    def _in_background(self, work: Any) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+    async def _listen(self, link: _Link) -> None:
+        """Hear one worker until it dies; then give its tasks back, and ask for another."""
+        import ray
+
+        with contextlib.suppress(ray.exceptions.RayError):
+            while True:
+                for item in await link.actor.collect.remote():
+                    if isinstance(item, Outcome):
+                        link.settle(item)
+                    elif item.task in link.tasks:
+                        self._in_background(self._answer(link, item, link.tasks[item.task][1]))
+        self._links.remove(link)
+        ray.kill(link.actor)
+        for task in list(link.tasks):
+            link.settle(Outcome(task, _LOST))
+        with contextlib.suppress(ray.exceptions.RayError, ConfigError):
+            greeting, actor = self._spawn()
+            self._links.append(link := self._linked(actor, await greeting))
+            self._joined.set()
+            self._in_background(self._listen(link))
+
+    @staticmethod
+    async def _answer(link: _Link, question: Question, ambient: Ambient) -> None:
+        AMBIENT.set(ambient)
+        value: Any
+        try:
+            model = ambient.job.models.get(question.settings, "ask():", schema_optional=True)
+            value = await ambient.session.ask(model, question.messages, question.usable)
+        except LlmevalError as error:
+            value = error
+        link.send(Outcome(question.id, value))
+
+    async def close(self) -> None:
+        if not self._started:
+            return
+        import ray
+
+        for task in (tasks := list(self._background)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for link in self._links:
+            ray.kill(link.actor)
+        if self._own_ray:
+            ray.shutdown()
+
+
+def _without_tests(variant: Variant) -> Variant:
+    """A worker is sent each metric that it runs, and no case but the one at hand."""
+    settings = replace(variant.settings, structured_output=None)
+    return replace(variant, tests=Tests(variant.tests.where), settings=settings)

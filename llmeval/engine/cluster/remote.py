@@ -1,0 +1,95 @@
+"""Models and metrics that look local to the engine, and do their work on a Ray worker."""
+
+import functools
+from collections.abc import Callable, Iterable
+from operator import methodcaller
+from pathlib import Path
+from typing import Any
+
+from llmeval.core.errors import LlmevalError, ModelError
+from llmeval.core.settings import ModelSettings, Settings
+from llmeval.core.types import Reply, Score
+from llmeval.engine.cluster.pool import Pool
+from llmeval.engine.job import Job
+from llmeval.metrics import Metric, Sample
+from llmeval.models import Asker, Model, Models, Request
+from llmeval.models.application import Application
+
+
+class Cluster(Models):
+    """A run's models and jobs on Ray. Each is checked here, and made again where it runs."""
+
+    def __init__(self, root: Path, settings: Settings, *, keyed: bool = True) -> None:
+        super().__init__(root, keyed=keyed)
+        self.pool = Pool(root, settings)
+
+    def _make(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
+        model = super()._make(settings, where, schema_optional)
+        if not (isinstance(model, Application) or model.traits.name.startswith("local/")):
+            return model
+        remake = methodcaller("get", settings, where, schema_optional=schema_optional)
+        return _RemoteModel(model, remake, self.pool)
+
+    def code(self, template: Any, settings: ModelSettings) -> Model:
+        remake = methodcaller("code", template, settings)
+        return _RemoteModel(super().code(template, settings), remake, self.pool)
+
+    async def close(self) -> None:
+        try:
+            await self.pool.close()
+        finally:
+            await super().close()
+
+
+class ClusterJob(Job):
+    """A job whose Python metrics run on the workers of its `Cluster`."""
+
+    models: Cluster
+
+    def build(self, specs: Iterable[Any], where: str, *, trusted: bool) -> list[Metric]:
+        built = super().build(specs := list(specs), where, trusted=trusted)
+        return [
+            _RemoteMetric(metric, functools.partial(_metric, spec, where), self.models.pool)
+            if metric.runs_user_code
+            else metric
+            for spec, metric in zip(specs, built, strict=True)
+        ]
+
+
+def _metric(spec: Any, where: str, job: Job) -> Metric:
+    return job.build([spec], where, trusted=True)[0]
+
+
+class _RemoteMetric(Metric):
+    def __init__(self, metric: Metric, remake: Callable[[Job], Metric], pool: Pool) -> None:
+        self.name, self.skip, self.identity = metric.name, metric.skip, metric.identity
+        self._run = pool.define("score", remake)
+
+    async def score(self, sample: Sample, asker: Asker) -> Score:
+        score: Score = await self._run(sample)
+        return score
+
+
+class _RemoteModel:
+    group = 1
+    loaded = True
+
+    def __init__(self, model: Model, remake: Callable[[Models], Model], pool: Pool) -> None:
+        self.settings, self.traits, self._pool = model.settings, model.traits, pool
+        # A local model uses all of a machine's cores, so a node holds one copy of it.
+        self._per_node = not isinstance(model, Application)
+        self._run = pool.define("generate", remake, per_node=self._per_node)
+        self.slots: int | None = None
+
+    def load(self) -> None:
+        self._pool.start()
+        self.slots = self._pool.capacity(per_node=self._per_node)
+
+    async def generate(self, request: Request) -> list[Reply]:
+        try:
+            replies: list[Reply] = await self._run(request)
+        except ModelError:
+            raise
+        except LlmevalError as error:  # a worker that cannot load the model never will
+            raise ModelError(str(error), "fatal") from None
+        return replies
