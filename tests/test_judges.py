@@ -257,6 +257,61 @@ def test_pairwise_judges_both_orders(server):
     assert len(server.requests) == 4
 
 
+@pytest.mark.parametrize(
+    ("judge", "accuracy", "agreement"),
+    [("GPT-4/Vanilla", 95.5, 95), ("ChatGPT/Vanilla", 81.5, 71), ("Falcon/Vanilla", 74, 52)],
+)
+def test_replaying_llmbar_gives_the_published_agreement(judge, accuracy, agreement):
+    agreed = right = 0
+    for row in public_data("llmbar/pairs.jsonl"):
+        if row["subset"] != "Natural":
+            continue
+
+        def replay(call, row=row):
+            one, two = (call.prompt.rindex(fenced(row[f"output_{n}"])) for n in (1, 2))
+            winner = row["judges"][judge]["original" if one < two else "swapped"]["winner"]
+            return verdict(winner="first" if (winner == 1) == (one < two) else "second")
+
+        found = llmeval.pairwise(row["input"], row["output_1"], row["output_2"], model=replay)
+        assert (found.winner == "tie") == found.flipped
+        agreed += not found.flipped
+        right += found.orders.count("ab"[row["label"] - 1]) / 2
+    assert (right, agreed) == (accuracy, agreement)
+
+
+def two_runs(project, server, judge):
+    """Twelve cases, whose replies end in "old" and then in "new"."""
+    project.prompt("<<x>>", [{"contains": "reply"}], [{"input": {"x": n}} for n in range(12)])
+    for age in ("old", "new"):
+        server.script = lambda asked, age=age: f"reply {asked.prompt} {age}"
+        project("run", f"model=openai/{age}-model")
+    server.requests.clear()
+    server.script = judge
+
+
+def test_compare_asks_a_judge_blind_and_pays_once(project, server):
+    def judge(asked):
+        if "reply 0 " in asked.prompt:
+            return verdict(winner="first")
+        old_first = asked.prompt.index(" old\n") < asked.prompt.index(" new\n")
+        return verdict(winner="first" if old_first else "second")
+
+    two_runs(project, server, judge)
+    found = project("compare", "--judge", "--format", "json").json["comparisons"][0]["preference"]
+    assert found.items() >= {"wins": 0, "losses": 11, "ties": 1, "flips": 1}.items()
+    assert found["interval"][0] <= found["win_rate"] == 0.5 / 12 <= found["interval"][1] < 0.5
+    assert not any("-model" in str(asked.body) for asked in server.requests)
+    gated = project("compare", "--judge", "--fail-on-regression")
+    assert (gated.code, len(server.requests)) == (1, 24)
+    assert "because" in gated.text
+
+
+def test_compare_with_a_broken_judge_is_inconclusive(project, server):
+    two_runs(project, server, lambda asked: error(401, "revoked"))
+    ran = project("compare", "--judge")
+    assert (ran.code, "12 in error" in ran.text, "revoked" in ran.text) == (3, True, True)
+
+
 SCHEMA = {
     "type": "object",
     "properties": {"label": {"enum": ["yes", "no"]}, "size": {"type": "number", "maximum": 0.5}},

@@ -12,11 +12,12 @@ from llmeval.api.blocking import blocking
 from llmeval.api.execution import execute
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
-from llmeval.config.settings import load_environment
+from llmeval.config.settings import finished, load_environment
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.secrets import MASK
+from llmeval.core.settings import Settings
 from llmeval.core.variants import Variant
 from llmeval.store import Store
 
@@ -94,6 +95,23 @@ def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folde
         "overrides": [*map(without_secrets, _merged(source.overrides, overrides))],
     }
     return Prepared(plan, record)
+
+
+def judging_settings(root: Path, overrides: Sequence[str]) -> Settings:
+    """Today's settings for a stored variant, for judging that happens outside a run."""
+    from llmeval.config.sweep import load_variants
+
+    load_environment(root)
+    if not overrides and not any(root.glob("llmeval.y*ml")):  # it holds only experiments
+        return finished({"model": "recorded"}, "settings:")
+    kept = [text for text in _merged(overrides, []) if not _is_gone(root, text)]
+    return load_variants(root, kept, configured=False)[0].settings
+
+
+def _is_gone(root: Path, override: str) -> bool:
+    """Whether it chooses a prompt or a params set whose file has since been removed."""
+    group, _, name = override.partition("=")
+    return group in ("prompts", "params") and not any((root / group).glob(f"{name}.y*ml"))
 
 
 def _as_stored(variant: Variant, info: VariantInfo) -> Variant:

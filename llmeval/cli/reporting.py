@@ -15,6 +15,7 @@ from llmeval.core.errors import ConfigError, plural
 
 if TYPE_CHECKING:
     from llmeval.reports.blocks import Block
+    from llmeval.reports.preference import Contest
 
 
 ReportFormat = StrEnum("ReportFormat", ["terminal", "md", "html", "junit", "json"])
@@ -116,6 +117,15 @@ def compare(
             help="Exit 1 on a significant regression, and 3 if one could have gone unseen.",
         ),
     ] = False,
+    judge: Annotated[
+        bool, typer.Option("--judge", help="Also ask a judge which reply is better, case by case.")
+    ] = False,
+    rubric: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What makes one better.")
+    ] = None,
+    judge_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the setting judge_model.")
+    ] = None,
     form: Annotated[CompareFormat | None, _FORMAT] = None,
     output: Output = None,
     limit: Limit = 10,
@@ -125,15 +135,26 @@ def compare(
     from llmeval.reports import changes, compare, pairing, records
     from llmeval.store import Store
 
+    judged = bool(judge or rubric or judge_model)
     files_only = all(name and Path(name).is_file() for name in (before, after))
-    with Store(None if files_only else path) as store:
+    contests, warnings = list["Contest"](), list[str]()
+    with Store(None if files_only and not judged else path) as store:
         result = compare.compare(*pairing.find_sides(store, before, after))
+        if judged:
+            from llmeval.api.preference import judge_comparisons
+
+            contests, warnings = judge_comparisons(store, result, rubric, judge_model)
     if (chosen := chosen_format(CompareFormat, form, output)) == "json":
-        write(records.comparison_json(result), output)
+        write(records.comparison_json(result, contests), output)
     else:
-        show(changes.comparison_blocks(result, limit, gate=gate), chosen, output)
-    if gate or not any(pair.scored_cases for pair in result.pairs):
-        raise typer.Exit(EXIT_CODES[result.verdict])
+        blocks = changes.comparison_blocks(result, limit, contests, gate=gate)
+        show(blocks, chosen, output)
+    for warning in warnings:
+        typer.echo(f"Note: {warning}", err=True)
+    if gate or not (contests or any(pair.scored_cases for pair in result.pairs)):
+        raise typer.Exit(EXIT_CODES[changes.gate_verdict(result, contests)])
+    if any(contest.errors for contest in contests):
+        raise typer.Exit(EXIT_CODES["inconclusive"])
 
 
 def runs(path: ProjectPath = HERE) -> None:

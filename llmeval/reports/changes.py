@@ -1,10 +1,12 @@
 """What the report of a comparison says, in any format that people read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
+from llmeval.core.rules import worst
 from llmeval.core.stats import ALPHA
+from llmeval.core.types import Verdict
 from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
 from llmeval.reports.compare import (
@@ -15,6 +17,7 @@ from llmeval.reports.compare import (
     changed_prompt,
     changed_settings,
 )
+from llmeval.reports.preference import Contest
 from llmeval.reports.wording import listed, percent, points
 
 _TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}
@@ -44,7 +47,9 @@ def sentence(pair: Comparison) -> str:
     )
 
 
-def comparison_blocks(result: Comparisons, limit: int, *, gate: bool = False) -> Iterator[Block]:
+def comparison_blocks(
+    result: Comparisons, limit: int, contests: Sequence[Contest] = (), *, gate: bool = False
+) -> Iterator[Block]:
     """Each pair of variants, regressions first, with up to `limit` changed cases in all."""
     order = ["worse", "better", "unclear"]
     pairs = sorted(result.pairs, key=lambda pair: order.index(pair.outcome))
@@ -60,6 +65,9 @@ def comparison_blocks(result: Comparisons, limit: int, *, gate: bool = False) ->
         yield from _finding(pair)
         yield from _causes(pair)
         yield from _cases(pair, -(-limit // len(shown)))
+    for pair, contest in zip(result.pairs, contests, strict=False):
+        title = " to ".join(dict.fromkeys([pair.before.label, pair.after.label]))
+        yield from contest.blocks(title, -(-limit // len(contests)))
     sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)
     for side, labels in sides:
         if labels:
@@ -69,7 +77,7 @@ def comparison_blocks(result: Comparisons, limit: int, *, gate: bool = False) ->
     for name in dict.fromkeys(side.name for side, _ in sides if side.run.state != "finished"):
         yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
-        yield _gate(result)
+        yield _gate(result, contests)
 
 
 def _row(pair: Comparison) -> dict[str, str]:
@@ -157,14 +165,23 @@ def _side_by_side(pair: Comparison, entries: Pair, word: str, tone: Tone) -> Det
     return Detail(word, details.case_name(new.case), tone, rows)
 
 
-def _gate(result: Comparisons) -> Banner:
+def gate_verdict(result: Comparisons, contests: Sequence[Contest]) -> Verdict:
+    """The comparison's verdict, and that of the judge where one was asked."""
+    return worst([result.verdict, *(contest.verdict for contest in contests)])
+
+
+def _gate(result: Comparisons, contests: Sequence[Contest]) -> Banner:
     gating = [pair for pair in result.pairs if pair.gating]
+    verdict = gate_verdict(result, contests)
     if result.verdict == "fail":
         worse = [pair.after.label for pair in gating if pair.outcome == "worse"]
         text = f"Significant regression in {listed(worse)}."
-    elif result.verdict == "pass":
+    elif verdict == "fail":
+        text = "The judge prefers the earlier replies."
+    elif verdict == "pass":
         text = "No significant regression."
     else:
         doubts = dict.fromkeys([*result.doubts, *(d for pair in gating for d in pair.doubts)])
-        text = " ".join(["A regression cannot be ruled out.", *list(doubts)[:3]])
-    return Banner(result.verdict.upper(), text, result.verdict)
+        causes = list(doubts)[:3] or ["The judge did not decide every case."]
+        text = " ".join(["A regression cannot be ruled out.", *causes])
+    return Banner(verdict.upper(), text, verdict)

@@ -16,6 +16,7 @@ from llmeval.store import Store
 LIMIT = 10
 """How many cases, causes of errors and earlier runs a report shows unless it is told."""
 
+_ORIGINS = {"pytest": ", from pytest", "experiment": ", from Python"}
 _STATES = {
     "running": "is still running",
     "stopped": "was stopped",
@@ -66,7 +67,7 @@ def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
 
 def title(run: RunInfo) -> str:
     """`Run 3, 2026-01-31 09:30 (model=a,b)`."""
-    origin = f", a rescore of run {run.source}" if run.source else ""
+    origin = f", a rescore of run {run.source}" if run.source else _ORIGINS.get(run.origin, "")
     overrides = f" ({wording.clipped(' '.join(run.overrides), 120)})" if run.overrides else ""
     return f"Run {run.id}, {wording.moment(run.started)}{origin}{overrides}"
 
@@ -87,8 +88,12 @@ def partial(store: Store, run: RunInfo) -> str | None:
     """That a run is partial and how to go on; None if it has finished."""
     if run.state == "finished":
         return None
-    advice = ' Go on with "llmeval run --resume".' if _resumable(store, run) else ""
+    advice = f' Go on with "{_resume(store)}".' if _resumable(store, run) else ""
     return f"Partial results: run {run.id} {_STATES[run.state]}.{advice}"
+
+
+def _resume(store: Store) -> str:
+    return wording.command("run --resume", store.root)
 
 
 def _resumable(store: Store, run: RunInfo) -> bool:
@@ -103,7 +108,7 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     if sentence := partial(store, summary.run):
         yield Note(sentence, "inconclusive")
     elif summary.errors and summary.verdict != "pass" and _resumable(store, summary.run):
-        yield Note('"llmeval run --resume" repeats only the tries that ended in an error.', "muted")
+        yield Note(f'"{_resume(store)}" repeats only the tries that ended in an error.', "muted")
     for notice in dict.fromkeys(summary.run.notices):
         tries = sum(cause.tries for cause in summary.errors if cause.message in notice)
         yield Note(f"Note: {notice}" + f" ({plural(tries, 'try')})" * bool(tries), "inconclusive")

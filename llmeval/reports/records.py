@@ -13,8 +13,9 @@ from msgspec.structs import asdict
 from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.runs import RunInfo
 from llmeval.core.types import Reply, Score, Verdict
-from llmeval.reports.changes import sentence
+from llmeval.reports.changes import gate_verdict, sentence
 from llmeval.reports.compare import Comparison, Comparisons, changed_prompt, changed_settings
+from llmeval.reports.preference import Contest
 from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.store import Store
 
@@ -64,17 +65,20 @@ def _variant(variant: VariantSummary) -> dict[str, Any]:
     }
 
 
-def comparison_json(result: Comparisons) -> Iterator[str]:
+def comparison_json(result: Comparisons, contests: Sequence[Contest] = ()) -> Iterator[str]:
     """Every field of each comparison, with cases by their labels."""
     return _document(
         {
-            "verdict": result.verdict,
+            "verdict": gate_verdict(result, contests),
             "before": result.before.name,
             "after": result.after.name,
             "unpaired_before": result.unpaired_before,
             "unpaired_after": result.unpaired_after,
             "doubts": result.doubts,
-            "comparisons": [_comparison(pair) for pair in result.pairs],
+            "comparisons": [
+                _comparison(pair) | ({"preference": contests[index].record()} if contests else {})
+                for index, pair in enumerate(result.pairs)
+            ],
         }
     )
 

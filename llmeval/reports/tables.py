@@ -186,7 +186,8 @@ def run_table(history: Sequence[Summary]) -> Table:
         what = " ".join(run.overrides) or wording.listed(
             list(dict.fromkeys(variant.info.prompt for variant in summary.variants))
         )
-        what = f"rescore of {run.source} {what}" if run.source else what
+        if run.origin != "run":
+            what = f"{run.origin}{f' of {run.source}' if run.source else ':'} {what}"
         rows.append(
             {
                 "Run": str(run.id),

@@ -1,8 +1,10 @@
 """Numbers as reports print them, and users' and models' text made safe to look at."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 
 from llmeval.core.stats import Interval
 from llmeval.reports.summary import Spend
@@ -109,3 +111,10 @@ def listed(names: Sequence[str], limit: int = 3) -> str:
     if len(names) > limit + 1:
         names = [*names[:limit], f"{len(names) - limit:,} more"]
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
+
+
+def command(words: str, root: Path | None) -> str:
+    """A command to suggest, with `--path` if the project is not the working directory."""
+    folder = (root or Path()).resolve()
+    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return f"llmeval {words}" + (f" --path {shlex.quote(str(folder))}" if folder.parts else "")

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Progress
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.secrets import redact
-from llmeval.core.types import Reply, Try
+from llmeval.core.types import Try
+from llmeval.store.calls import Calls
 from llmeval.store.caseset import CaseSet
 from llmeval.store.database import stored
 from llmeval.store.runs import Store, decode_messages, decode_try
@@ -39,7 +39,7 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-class Recorder:
+class Recorder(Calls):
     """A listener that commits what it has heard at the end of each turn of the event loop.
 
     `variants` pairs each variant with its cases. With `resume`, they replace that run's, whose
@@ -58,11 +58,11 @@ class Recorder:
         source: int | None = None,
         sources: Mapping[str, int] | None = None,
     ) -> None:
-        self._db, self._resuming, self._sources = store.db, resume is not None, sources
+        super().__init__(store, 0)
+        self._resuming, self._sources = resume is not None, sources
         self._indexed = False
         self._entries: dict[tuple[int, int], Progress] = {}
         self._tries: dict[tuple[int, int, int], Progress] = {}
-        self._calls: list[tuple[Any, ...]] = []
         self._moved: dict[tuple[int, int, int], tuple[int, float | None]] = {}
         self._taken: set[int] = set()
         self._notices: list[str] = []
@@ -151,7 +151,7 @@ class Recorder:
                     " ON CONFLICT (variant, position) DO UPDATE SET verdict = excluded.verdict",
                     [(*key, e.verdict, stored(e.messages)) for key, e in self._entries.items()],
                 )
-                db.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", self._calls)
+                self._write_calls(db)
         except StoreError as error:  # everything stays buffered, for `finish` to try once more
             self._failure = error
             return
@@ -205,23 +205,6 @@ class Recorder:
                 entry.tries[number] = Try(number, None, old.reply, scores, cached=old.cached)
             else:
                 entry.tries[number] = Try(number, reply=old.reply, cached=True)
-
-    def recall_call(self, request: str, *, cache: bool) -> Reply | None:
-        """The usable reply that this run, or with `cache` any run, has to a judge's request."""
-        for _, _, usable, _, key, body in self._calls:
-            if usable and key == request:
-                return msgspec.json.decode(body, type=Reply)
-        row = self._db.one(
-            "SELECT body FROM calls INDEXED BY calls_by_request"
-            " WHERE request = ? AND usable AND (? OR run = ?) ORDER BY rowid DESC",
-            (request, cache, self.run),
-        )
-        return msgspec.json.decode(row[0], type=Reply) if row else None
-
-    def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None:
-        """Store a reply that is not a try: a judge's, or an early turn of a conversation."""
-        self._calls.append((self.run, purpose, usable, reply.cost, request, stored(reply)))
-        self._schedule()
 
     def notice(self, text: str) -> None:
         """Keep a warning, or a reason why work stopped, for the run's report."""
