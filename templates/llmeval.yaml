@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=llmeval.schema.json#/$defs/project
 # Settings for every prompt. A prompt file, a params set or the command line can change any:
 #   llmeval run model=openai/gpt-6-luna,anthropic/claude-haiku-4-5 n_tries=3
 defaults:

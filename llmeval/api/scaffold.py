@@ -1,7 +1,9 @@
 """Writes a new project from the templates."""
 
+import os
 from pathlib import Path
 
+from llmeval.api.schema import schema_text
 from llmeval.config.settings import shipped
 from llmeval.core import yamltext
 from llmeval.core.errors import ConfigError
@@ -10,20 +12,12 @@ from llmeval.models.local import DEFAULT_MODEL
 
 def init(folder: Path, model: str | None = None) -> tuple[list[str], list[str]]:
     """The names of the files written, and of those left alone because they exist."""
-    templates = shipped("templates")
     written: list[str] = []
     kept: list[str] = []
-    for source in sorted(templates.rglob("*")):
-        if not source.is_file() or "__pycache__" in source.parts:
-            continue
-        # Stored without its dot, which would make it govern this repository and its wheel.
-        name = source.relative_to(templates).as_posix().replace("gitignore", ".gitignore")
-        text = source.read_text(encoding="utf-8")
-        if model:
-            text = text.replace(f"model: {DEFAULT_MODEL}", f"model: {yamltext.dump(model)}")
+    for name, text in _files(model).items():
         try:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if (folder / name).is_symlink() or (folder / name).exists():
+            if any(os.path.lexists(folder / n) for n in (name, name.replace(".yaml", ".yml"))):
                 kept.append(name)
                 continue
             with (folder / name).open("x", encoding="utf-8") as file:
@@ -32,3 +26,21 @@ def init(folder: Path, model: str | None = None) -> tuple[list[str], list[str]]:
             raise ConfigError(f"Cannot write {folder / name}: {error.strerror}.") from None
         written.append(name)
     return written, kept
+
+
+def is_unedited(folder: Path, model: str | None) -> bool:
+    """Whether the folder's llmeval.yaml is what `init` writes for this model."""
+    path = folder / "llmeval.yaml"
+    return path.is_file() and path.read_text("utf-8", "replace") == _files(model)[path.name]
+
+
+def _files(model: str | None) -> dict[str, str]:
+    templates = shipped("templates")
+    paths = sorted(path for path in templates.rglob("*") if path.is_file())
+    files = {path.relative_to(templates).as_posix(): path.read_text("utf-8") for path in paths}
+    # Stored without its dot, which would make it govern this repository and its wheel.
+    files[".gitignore"] = files.pop("gitignore")
+    if model:
+        chosen = f"model: {yamltext.dump(model)}"
+        files["llmeval.yaml"] = files["llmeval.yaml"].replace(f"model: {DEFAULT_MODEL}", chosen)
+    return files | {"llmeval.schema.json": schema_text()}

@@ -1,6 +1,5 @@
-"""The commands that make runs: `init`, `run` and `rescore`."""
+"""The commands that make runs: `init`, `run` and `rescore`, and `schema` for their files."""
 
-import shlex
 import signal
 import sys
 from pathlib import Path
@@ -9,14 +8,27 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
-from llmeval.core.errors import StoreError
+from llmeval.core.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
     from llmeval.api.projects import Prepared
 
+
+def _completions(incomplete: str) -> list[str]:
+    """Each setting's name, and the project's prompts and parameter sets."""
+    from llmeval.core.settings import Settings
+
+    files = [path for group in ("prompts", "params") for path in Path(group).glob("*.y*ml")]
+    words = [f"{path.parent}={path.stem}" for path in files]
+    words += [f"{name}=" for name in Settings.__struct_fields__]
+    return sorted(word for word in words if word.startswith(incomplete))
+
+
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[OVERRIDE]...", help="key=value. Commas make a sweep."),
+    typer.Argument(
+        metavar="[OVERRIDE]...", help="key=value. Commas make a sweep.", autocompletion=_completions
+    ),
 ]
 
 
@@ -35,16 +47,23 @@ def init(
     llmeval init evals --model openai/gpt-6-luna
     """
     from llmeval.api import scaffold
+    from llmeval.reports.wording import command
 
     folder = destination or folder
     written, kept = scaffold.init(folder, model)
     for verb, names in ("Wrote", written), ("Kept your", kept):
         for name in names:
             _say(f"{verb} {folder / name}")
-    overrides = [f"model={model}"] if model and "llmeval.yaml" in kept else []
+    next_step = command("run", folder)
+    # The model in an llmeval.yaml that was already there may be a paid one.
+    if (and_run or model) and "llmeval.yaml" in kept and not scaffold.is_unedited(folder, model):
+        raise ConfigError(
+            f"{folder} already has an llmeval.yaml, which was left as it is. Set the model there, "
+            f'and run the project with "{next_step}".'
+        )
     if and_run:
-        run(overrides, path=folder)
-    _say(f"Next: {shlex.join(['llmeval', 'run', *overrides])}{_path_option(folder)}")
+        run(path=folder)
+    _say(f"Next: {next_step}")
 
 
 def run(
@@ -78,7 +97,7 @@ def run(
 
         print("\n".join(preview(prepared.plan)))
     else:
-        _execute(prepared, f"llmeval run --resume{_path_option(path)}")
+        _execute(prepared, "run --resume")
 
 
 def rescore(
@@ -102,14 +121,27 @@ def rescore(
     name = overrides.pop(0) if overrides and "=" not in overrides[0] else None
     prepared = prepare_rescore(name, overrides, path)
     source = prepared.record["source"]
-    _execute(prepared, f"llmeval rescore {source} cache=true{_path_option(path)}")
+    _execute(prepared, f"rescore {source} cache=true")
+
+
+def schema() -> None:
+    """Print the JSON Schema with which editors complete a project's YAML files.
+
+    \b
+    llmeval schema > llmeval.schema.json
+    """
+    from llmeval.api.schema import schema_text
+
+    print(schema_text(), end="")
 
 
 def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
     from llmeval.api.blocking import wait_for
     from llmeval.cli.progress import ProgressDisplay
     from llmeval.reports.terminal import show_run
+    from llmeval.reports.wording import command
 
+    go_on = command(go_on, prepared.plan.root)
     store = prepared.open_store()
     _say(prepared.plan.describe())
     prepared.plan.load()
@@ -124,10 +156,6 @@ def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
         raise StoreError(f"{error} Afterwards, go on with: {go_on}") from None
     show_run(results.store, results.summary)
     raise typer.Exit(EXIT_CODES[results.verdict])
-
-
-def _path_option(path: Path) -> str:
-    return "" if path == HERE else f" --path {shlex.quote(str(path))}"
 
 
 def _say(text: str) -> None:

@@ -18,7 +18,7 @@ from llmeval.datasets.files import loaded_rows
 from llmeval.datasets.table import Row
 
 _ROLES = ("id", "expected", "output", "tags")
-_KEYS = dict.fromkeys(
+CASE_KEYS = dict.fromkeys(
     ("input", "name", *_ROLES, "outputs", "skip", "metrics", "history", "turns"),
 ).keys()
 _SPEAKERS = {"human": "user", "ai": "assistant"}
@@ -146,9 +146,9 @@ def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
 
 
 def _structured(row: Mapping[str, Any], where: str) -> Case:
-    if not row.keys() <= _KEYS:
-        key = next(key for key in row if key not in _KEYS)
-        hint = suggest(key, _KEYS)
+    if not row.keys() <= CASE_KEYS:
+        key = next(key for key in row if key not in CASE_KEYS)
+        hint = suggest(key, CASE_KEYS)
         if hint.startswith("Choose"):
             hint += ' Variables go under "input".'
         raise ConfigError(f"{where} has an unknown key {shown(key)}. {hint}")

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../llmeval.schema.json#/$defs/prompt
 defaults:
   - tests/diagram
 messages:

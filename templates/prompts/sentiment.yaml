@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../llmeval.schema.json#/$defs/prompt
 prompt: |- # short for one user message
   Is this review positive, negative or neutral? Reply in JSON.
   Review: <<text>>

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../llmeval.schema.json#/$defs/prompt
 messages:
   - {role: system, content: "Name the topic of the ticket: billing, shipping or software."}
   - {role: user, content: "Ticket: The app freezes.\nTopic:"}

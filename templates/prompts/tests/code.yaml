@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../llmeval.schema.json#/$defs/tests
 metrics:
   - parses_as_python # the reply is never run
   - name: has_function # inline Python sees actual, expected, prompt and input

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../llmeval.schema.json#/$defs/tests
 metrics:
   - regex: ^\s*(graph|flowchart)
   - name: quality

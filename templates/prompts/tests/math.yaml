@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../llmeval.schema.json#/$defs/tests
 metrics:
   - exact_match # the reply must be the case's `expected`
 references: # the cases
