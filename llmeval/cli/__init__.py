@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from llmeval.cli import reporting, running
+from llmeval.cli import reporting, review, running
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.core.errors import LlmevalError
 
@@ -20,10 +20,11 @@ def llmeval() -> None:
     """Find out whether a change to a prompt, model or parameter helped or broke something."""
 
 
-for command in (running.init, running.run, running.rescore):
+for command in (running.init, running.run, running.rescore, running.schema):
     app.command()(command)
 for command in reporting.COMMANDS:
     app.command()(command)
+app.add_typer(review.app, name="review")
 
 
 def main() -> None:

@@ -69,5 +69,27 @@ MIGRATIONS: list[list[str]] = [
             body TEXT NOT NULL,
             PRIMARY KEY (run, kind)
         )""",
+        # Nothing below refers to a run, so that it outlives one. docs/review.md describes it.
+        """CREATE TABLE reviews (
+            id INTEGER PRIMARY KEY,
+            key TEXT NOT NULL,
+            reviewer TEXT NOT NULL,
+            case_key TEXT NOT NULL,
+            current INTEGER NOT NULL,
+            body TEXT NOT NULL
+        )""",
+        "CREATE INDEX reviews_by_key ON reviews (key)",
+        """CREATE TABLE drafts (
+            id INTEGER PRIMARY KEY,
+            reviewer TEXT NOT NULL,
+            scale TEXT NOT NULL,
+            judge TEXT NOT NULL,
+            body TEXT NOT NULL
+        )""",
+        """CREATE TABLE samples (
+            population TEXT PRIMARY KEY,
+            seed INTEGER NOT NULL,
+            size INTEGER NOT NULL
+        )""",
     ],
 ]

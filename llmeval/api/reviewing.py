@@ -1,0 +1,119 @@
+"""The parts of reviewing that need a project's settings: drafts by its judge, and the page."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from llmeval.api.projects import judging_settings
+from llmeval.config import settings as config
+from llmeval.core.errors import ConfigError, JudgeError
+from llmeval.core.settings import Settings
+from llmeval.core.types import Reply, total_usage
+from llmeval.engine import Budget, Session
+from llmeval.engine.budget import require_price
+from llmeval.judges import JudgeModels
+from llmeval.models import Models
+from llmeval.review.desk import Item
+from llmeval.review.drafting import Drafter
+from llmeval.review.queue import Queue
+from llmeval.store import Calls, Store
+
+
+class _Bill(Calls):
+    """Also keeps the replies at hand, to say what they cost."""
+
+    def __init__(self, store: Store, run: int) -> None:
+        super().__init__(store, run, "review")
+        self.replies: list[Reply] = []
+
+    def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None:
+        self.replies.append(reply)
+        super().keep_call(request, reply, purpose, usable=usable)
+
+
+class Drafting:
+    """The project's `judge_model`, within its limits and one budget. `overrides` change those."""
+
+    def __init__(self, queue: Queue, overrides: Sequence[str], notify: Callable[[str], None]):
+        self._queue, self._overrides, self._notify = queue, overrides, notify
+        store, run = queue.desk.store, queue.desk.run
+        assert store.root and run
+        self._root, self._run, self._bill = store.root.resolve(), run, _Bill(store, run.id)
+
+    @functools.cached_property
+    def _settings(self) -> Settings:
+        """Today's, for the run's first variant."""
+        from llmeval.config.overrides import read
+
+        axes = [read(text, "command line:", lambda group: []) for text in self._overrides]
+        if any(len(axis) > 1 for axis in axes):
+            raise ConfigError("Suggestions cannot sweep. Give each override one value.")
+        if self._run.origin == "experiment" and axes:  # there may be no files to compose
+            config.load_environment(self._root)
+            given = {override.key: override.value for [override] in axes}
+            return config.finished({"model": "recorded", **given}, "command line:")
+        stored = self._queue.desk.variants[0].overrides
+        return judging_settings(self._root, [*stored, *self._overrides])
+
+    @functools.cached_property
+    def _budget(self) -> Budget | None:
+        return None if self._settings.budget is None else Budget(self._settings.budget)
+
+    @property
+    def paid(self) -> tuple[int, float | None]:
+        """The number of calls so far, and their cost."""
+        return len(self._bill.replies), total_usage(self._bill.replies)[1]
+
+    async def draft(
+        self, items: Sequence[Item], *, limit: int = 1, again: bool = False
+    ) -> list[str]:
+        """See `Queue.draft`. A judge that was stopped gets a new chance on the next call."""
+        if not self._settings.judge_model:
+            raise ConfigError(
+                'Suggestions need a judge. Set "judge_model" in llmeval.yaml, add '
+                '"judge_model=NAME" to the command, or calibrate a metric with "--metric NAME".'
+            )
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback((models := Models(self._root)).close)
+            drafter = Drafter(self._queue.scale, JudgeModels(models, self._settings), "judge_model")
+            if self._budget:
+                require_price(drafter.model, "judge_model")
+            await asyncio.to_thread(drafter.model.load)
+            session = Session(self._bill, self._notify, budget=self._budget)
+            stack.push_async_callback(session.close)
+            return await self._queue.draft(drafter, session, items, limit=limit, again=again)
+
+
+async def serve(
+    queue: Queue,
+    overrides: Sequence[str],
+    *,
+    blind: bool,
+    port: int,
+    ready: Callable[[str, Path], object],
+    notify: Callable[[str], None],
+) -> None:
+    """Serve the page until cancelled. `ready` gets its link, and a private file that opens it."""
+    from llmeval.review.server import ReviewPage
+
+    drafting = Drafting(queue, overrides, notify)
+
+    async def draft(item: Item) -> None:
+        if queue.metric or item.key in queue.sample:
+            return
+        try:
+            failures = await drafting.draft([item])
+        except ConfigError as error:
+            failures = [str(error)]
+        if failures and not queue.suggestion(item):
+            notify(failures[-1])
+            # The cause may name a model.
+            raise JudgeError(
+                "No suggestion came. The terminal says why." if blind else failures[-1]
+            )
+
+    async with ReviewPage(queue, draft, blind=blind).served(port) as (link, door):
+        ready(link, door)
+        await asyncio.Event().wait()

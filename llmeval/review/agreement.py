@@ -1,0 +1,178 @@
+"""Each metric against people, people against each other, and suggestions on held-out cases."""
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from llmeval.core.errors import ConfigError
+from llmeval.review import sampling
+from llmeval.review.calibration import Calibration, Point, held_out_errors
+from llmeval.review.desk import Desk
+from llmeval.review.drafting import History
+from llmeval.review.measures import Measures, Pair, measure
+from llmeval.review.queue import metric_points
+from llmeval.review.scales import ReviewScale
+from llmeval.store.reviews import Review
+
+WORST = 5
+
+
+class Disagreement(Struct, frozen=True):
+    case: str
+    reviewer: str
+    score: float
+    other: float
+    comment: str
+    reply: str
+
+
+class Compared(Measures, frozen=True, kw_only=True):
+    """A metric against people, or the second of two reviewers against the first."""
+
+    name: str
+    statement: str
+    worst: list[Disagreement]
+
+
+class HeldOut(Struct, frozen=True, kw_only=True):
+    """Mean absolute errors of rounded scores. `mae` is that of the suggestions themselves."""
+
+    name: str
+    scale: str
+    n: int
+    mae: float
+    raw_mae: float
+    average_mae: float
+    calibrated_mae: float
+    methods: dict[str, str]
+    """The method that each reviewer's suggestions now use; `thin` if none can be chosen."""
+
+
+class Agreement(Struct, frozen=True, kw_only=True):
+    """`reviews` are people's own, of this run's replies. Those `accepted` are in no figure."""
+
+    run: str
+    reviews: int
+    accepted: int
+    corrected: int
+    metrics: list[Compared]
+    reviewers: list[Compared]
+    suggestions: list[HeldOut]
+    pass_rates: list[sampling.PassRate]
+
+
+def agreement(desk: Desk, reviewer: str | None = None, pass_at: float | None = None) -> Agreement:
+    """Everything that the reviews of a run's replies show, separately for each scale."""
+    assert desk.run
+    given = [review for review in desk.reviews(reviewer) if review.key in desk.by_key]
+    if not given:
+        raise ConfigError(
+            f'No reply of run {desk.run.id} has been reviewed. Start with "llmeval review", or '
+            'name another run with "--run".'
+        )
+    own = [review for review in given if review.origin != "accepted"]
+    metrics: list[Compared] = []
+    reviewers: list[Compared] = []
+    suggestions: list[HeldOut] = []
+    for scale in map(ReviewScale.parse, sorted({review.scale for review in own})):
+        reviews = [review for review in own if review.scale == scale.name]
+        names = sorted({review.reviewer for review in reviews})
+        histories = {name: History(desk.reviews(name), scale) for name in names}
+        for name in desk.metrics:
+            reading, fits = desk.reading(name, scale)
+            values = ((review, desk.value(review, reading)) for review in reviews)
+            if pairs := [(review, value) for review, value in values if value is not None]:
+                metrics.append(_compared(name, pairs, scale, on_scale=fits))
+            if fits:
+                points = {who: metric_points(desk, h, reading) for who, h in histories.items()}
+                suggestions += _held_out(name, points, scale)
+        suggestions += _drafted(desk, histories, scale)
+        reviewers += _between(reviews, scale)
+    return Agreement(
+        run=str(desk.run.id),
+        reviews=len(own),
+        accepted=len(given) - len(own),
+        corrected=sum(review.origin == "corrected" for review in own),
+        metrics=metrics,
+        reviewers=reviewers,
+        suggestions=suggestions,
+        pass_rates=list(sampling.pass_rates(desk, pass_at)),
+    )
+
+
+def _compared(
+    name: str, pairs: list[tuple[Review, float]], scale: ReviewScale, *, on_scale: bool = True
+) -> Compared:
+    found = measure([Pair(r.case_key, r.score, v) for r, v in pairs], scale, on_scale=on_scale)
+    apart = [(r, v) for r, v in pairs if on_scale and scale.nearest(v) != scale.nearest(r.score)]
+    worst = heapq.nlargest(WORST, apart, key=lambda pair: abs(pair[0].score - pair[1]))
+    fields: dict[str, Any] = asdict(found)
+    return Compared(
+        **fields,
+        name=name,
+        statement=_statement(found),
+        worst=[Disagreement(r.case, r.reviewer, r.score, v, r.comment, r.reply) for r, v in worst],
+    )
+
+
+def _statement(found: Measures) -> str:
+    if found.mae is None:
+        return (
+            f"Its values are not scores from {found.scale}, so only correlations are given. "
+            "Return Grade(value, min=..., max=...) to have them mapped."
+        )
+    said = {
+        "reliable": "It agrees closely with people, and can be relied on for replies like these.",
+        "rough": "It follows people well enough to compare averages. Check single verdicts.",
+        "unreliable": "It agrees little with people. Do not rely on it.",
+        "unknown": "These reviews do not show that it can be relied on. Review more cases, both "
+        "good and bad.",
+    }[found.trust]
+    if found.interval:
+        low, high = found.interval
+        said += f" Weighted kappa {found.weighted_kappa:.2f} (95%: {low:.2f} to {high:.2f})."
+    return said
+
+
+def _between(reviews: Iterable[Review], scale: ReviewScale) -> Iterator[Compared]:
+    by_reply: dict[str, dict[str, Review]] = defaultdict(dict)
+    for review in reviews:
+        by_reply[review.key][review.reviewer] = review
+    shared = defaultdict(list)
+    for given in by_reply.values():
+        for first, second in itertools.combinations(sorted(given), 2):
+            shared[first, second].append((given[first], given[second].score))
+    for (first, second), pairs in sorted(shared.items(), key=lambda item: (-len(item[1]), item[0])):
+        yield replace(_compared(f"{first} and {second}", pairs, scale), statement="")
+
+
+def _drafted(desk: Desk, histories: dict[str, History], scale: ReviewScale) -> Iterator[HeldOut]:
+    points: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(dict)
+    for name, history in histories.items():
+        for judge in desk.tables.judges(name, scale.name):
+            drafts = desk.tables.drafts(name, scale.name, judge)
+            points[next(iter(drafts.values())).model, judge][name] = history.points(drafts)
+    for (model, _), own in points.items():
+        yield from _held_out(model, own, scale)
+
+
+def _held_out(name: str, points: dict[str, list[Point]], scale: ReviewScale) -> Iterator[HeldOut]:
+    if errors := [error for own in points.values() for error in held_out_errors(own, scale)]:
+        mean = {method: fmean(error[method] for error in errors) for method in errors[0]}
+        fitted = {who: Calibration(own, scale) for who, own in points.items() if own}
+        yield HeldOut(
+            name=name,
+            scale=scale.name,
+            n=len(errors),
+            mae=mean["chosen"],
+            raw_mae=mean["raw"],
+            average_mae=mean["average"],
+            calibrated_mae=mean["calibrated"],
+            methods={who: "thin" if fit.thin else fit.method for who, fit in fitted.items()},
+        )

@@ -1,0 +1,225 @@
+"""A run's replies, joined by their content with the reviews that people have given them."""
+
+import functools
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.jsontext import digest
+from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.types import Case, Entry, Message, Reply, Score, Try, posed
+from llmeval.reports.details import reply_text
+from llmeval.review.scales import ReviewScale
+from llmeval.store import Store
+from llmeval.store.reviews import Origin, Review, Reviews
+
+
+class Exchange(NamedTuple):
+    """What a reviewer reads."""
+
+    prompt: str
+    reply: str
+
+    @classmethod
+    def of(cls, case: Case, messages: list[Message], reply: Reply) -> "Exchange":
+        """`messages` lead up to the reply."""
+        asked = [posed(messages, case)]
+        images = (image for message in messages for image in message.get("images", ()))
+        asked += [f"[image {image['file']}, {image['sha256'][:12]}]" for image in images]
+        return cls("\n".join(asked), reply_text(reply))
+
+    @property
+    def key(self) -> str:
+        """The letter keeps a spreadsheet from reading it as a number."""
+        return "r" + digest(self)
+
+
+class Item(Struct, frozen=True, gc=False):
+    """One try that has a reply, without its texts, so that a large run fits in memory."""
+
+    key: str
+    variant: VariantInfo
+    position: int
+    case: str
+    case_key: str
+    number: int
+    scores: tuple[Score, ...]
+    split: float
+    """How far apart its judges are, from 0 to 1."""
+
+    def score(self, name: str) -> Score | None:
+        return next((score for score in self.scores if score.name == name), None)
+
+
+Reading = Callable[[Item], float | None]
+
+
+class Desk:
+    """The replies of `run`, if there is one, and all of the project's reviews."""
+
+    def __init__(self, store: Store, run: RunInfo | None) -> None:
+        self.store, self.run, self.tables = store, run, Reviews(store)
+        self.variants = store.variants(run.id) if run else []
+        self.items = [item for variant in self.variants for item in self._items(variant)]
+        self.by_key: dict[str, list[Item]] = {}
+        for item in self.items:
+            self.by_key.setdefault(item.key, []).append(item)
+        self._reviews: dict[str, list[Review]] = {}
+        self._homes: dict[tuple[str, str, str], tuple[list[Item], set[str]]] = {}
+        self._newest = 0
+        self.refresh()
+
+    def _items(self, variant: VariantInfo) -> Iterator[Item]:
+        for entry in self.store.entries(variant):
+            case = entry.case
+            for attempt, exchange in _exchanges(variant, entry):
+                given = [score for score in attempt.scores if score.status != "error"]
+                votes = [vote.normalized for s in given for vote in s.votes or [s]]
+                known = [vote for vote in votes if vote is not None] or [0]
+                yield Item(
+                    *(exchange.key, variant, case.position, case.label, case.key, attempt.number),
+                    tuple(replace(score, reason="", parts=(), votes=()) for score in given),
+                    max(known) - min(known),
+                )
+
+    def read(self, item: Item) -> tuple[Exchange, Case, Try]:
+        """What an item leaves out."""
+        for entry in self.store.entries(item.variant, [item.position]):
+            for attempt, exchange in _exchanges(item.variant, entry):
+                if attempt.number == item.number and exchange.key == item.key:
+                    return exchange, entry.case, attempt
+        raise ConfigError("The run has been deleted or resumed meanwhile. Start the command again.")
+
+    def refresh(self) -> None:
+        """Take in the reviews that have been stored since, also by other processes."""
+        changed = defaultdict(list)
+        for review in self.tables.current(after=self._newest):
+            changed[review.key].append(review)
+            self._newest = review.id
+        self._reviews |= changed
+
+    def reviews(self, reviewer: str | None = None, key: str | None = None) -> list[Review]:
+        """The reviews in force, oldest first; if asked, only one person's or one reply's."""
+        lists = [self._reviews.get(key, [])] if key else self._reviews.values()
+        found = (r for reviews in lists for r in reviews if reviewer in (None, r.reviewer))
+        return sorted(found, key=lambda review: review.id)
+
+    def homes(self, review: Review) -> list[Item]:
+        """The tries that a review is about. Where cases share a reply, those of its own case."""
+        return self._home(review)[0]
+
+    def _home(self, review: Review) -> tuple[list[Item], set[str]]:
+        if (slot := (review.key, review.case_key, review.case)) not in self._homes:
+            items = self.by_key.get(review.key, [])
+            own = [item for item in items if item.case_key == review.case_key]
+            own = own or [item for item in items if item.case == review.case] or items
+            self._homes[slot] = own, {item.case_key for item in own}
+        return self._homes[slot]
+
+    def about(self, item: Item, reviewer: str | None = None) -> list[Review]:
+        """The reviews that were given to this try, or to the same reply in its case."""
+        return [r for r in self.reviews(reviewer, item.key) if item.case_key in self._home(r)[1]]
+
+    def review(
+        self, item: Item, reviewer: str, score: float, scale: str, comment: str, origin: Origin
+    ) -> Review:
+        """A new review, which is not yet stored."""
+        exchange = self.read(item)[0]
+        return Review(
+            key=item.key,
+            reviewer=reviewer,
+            score=score,
+            scale=scale,
+            comment=comment,
+            origin=origin,
+            time=now(),
+            prompt=exchange.prompt,
+            reply=exchange.reply,
+            case=item.case,
+            case_key=item.case_key,
+            variant=item.variant.label,
+            number=item.number,
+        )
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Score]:
+        """Each metric's name, and one of its scores."""
+        return {score.name: score for item in self.items for score in item.scores}
+
+    def scale(self, given: str | None = None, reviewer: str | None = None) -> ReviewScale:
+        """The one given; else the reviewer's last; else the scalar metric's; else 1 to 5."""
+        if given:
+            return ReviewScale.parse(given)
+        if reviewer and (own := self.reviews(reviewer)):
+            return ReviewScale.parse(own[-1].scale)
+        spans = {score.scale for score in self.metrics.values() if score.scale}
+        found = {ReviewScale(int(a), int(b)) for a, b in spans if not (a % 1 or b % 1)}
+        if len(found) > 1:
+            names = ", ".join(sorted(scale.name for scale in found))
+            raise ConfigError(f'The metrics have several scales ({names}). Choose with "--scale".')
+        return found.pop() if found else ReviewScale(1, 5)
+
+    def reading(self, name: str, scale: ReviewScale) -> tuple[Reading, bool]:
+        """A metric's value for an item, and whether those values are scores on `scale`.
+
+        A value with a scale of its own is mapped. A bare number is taken as it is.
+        """
+        if name not in self.metrics:
+            raise ConfigError(f"The run has no metric {shown(name)}. {suggest(name, self.metrics)}")
+
+        def value(item: Item) -> float | None:
+            if (score := item.score(name)) is None:
+                return None
+            number, share = type(score.value) in (int, float), score.normalized
+            if score.status != "ungraded" and (scale.binary or (share is None and not number)):
+                share = score.status == "pass"
+            if share is not None:  # rounded, so that 2.5 stays a half on its way back
+                return round(scale.min + share * scale.span, 12)
+            return float(score.value) if number else None
+
+        values = (v for v in map(value, self.items) if v is not None)
+        return value, all(scale.min <= v <= scale.max for v in values)
+
+    def value(self, review: Review, reading: Reading) -> float | None:
+        """What a metric made of a reviewed reply."""
+        return next((v for v in map(reading, self.homes(review)) if v is not None), None)
+
+
+def _exchanges(variant: VariantInfo, entry: Entry) -> Iterator[tuple[Try, Exchange]]:
+    case = entry.case
+    if not entry.messages:
+        case = replace(case, input=variant.settings.get("vars", {}) | case.input)
+    for attempt in entry.tries:
+        if (reply := attempt.reply) and not reply.error:
+            messages: list[Message] = list(entry.messages)
+            script = case.turns[len(case.turns) - len(reply.earlier) :]
+            for said, turn in zip(reply.earlier, script, strict=False):
+                messages.append({"role": "assistant", "content": said.text})
+                messages.append({"role": "user", "content": turn.user})
+            yield attempt, Exchange.of(case, messages, reply)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def spelled(name: str, known: Iterable[str], where: str = "--reviewer") -> str:
+    """A reviewer's name, spelt as before if only case and spacing differ."""
+    if not (name := " ".join(unicodedata.normalize("NFC", name).split())):
+        raise ConfigError(f"{where} is empty, but must be a reviewer's name.")
+    return next((other for other in known if other.casefold() == name.casefold()), name)
+
+
+def known_reviewer(name: str, reviews: Iterable[Review], where: str = "--reviewer") -> str:
+    """The name of someone who has reviewed, or else an error."""
+    known = sorted({review.reviewer for review in reviews})
+    if (name := spelled(name, known, where)) not in known:
+        hint = suggest(name, known) if known else 'Score some replies with "llmeval review".'
+        raise ConfigError(f"{where} is {shown(name)}, who has no reviews. {hint}")
+    return name

@@ -1,0 +1,139 @@
+"""Asks a judge for the review that one person would write, showing it their nearest reviews."""
+
+import functools
+import heapq
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from llmeval.core.jsontext import digest
+from llmeval.core.types import Message, Score
+from llmeval.judges import Judge, JudgeModels, Scale
+from llmeval.judges.asking import fenced
+from llmeval.models import Asker
+from llmeval.reports.wording import shortened
+from llmeval.review.calibration import Point
+from llmeval.review.desk import Exchange
+from llmeval.review.scales import ReviewScale
+from llmeval.store.reviews import Draft, Review
+
+EXAMPLES = 4
+REMEMBERED = 500  # of a reviewer's latest reviews, among which examples are sought
+CALIBRATED_ON = 40  # of their latest, which the judge is paid to score too
+
+Material = tuple[Exchange, list[Review]]
+"""A reply to draft a review of, and the examples to show."""
+
+_TASK = """Predict how one particular reviewer would review a response. Their earlier reviews, \
+if there are any, show what they care about and how strict they are.
+
+<<reviews>>
+
+Now the response to review. The prompt that the assistant got:
+<<prompt>>
+
+Its response:
+<<response>>
+
+Write the reasoning as that reviewer's short comment on this response, and """
+
+
+class History:
+    """One person's reviews on one scale, oldest first."""
+
+    def __init__(self, reviews: Iterable[Review], scale: ReviewScale) -> None:
+        self.scale = scale
+        self.reviews = [review for review in reviews if review.scale == scale.name]
+        # Accepted suggestions would make a judge seem to agree with people by echoing it.
+        self.own = [review for review in self.reviews if review.origin != "accepted"]
+
+    @functools.cached_property
+    def _index(self) -> tuple[dict[str, float], list[tuple[Review, set[str], float]]]:
+        recent = [(r, _words(r.prompt, r.reply)) for r in self.reviews[-REMEMBERED:]]
+        counts = Counter(word for _, words in recent for word in words)
+        weights = {word: math.log((len(recent) + 1) / n) ** 2 for word, n in counts.items()}
+        sized = [(r, words, math.fsum(weights[w] for w in words) ** 0.5) for r, words in recent]
+        return weights, sized
+
+    def nearest(self, exchange: Exchange, case_key: str) -> list[Review]:
+        """The reviews that share the most rare words with it; never one of its reply or case."""
+        weights, recent = self._index
+        words, key = _words(*exchange), exchange.key
+        ranked = [
+            (review, math.fsum(weights[word] for word in words & own) / (size or 1))
+            for review, own, size in recent
+            if review.key != key and review.case_key != case_key
+        ]
+        # Ties go by a hash, so that the same few reviews are not shown every time.
+        best = heapq.nlargest(EXAMPLES, ranked, key=lambda r: (r[1], digest((key, r[0].key))))
+        return [review for review, _ in best]
+
+    def undrafted(self, drafts: Mapping[str, Draft]) -> list[Material]:
+        """The reviewed replies that a judge must still score, to be calibrated."""
+        lacking = {review.key: review for review in self.own if review.key not in drafts}
+        wanted = CALIBRATED_ON - len(self.points(drafts))
+        latest = list(lacking.values())[::-1][: max(0, wanted)]
+        asked = [(Exchange(review.prompt, review.reply), review.case_key) for review in latest]
+        return [(exchange, self.nearest(exchange, case_key)) for exchange, case_key in asked]
+
+    def points(self, drafts: Mapping[str, Draft]) -> list[Point]:
+        return [
+            Point(review.case_key, review.key, draft.score, review.score, draft.examples.values())
+            for review in self.own
+            if (draft := drafts.get(review.key))
+        ]
+
+
+def _words(prompt: str, reply: str) -> set[str]:
+    """Scripts without spaces are taken a character at a time."""
+    text = f"{shortened(prompt, 5000)} {shortened(reply, 5000)}".casefold()
+    return set(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text))
+
+
+class Drafter:
+    """A judge for one scale. `choice` holds model settings, over those of `judge_model`."""
+
+    def __init__(
+        self, scale: ReviewScale, models: JudgeModels, where: str, choice: Mapping[str, Any] = {}
+    ) -> None:
+        spec: dict[str, Any] = {"prompt": _TASK + "say whether they would pass it."}
+        if not scale.binary:
+            meaning = f"{scale.min} is the worst, and {scale.max} the best."
+            spec = {
+                "prompt": _TASK + "give their score.\n<<scoring_scale>>",
+                "scale": Scale(min=scale.min, max=scale.max, description=meaning),
+            }
+        self._scale, self._judge = scale, Judge({**choice, **spec}, models, where)
+        [self.model] = self._judge.models
+        self.identity = digest((self.model.traits.identity, _TASK))
+
+    def _shown(self, examples: list[Review]) -> dict[str, str]:
+        texts = [
+            f"An earlier review. Prompt:\n{fenced(shortened(review.prompt, 900))}\n"
+            f"Response:\n{fenced(shortened(review.reply, 1500))}\n"
+            + (f"Comment:\n{fenced(shortened(review.comment, 600))}\n" if review.comment else "")
+            + f"The reviewer gave it: {self._scale.label(review.score)}"
+            for review in reversed(examples)
+        ]
+        return {"reviews": "\n\n".join(texts) or "There are no earlier reviews."}
+
+    def messages(self, exchange: Exchange, examples: list[Review]) -> list[Message]:
+        return self._judge.messages(*exchange, self._shown(examples))
+
+    async def draft(
+        self, asker: Asker, exchange: Exchange, examples: list[Review]
+    ) -> tuple[Draft | None, Score]:
+        """The draft, unless the judge failed, and the judge's score, which then says why."""
+        score = await self._judge.grade(asker, *exchange, self._shown(examples))
+        if score.status == "error":
+            return None, score
+        return Draft(
+            key=exchange.key,
+            score=float(score.value),
+            comment=score.reason,
+            model=self.model.traits.name,
+            examples={review.id: review.key for review in examples},
+            cost=score.cost,
+        ), score

@@ -1,0 +1,160 @@
+"""Agreement and suggestions as the blocks that reports are made of."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from llmeval.core.errors import plural
+from llmeval.reports.blocks import Banner, Block, Detail, Heading, Note, Table, Tone
+from llmeval.reports.wording import listed, percent, percent_range, quoted
+from llmeval.review.agreement import Agreement, Compared, HeldOut
+from llmeval.review.desk import Item
+from llmeval.review.queue import Queue, Suggestion
+from llmeval.review.sampling import PassRate
+from llmeval.review.scales import ReviewScale
+
+_TONES: dict[str, Tone] = {"reliable": "pass", "unreliable": "fail"}
+_PAIRS = 15
+_METHODS = {
+    "average": "nothing clearly beats the reviewer's own average",
+    "raw": "the raw judge is best",
+    "calibrated": "the calibrated judge is best",
+    "thin": "the history is too thin to choose",
+}
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _figures(title: str, compared: Sequence[Compared]) -> Table:
+    columns = "MAE", "RMSE", "Bias", "Pearson", "Spearman", "Kappa"
+    rows = [
+        {title: each.name, "Scale": each.scale, "n": f"{each.n:,}"}
+        | {column: _figure(getattr(each, column.lower())) for column in columns}
+        for each in compared
+    ]
+    return Table.of(rows, names=2)
+
+
+def agreement_blocks(found: Agreement) -> Iterator[Block]:
+    yield Heading(f"Run {found.run}: {plural(found.reviews, 'review')} by people")
+    if found.accepted or found.corrected:
+        yield Note(
+            f"Of the suggestions, {found.accepted:,} were accepted, and are left out of every "
+            f"figure; {found.corrected:,} were corrected.",
+            "muted",
+        )
+    if found.metrics:
+        yield _figures("Metric", found.metrics)
+    for metric in found.metrics:
+        tone = _TONES.get(metric.trust, "inconclusive")
+        yield Banner(metric.trust.upper(), f"{metric.name}: {metric.statement}", tone)
+        yield from _details(metric, "People \\ metric", "the metric")
+    if found.reviewers:
+        yield Heading("Reviewers against each other")
+        yield _figures("Reviewers", found.reviewers[:_PAIRS])
+        if (more := len(found.reviewers) - _PAIRS) > 0:
+            yield Note(f"{plural(more, 'more pair')} are in the JSON format.", "muted")
+        if len(found.reviewers) == 1:
+            yield from _details(found.reviewers[0], "First \\ second", "the other")
+    yield from _suggestions(found.suggestions)
+    yield from _pass_rates(found.pass_rates)
+
+
+def _details(compared: Compared, corner: str, other: str) -> Iterator[Block]:
+    label = ReviewScale.parse(compared.scale).label
+    if compared.confusion:
+        rows = zip(compared.labels, compared.confusion, strict=True)
+        yield Table([corner, *compared.labels], [[name, *map(str, row)] for name, row in rows])
+    for worst in compared.worst[:3]:
+        gave = f"{worst.reviewer} gave {label(worst.score)}, {other} {label(round(worst.other, 2))}"
+        comment = [["comment", quoted(worst.comment, 200)]] * bool(worst.comment)
+        texts = [["reply", quoted(worst.reply, 200)], *comment]
+        yield Detail("DIFFERS", f"{worst.case}: {gave}", "inconclusive", texts)
+
+
+def _suggestions(found: Sequence[HeldOut]) -> Iterator[Block]:
+    if not found:
+        return
+    yield Heading("Suggestions: mean absolute error on held-out cases")
+    columns = {"Suggested": "mae", "Raw judge": "raw_mae", "Calibrated": "calibrated_mae"}
+    columns["Average"] = "average_mae"
+    rows = [
+        {"From": each.name, "Scale": each.scale, "n": f"{each.n:,}"}
+        | {column: _figure(getattr(each, field)) for column, field in columns.items()}
+        for each in found
+    ]
+    yield Table.of(rows, names=2)
+    for each in found:
+        for method, _ in Counter(each.methods.values()).most_common():
+            names = [name for name, own in each.methods.items() if own == method]
+            yield Note(f"{each.name}: for {listed(names)}, {_METHODS[method]}.", "muted")
+
+
+def _pass_rates(rates: Sequence[PassRate]) -> Iterator[Block]:
+    if not rates:
+        return
+    yield Heading("Pass rates, corrected by people")
+    rows = [
+        {
+            "Metric": rate.metric,
+            "Variant": rate.variant,
+            "Judged": percent(rate.judged),
+            "Unscored": f"{rate.unscored:,}" if rate.unscored else "-",
+            "Reviewed": f"{rate.n:,} of {rate.replies:,}" if rate.n else "-",
+            "Corrected": percent(rate.corrected),
+            "95%": percent_range(rate.interval) if rate.n < rate.replies else "exact",
+        }
+        for rate in rates
+    ]
+    yield Table.of(rows, names=2)
+    for reason in dict.fromkeys(rate.refused for rate in rates if rate.refused):
+        names = list(dict.fromkeys(rate.variant for rate in rates if rate.refused == reason))
+        yield Note(f"Not corrected for {listed(names)}. {reason}", "inconclusive")
+
+
+def suggestion_blocks(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> Iterator[Block]:
+    yield Heading(f"{plural(len(made), 'suggestion')} for {queue.reviewer}, by a model")
+    yield Note(queue.calibration.describe(queue.reviewer))
+    yield Note("None counts as a review until it is accepted.", "muted")
+    label = queue.scale.label
+    for item, suggestion in made[:10]:
+        examples = [f"{review.case} ({label(review.score)})" for review in suggestion.examples]
+        rows = [
+            ["reply", quoted(queue.desk.read(item)[0].reply, 200)],
+            ["comment", quoted(suggestion.comment, 300)],
+            ["judge", f"{suggestion.judge} gave {label(round(suggestion.judge_score, 2))}"],
+            ["drew on", listed(examples, 5) or "no reviews"],
+        ]
+        yield Detail("SUGGESTED", f"{item.case}: {label(suggestion.score)}", "muted", rows)
+    if len(made) > 10:
+        yield Note(f"{len(made) - 10:,} more are in the page, and in the JSON format.", "muted")
+
+
+def suggestion_data(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> dict[str, Any]:
+    """The same for programs. With no key `score`, a row cannot be imported as a person's."""
+    rows = [
+        {
+            "case": item.case,
+            "variant": item.variant.label,
+            "try": item.number,
+            "reply_id": item.key,
+            "suggested_score": suggestion.score,
+            "suggested_comment": suggestion.comment,
+            "judge": suggestion.judge,
+            "judge_score": suggestion.judge_score,
+            "drew_on": [
+                {"case": review.case, "reply_id": review.key, "score": review.score}
+                for review in suggestion.examples
+            ],
+        }
+        for item, suggestion in made
+    ]
+    return {
+        "reviewer": queue.reviewer,
+        "scale": queue.scale.name,
+        "method": queue.calibration.method,
+        "note": queue.calibration.describe(queue.reviewer),
+        "suggestions": rows,
+    }

@@ -1,0 +1,125 @@
+"""Random samples for review, and the pass rates that their reviews correct."""
+
+import heapq
+from collections.abc import Iterator
+from statistics import fmean
+
+from msgspec import Struct
+
+from llmeval.core import stats
+from llmeval.core.errors import ConfigError, plural
+from llmeval.core.jsontext import digest
+from llmeval.review.desk import Desk, Item
+from llmeval.review.scales import ReviewScale
+from llmeval.store.reviews import Review
+
+
+class PassRate(Struct, frozen=True, kw_only=True):
+    """A metric's pass rate over one variant's replies, and what people would make it."""
+
+    metric: str
+    variant: str
+    replies: int
+    unscored: int
+    judged: float
+    n: int = 0
+    corrected: float | None = None
+    interval: stats.Interval | None = None
+    refused: str | None = None
+
+
+def _populations(desk: Desk) -> Iterator[tuple[str, list[Item]]]:
+    """Each variant's tries, named by their content, so that a rescore keeps their sample."""
+    by_variant: dict[int, list[Item]] = {}
+    for item in desk.items:
+        by_variant.setdefault(item.variant.id, []).append(item)
+    for items in by_variant.values():
+        yield digest(sorted((item.key, item.number) for item in items)), items
+
+
+def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
+    """The start of one shuffle, so that a larger sample holds the smaller."""
+    ordered = sorted(items, key=lambda item: (item.key, item.number, item.case_key))
+    places = heapq.nsmallest(size, range(len(items)), key=lambda n: digest((seed, n)))
+    return [ordered[place] for place in places]
+
+
+def draw(desk: Desk, size: int, seed: int = 0) -> None:
+    """Record a sample of `size` tries from each variant, or enlarge the one that it has."""
+    for population, _ in _populations(desk):
+        desk.tables.keep_sample(population, int(digest((seed, population))[:12], 16), size)
+
+
+def sampled(desk: Desk) -> set[str]:
+    """The keys of the replies in the run's random samples."""
+    samples = desk.tables.samples()
+    drawn = ((items, samples.get(name)) for name, items in _populations(desk)) if samples else ()
+    return {item.key for items, sample in drawn if sample for item in _drawn(items, *sample)}
+
+
+def pass_rates(desk: Desk, pass_at: float | None) -> Iterator[PassRate]:
+    """Each metric's rate, plus the mean of people's verdicts minus its own over the sample."""
+    samples = desk.tables.samples()
+    for population, items in _populations(desk):
+        sample, refused = items, None
+        if not all(_independent(desk, item) for item in items):
+            sample = _drawn(items, *samples[population]) if population in samples else []
+        reviews = [_independent(desk, item) for item in sample]
+        scales = {review.scale for own in reviews for review in own} - {"pass/fail"}
+        if not sample:
+            refused = (
+                "The reviewed replies are not a random sample, so they could mislead. "
+                'Draw one with "llmeval review --sample 50".'
+            )
+        elif missing := reviews.count([]):
+            refused = f"The random sample still has {plural(missing, 'reply')} to review."
+        elif len(scales) > 1:
+            refused = "The sample was reviewed on several scales. Review it on one."
+        elif scales and pass_at is None:
+            refused = 'Say which of people\'s scores pass, as in "--pass-at 4".'
+        people = [] if refused else [fmean(_passes(r, pass_at) for r in own) for own in reviews]
+        for name in desk.metrics:
+            statuses = [_status(item, name) for item in items]
+            if not (scored := statuses.count("pass") + statuses.count("fail")):
+                continue
+            passes, corrected, interval = statuses.count("pass"), None, None
+            if people and len(sample) == len(items):
+                corrected = fmean(people)
+                interval = corrected, corrected
+            elif people:
+                pairs = zip(people, sample, strict=True)
+                gap = stats.paired(share - (_status(item, name) == "pass") for share, item in pairs)
+                shifts = gap.mean, *(gap.interval or (-1, 1))
+                corrected, low, high = (min(1, max(0, passes / len(items) + s)) for s in shifts)
+                interval = low, high
+            yield PassRate(
+                metric=name,
+                variant=items[0].variant.label,
+                replies=len(items),
+                unscored=len(items) - scored,
+                judged=passes / scored,
+                n=len(people),
+                corrected=corrected,
+                interval=interval,
+                refused=refused,
+            )
+
+
+def _status(item: Item, name: str) -> str | None:
+    return score.status if (score := item.score(name)) else None
+
+
+def _independent(desk: Desk, item: Item) -> list[Review]:
+    found = desk.about(item) or desk.reviews(key=item.key)
+    return [review for review in found if review.origin != "accepted"]
+
+
+def _passes(review: Review, pass_at: float | None) -> bool:
+    scale = ReviewScale.parse(review.scale)
+    if scale.binary or pass_at is None:
+        return review.score == 1
+    if not scale.min < pass_at <= scale.max:
+        raise ConfigError(
+            f"--pass-at is {pass_at:g}, but must be above {scale.min} and at most {scale.max}."
+        )
+    return review.score >= pass_at
