@@ -15,6 +15,7 @@ from llmeval.core.variants import Variant
 from llmeval.engine.job import Job
 from llmeval.engine.running import AMBIENT, Ambient
 from llmeval.engine.session import Session
+from llmeval.metrics import Metric
 from llmeval.models import Model, Models
 
 
@@ -103,7 +104,10 @@ class Worker:
 
     async def _perform(self, task: Task) -> Any:
         if task.variant.label not in self._jobs:
-            self._jobs[task.variant.label] = Job(task.variant, self._models, offline=True)
+            # A reviewer's stand-in is scored by the driver, which has the store.
+            self._jobs[task.variant.label] = Job(
+                task.variant, self._models, offline=True, reviewer=lambda *_: Metric()
+            )
         job, session = self._jobs[task.variant.label], _DriverSession(self, task.id)
         AMBIENT.set(Ambient(session, job, asyncio.get_running_loop()))
         scoring = task.method == "score"
