@@ -95,7 +95,6 @@ def test_the_shell_completes_settings_and_prompts(demo):
     assert {"prompts=math", "providers="} <= set(ran.stdout.split())
 
 
-@pytest.mark.xdist_group("local")
 class TestOnTheRealModel:
     def test_the_scaffold_passes(self, project):
         ran = project("init", "demo", "--run")

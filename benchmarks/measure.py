@@ -1,0 +1,100 @@
+"""Times whole processes against the stand-in server."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+TESTS = Path(__file__).resolve().parent.parent / "tests"
+LLMEVAL = [sys.executable, "-m", "llmeval"]
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+def isolate() -> None:
+    """Start again where only loopback exists, so that no peer can call home, if that can be."""
+    sys.path.insert(0, str(TESTS))
+    from isolation import is_isolated, isolated
+
+    if not is_isolated() and (prefix := isolated()):
+        os.execvp(prefix[0], [*prefix, sys.executable, *sys.argv])
+
+
+@contextlib.contextmanager
+def standin(*options: str) -> Iterator[str]:
+    """Start a server, point OpenAI's and Anthropic's clients at it, and give its URL."""
+    command = [sys.executable, str(TESTS / "standin.py"), *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        url = server.stdout.readline().strip()
+        os.environ.update(OPENAI_BASE_URL=f"{url}/v1", ANTHROPIC_API_BASE=url)
+        os.environ.update(OPENAI_API_KEY="stand-in", ANTHROPIC_API_KEY="stand-in")
+        try:
+            yield url
+        finally:
+            server.kill()
+
+
+def served(url: str) -> int:
+    """How many samples the server has given."""
+    with urllib.request.urlopen(f"{url}/stats") as response:
+        return int(json.load(response).get("samples", 0))
+
+
+def reaped(process: subprocess.Popen) -> float:
+    """Wait for a process, and give its peak memory in megabytes."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024)
+
+
+def timed(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,)) -> Timing:
+    """One process's wall time and peak memory. Any exit code but `codes` is an error."""
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [*map(str, command)], cwd=folder, stdout=log, stderr=log, env=environment
+        )
+        megabytes = reaped(process)
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        output = log.read(20_000)
+    if process.returncode not in codes:
+        raise SystemExit(f"{command} exited with {process.returncode}:\n{output}")
+    return Timing(seconds, megabytes, output)
+
+
+def median(timings: Sequence[Timing]) -> Timing:
+    seconds, megabytes, outputs = zip(*timings, strict=True)
+    return Timing(statistics.median(seconds), statistics.median(megabytes), outputs[-1])
+
+
+def sums_project(folder: Path, count: int) -> Path:
+    """A project of `count` different sums, with one try and one request for each."""
+    (folder / "prompts").mkdir(parents=True)
+    (folder / "llmeval.yaml").write_text(
+        "model: openai/gpt-4o-mini\nn_tries: 1\ngroup_tries: false\n"
+    )
+    (folder / "prompts/sums.yaml").write_text(
+        "prompt: What is <<a>> + <<b>>?\ndataset: sums.jsonl\ntests: {metrics: [exact_match]}\n"
+    )
+    with (folder / "sums.jsonl").open("w") as file:
+        for a in range(count):
+            print(json.dumps({"a": a, "b": a % 97, "expected": str(a + a % 97)}), file=file)
+    return folder
