@@ -84,7 +84,7 @@ def _encoding(path: Path, name: str) -> str:
     with path.open("rb") as file:
         lines = iter(lambda: file.readline(_SAMPLE), b"")
         sample = b"".join(islice((line for line in lines if not line.isascii()), 200))
-    if not sample:
+    if sample.decode("utf-8", "ignore").encode() == sample:  # chardet costs 25 MB to load
         return "utf-8"
     import chardet
 

@@ -28,11 +28,12 @@ _EARLIER = """
     WHERE t.request = :request
     AND (v.run = :run AND NOT v.current OR :cache AND v.run != :run)
     ORDER BY v.run = :run DESC, v.label = :label DESC, t.grading = :grading DESC, t.id DESC"""
+# CROSS JOIN fixes the order. Left to itself, SQLite scans all of a variant's tries for each case.
 _OF_SOURCE = """
     SELECT e.messages, t.body FROM variants v
-    JOIN cases c ON c.case_set = v.case_set AND c.key = ?2
-    JOIN entries e ON e.variant = v.id AND e.position = c.position
-    JOIN tries t ON t.variant = v.id AND t.position = c.position WHERE v.id = ?1"""
+    CROSS JOIN cases c INDEXED BY cases_by_key ON c.case_set = v.case_set AND c.key = ?2
+    CROSS JOIN entries e ON e.variant = v.id AND e.position = c.position
+    CROSS JOIN tries t ON t.variant = v.id AND t.position = c.position WHERE v.id = ?1"""
 
 
 def _now() -> str:
