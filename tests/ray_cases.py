@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 from collections import Counter
 from pathlib import Path
 
@@ -118,6 +119,16 @@ def test_nothing_is_lost_or_counted_twice_when_killed(project, server, cluster, 
     assert len(set(nodes)) == 2
     assert all("code" in names and not {".env", ".llmeval"} & set(names) for names in files)
     assert Path(".env").exists()
+
+
+def test_a_dead_address_is_refused(project):
+    project.prompt()
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        ran = project.process(
+            "run", "engine=ray", f"ray_address=127.0.0.1:{reserved.getsockname()[1]}"
+        )
+    assert (ran.code, "Nothing answers" in ran.err) == (2, True)
 
 
 def test_a_metric_that_kills_its_worker_is_an_error(project):

@@ -145,9 +145,9 @@ def test_it_works_inside_a_hydra_application(project):
 
 
 def test_messages_keep_their_roles_and_may_come_from_files(project, server):
-    project.write("prompts/system.md", b"\xef\xbb\xbfBe <<x>>.\r\nPlease.\r\n")
+    project.write("prompts/system.md", b"\xef\xbb\xbfBe <<x>>.\r\nPlease.\r\n \r\n\r\n")
     messages = [
-        {"role": "system", "file": "prompts/system.md"},
+        {"role": "System", "file": "prompts/system.md"},
         {"role": "human", "content": "1"},
         {"role": "ai", "content": 2},
     ]

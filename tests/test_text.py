@@ -94,6 +94,7 @@ def test_yaml_values_reach_the_prompt_as_typed(project, server):
         ("a: 1\nb: 2\na: 3", 'line 3: the key "a" appears twice'),
         ("a: b: c", "line 1: not valid YAML"),
         ("a:\n\t- b", "line 2: not valid YAML"),
+        ("input: {a:\xa04}", "line 1: has a no-break space"),
         ("a: {{name}}", "a key must be text"),
         ("a: !!python/object:os.system x", "tag"),
         ("a: 1\n---\nb: 2", "several YAML documents"),

@@ -29,7 +29,9 @@ _ENDINGS = (".yaml", ".yml")
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*#(?!\s*@package).*\n)*\s*#\s*@package +([\w.]+)")
 _ABOUT_HYDRA = re.compile(r"(override |optional )*/?hydra/")
 
-Path_ = tuple[str, ...]
+_BAD_ITEM = 'each item must be a file, as in "- tests/math", or a choice, "- prompts: ???".'
+
+KeyPath = tuple[str, ...]
 
 
 class Tree:
@@ -41,7 +43,7 @@ class Tree:
         """The option that each config group has."""
         self.packages: set[str] = set()
         """The top-level keys that config groups fill."""
-        self._places: dict[Path_, str] = {}
+        self._places: dict[KeyPath, str] = {}
 
     def copy(self) -> "Tree":
         other = Tree()
@@ -49,7 +51,7 @@ class Tree:
         other.choices, other.packages = self.choices, self.packages
         return other
 
-    def merge(self, at: Path_, content: dict[str, Any], where: str) -> None:
+    def merge(self, at: KeyPath, content: dict[str, Any], where: str) -> None:
         """Lay `content`, which was written at `where`, over the mapping at a path."""
         node = self.data
         for depth, key in enumerate(at, 1):
@@ -66,7 +68,7 @@ class Tree:
                 node[key] = value
             self._places[*at, key] = where
 
-    def get(self, path: Path_, default: Any = None) -> Any:
+    def get(self, path: KeyPath, default: Any = None) -> Any:
         node: Any = self.data
         for key in path:
             if not isinstance(node, dict) or key not in node:
@@ -74,11 +76,11 @@ class Tree:
             node = node[key]
         return node
 
-    def place(self, path: Path_) -> str:
+    def place(self, path: KeyPath) -> str:
         """Where the last key of a path was written: its file, and the keys above it there."""
         return self._places.get(path) or (self.place(path[:-1]) if path else f"{PRIMARY}.yaml:")
 
-    def places(self, path: Path_) -> dict[str, str]:
+    def places(self, path: KeyPath) -> dict[str, str]:
         """The place of each key in the mapping at a path."""
         return {key: self.place((*path, key)) for key in self.get(path, {})}
 
@@ -179,10 +181,12 @@ class Project(ConfigRepository):
                     return create_defaults_list(self, PRIMARY, overrides, False, skip_missing=True)
             except MissingConfigException as error:
                 raise self._not_found(error) from None
-            except (HydraException, OmegaConfBaseException, ValueError) as error:
+            except (HydraException, OmegaConfBaseException, ValueError, AssertionError) as error:
                 unused = re.match(r"Could not override '(.*?)'. No match", str(error))
                 if not unused or unused[1] in appended:
-                    raise ConfigError(f"defaults: {' '.join(str(error).split())}") from None
+                    raise ConfigError(
+                        f"defaults: {' '.join(str(error).split()) or _BAD_ITEM}"
+                    ) from None
                 appended.add(unused[1])
             except RecursionError:
                 raise ConfigError("defaults: two files include each other. Remove one.") from None

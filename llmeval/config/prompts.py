@@ -95,10 +95,12 @@ def _message(form: MessageForm, root: Path, where: str) -> MessageTemplate:
 
 
 def _read(name: str, root: Path, where: str) -> str:
-    """Without the final line break, which editors add on their own."""
+    """Without final line breaks and blank lines, which editors add unseen."""
     path = root / name if (root / name).exists() else root / "prompts" / name
     try:
-        return path.read_text(encoding="utf-8-sig").removesuffix("\n")
+        text = path.read_text(encoding="utf-8-sig")
+        end = text.find("\n", len(text.rstrip()))
+        return text if end < 0 else text[:end]
     except UnicodeError:
         raise ConfigError(f"{where}: {name} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError):

@@ -48,6 +48,10 @@ def load_environment(root: Path | None) -> None:
 
         try:
             dotenv.load_dotenv(path, encoding="utf-8-sig")
+        except UnicodeEncodeError:
+            raise ConfigError(
+                ".env has text that this locale cannot hold. Set LANG=C.UTF-8."
+            ) from None
         except (OSError, ValueError):
             raise ConfigError(".env: not readable as text. Save it as UTF-8.") from None
     for name, value in os.environ.items():

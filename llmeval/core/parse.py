@@ -116,8 +116,8 @@ def _scalar(data: Any, kind: Any) -> Any:
     match kind:
         case kinds.StrType() if len(text := str(as_text(data))) >= (kind.min_length or 0):
             return text
-        case kinds.LiteralType() if data in kind.values:
-            return data
+        case kinds.LiteralType() if str(data).lower() in kind.values:
+            return str(data).lower()
         case kinds.BoolType() if isinstance(value, bool):
             return value
         case kinds.BoolType():

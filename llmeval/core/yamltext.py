@@ -13,6 +13,7 @@ MAX_ALIASED = 1_000_000  # values that aliases may add to a document
 _INT = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None}
+_PASTED = re.compile(r"\xa0|([\w.]+:|-)\xa0")  # as in YAML copied from a web page
 _MERGE = object()
 
 
@@ -93,6 +94,10 @@ class Reader:
             self.parser.get_event()
         elif event.style or event.tag:
             result = event.value
+        elif "\xa0" in event.value and _PASTED.match(event.value):
+            raise self._error(
+                event, "has a no-break space where YAML needs a plain one. Retype it."
+            )
         elif is_key:
             result = _MERGE if event.value == "<<" else event.value
         else:
@@ -139,7 +144,7 @@ class Reader:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             return ConfigError(
                 f"{self.name}: line {error.problem_mark.line + 1}: not valid YAML: "
-                f'{error.problem}. Indent with spaces, and put text that holds ": " or starts '
+                f'{error.problem}. Use plain spaces, not tabs or no-break ones, and put text that holds ": " or starts '
                 "with a symbol in quotes."
             )
         problem = getattr(error, "reason", error)

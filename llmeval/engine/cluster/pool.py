@@ -6,6 +6,7 @@ import functools
 import itertools
 import logging
 import os
+import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -109,6 +110,7 @@ class Pool:
             "num_cpus": self._settings.ray_workers,
         }
         if address:
+            _require_listener(address)
             options = {"runtime_env": {"working_dir": str(self._root), "excludes": NOT_SHIPPED}}
             self._shared_root = None
         try:
@@ -231,6 +233,16 @@ class Pool:
             ray.kill(link.actor)
         if self._own_ray:
             ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would go on trying a dead address for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        if port.isdecimal():
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError):
+        raise ConfigError(f'Nothing answers at {address}. Check "ray_address".') from None
 
 
 def _without_tests(variant: Variant) -> Variant:
