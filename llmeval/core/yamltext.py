@@ -144,8 +144,8 @@ class Reader:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             return ConfigError(
                 f"{self.name}: line {error.problem_mark.line + 1}: not valid YAML: "
-                f'{error.problem}. Use plain spaces, not tabs or no-break ones, and put text that holds ": " or starts '
-                "with a symbol in quotes."
+                f"{error.problem}. Use plain spaces, not tabs or no-break ones, and put text "
+                'that holds ": " or starts with a symbol in quotes.'
             )
         problem = getattr(error, "reason", error)
         return ConfigError(f"{self.name}: not readable as text ({problem}). Save it as UTF-8.")
