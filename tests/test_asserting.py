@@ -175,3 +175,9 @@ def test_async_form_stays_on_the_callers_loop():
         return verdict(check)
 
     assert asyncio.run(main()) == "fail"
+
+
+@pytest.mark.parametrize("timeout", [0, "5", None])
+def test_a_timeout_must_be_seconds(timeout):
+    with pytest.raises(llmeval.ConfigError, match="must be a number of seconds"):
+        llmeval.assert_passes(lambda: True, timeout=timeout)

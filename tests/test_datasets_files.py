@@ -247,3 +247,8 @@ def test_any_text_gives_rows_or_a_message(read, content, name):
         assert str(error).startswith(name)
     else:
         assert all(type(row) is dict for row in rows)
+
+
+def test_a_second_table_does_not_make_the_first_a_title(read):
+    with pytest.raises(ConfigError, match="row 4 has 3 cells, but the header in row 1 has 2"):
+        read("q,expected\na,1\n\nid,q,expected\n7,b,2\n")

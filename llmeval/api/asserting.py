@@ -59,6 +59,8 @@ async def assert_passes_async(
     for name, count in ("n_tries", n_tries), ("concurrency", concurrency):
         if type(count) is not int or not 1 <= count <= MAX_TRIES:
             raise ConfigError(f"{name} is {shown(count)}, but must be from 1 to {MAX_TRIES:,}.")
+    if type(timeout) not in (int, float) or not timeout > 0:
+        raise ConfigError(f"timeout is {shown(timeout)}, but must be a number of seconds above 0.")
     needed = Rule.parse(str(rule), n_tries)
     tries: dict[int, tuple[Status, str]] = {}
     numbers = iter(range(1, n_tries + 1))

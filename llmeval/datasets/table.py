@@ -66,7 +66,9 @@ def find_header(head: Sequence[Cells], wanted: Collection[str]) -> tuple[int, in
         return index > 0 and head[index][0] > head[index - 1][0] + 1
 
     # One match may be a value such as "output", so the rows above must also look like a title.
-    best = counts.index(most := max(counts))
+    # The first row with several is taken, or a second table would turn the first into a title.
+    best = next((i for i, count in enumerate(counts) if count > 1), counts.index(max(counts)))
+    most = counts[best]
     if most > 1 or (most and (follows_gap(best) or max(widths[:best], default=0) < widths[best])):
         return best, most
     first = next((index for index, cells in enumerate(widths) if cells > 1), 0)
