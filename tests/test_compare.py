@@ -193,3 +193,49 @@ def test_the_documented_workflow(project):
     summary = (project.root / "summary").read_text(encoding="utf-8")
     assert "Worse by 100 points" in summary
     assert "0 of 8 cases passed" in summary
+
+
+def test_too_few_cases_for_so_many_pairs_are_not_green(project):
+    record(project, "+" * 6, "temperature=0,1")
+    record(project, "x" * 6, "temperature=0,1")
+    outcome = project("compare", GATE)
+    assert outcome.code == 3
+    assert "6 cases can never be significant among 2 comparisons" in outcome.text
+    assert project("compare", "1:1", "2:1", GATE).code == 1
+
+
+def test_a_baseline_that_no_longer_fits_the_cases_is_not_green(project):
+    record(project, "+" * 20)
+    record(project, ["+", *(case(i + 50, "x") for i in range(19))])
+    outcome = project("compare", GATE)
+    assert (outcome.code, "share only 1 case" in outcome.text) == (3, True)
+    record(project, "+" * 3)
+    record(project, "+" * 60)
+    assert project("compare", 1, 3, GATE).code == project("compare", 1, 4, GATE).code == 0
+
+
+def test_long_replies_are_side_by_side_only_where_there_is_room(project, monkeypatch):
+    reply = "The answer to 4 + 5 is nine, which is written as 9."
+    record(project, [case(1, "+")], metrics=["exact_match"])
+    record(project, [case(1, "x", outputs=[reply])], metrics=["exact_match"])
+    assert project("compare").out.splitlines()[-5:] == [
+        "  before      ✓ 1/1",
+        '    replies   ✓ 1× "yes"',
+        "  after       ✗ 0/1",
+        f'    replies   ✗ 1× "{reply}"',
+        '    why       exact_match: is not "yes"',
+    ]
+    monkeypatch.setenv("COLUMNS", "120")
+    assert f'✓ 1× "yes"  ✗ 1× "{reply}"' in project("compare").out
+
+
+def test_a_judge_sees_whole_conversations_and_no_skipped_case(project, server):
+    cases = [{"turns": ["first", "second"]}, {"turns": ["aside"], "skip": True}]
+    project.prompt(None, [{"contains": "reply"}], cases)
+    for age in ("old", "new"):
+        server.script = lambda asked, age=age: f"{age} reply"
+        project("run")
+    server.requests.clear()
+    server.script = lambda asked: json.dumps({"reasoning": "so", "winner": "tie"})
+    assert project("compare", "--judge-model", "openai/gpt-4o").code == 0
+    assert ["user: second" in asked.prompt for asked in server.requests] == [True, True]

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -140,3 +141,49 @@ def test_rounding_never_claims_all_or_nothing(share, text):
 def test_small_costs_do_not_round_to_nothing():
     costs = [None, 0, 0.0000042, 0.05, 1234.5]
     assert list(map(dollars, costs)) == ["unknown", "$0", "$0.0000042", "$0.05", "$1,234.50"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["export -o a.xlsx", "report -o a.csv", "compare 1 1 -o a.xml", "review export -o a.json"],
+)
+def test_a_file_never_holds_another_format_than_its_ending_promises(project, command):
+    record(project, "+")
+    outcome = project(*command.split())
+    assert (outcome.code, list(project.root.glob("a.*"))) == (2, [])
+    assert "does not write" in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("tries", "command", "code"),
+    [("+", "export", 0), ("+", "report", 0), ("x", "report", 1), ("+", "review export", 0)],
+)
+def test_a_reader_that_leaves_early_changes_nothing(project, tries, command, code):
+    record(project, tries)
+    reader, writer = os.pipe()
+    os.close(reader)
+    outcome = project.process(*command.split(), stdout=writer)
+    os.close(writer)
+    assert (outcome.code, outcome.err) == (code, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("command", ["export", "report"])
+def test_a_full_disk_behind_standard_output(project, command):
+    record(project, "+")
+    with open("/dev/full", "w") as full:
+        outcome = project.process(command, stdout=full)
+    assert outcome.code == 2
+    assert outcome.err == "Error: Cannot write the output: No space left on device.\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["report", "compare", "export", "delete", "review"]
+    + [f"review {name}" for name in ("open", "import", "export", "suggest", "agreement")],
+)
+def test_help_has_examples_and_a_whole_summary(project, command):
+    *group, name = command.split()
+    assert f"\n  llmeval {command.removesuffix(' open')}" in project(*group, name, "--help").out
+    [summary] = re.findall(rf"(?m)^  {name}  .*", project(*group, "--help").out)
+    assert not summary.endswith("...")

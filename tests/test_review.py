@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from llmeval.core.errors import ConfigError
 from llmeval.core.stats import paired
-from llmeval.review.desk import Exchange
+from llmeval.core.types import Case, Reply, ToolCall
+from llmeval.review.exchanges import Exchange
 from llmeval.review.measures import Pair, measure
 from llmeval.review.scales import ReviewScale
 
@@ -80,6 +81,41 @@ def test_a_replys_key_never_changes():
     assert Exchange("Ask.", "Yes.").key == "r38e0401886ccb4262c06c971"
 
 
+CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+ASKED = [{"role": "user", "content": "Ask."}]
+IMAGE = {"file": "a.png", "sha256": "0123456789abcdef"}
+
+
+@pytest.mark.parametrize(
+    ("messages", "reply", "key"),
+    [
+        (ASKED, Reply("Yes."), "r38e0401886ccb4262c06c971"),
+        (
+            [{"role": "system", "content": "Be brief."}, *ASKED],
+            Reply("Yes."),
+            "r46b8869e35f14dc2df2dca13",
+        ),
+        (ASKED, Reply("Yes.", tool_calls=(ToolCall("f", {"x": 1}),)), "r7f3778e847b68e282af55810"),
+        (
+            [{"role": "assistant", "content": None, "tool_calls": [CALL]}],
+            Reply("Yes."),
+            "rf30946a2df2036966a9489cd",
+        ),
+        ([ASKED[0] | {"images": [IMAGE]}], Reply("Yes."), "rf46d63f850c3f2a8e4398bfa"),
+        ([], Reply("Yes."), "rdc6c582d374b3dc92c164488"),
+    ],
+)
+def test_the_wording_behind_a_key_never_changes(messages, reply, key):
+    values = {"id": "c1", "question": "Ask.", "n": [1, None], "expected": "Yes."}
+    assert Exchange.of(Case(values), messages, reply).key == key
+    assert Exchange.of(Case(dict(reversed(values.items()))), messages, reply).key == key
+
+
+def test_calling_a_tool_is_not_the_same_reply_as_writing_the_call():
+    called, written = Reply(tool_calls=(ToolCall("f", {}),)), Reply("f({})")
+    assert Exchange.of(Case(), ASKED, called) != Exchange.of(Case(), ASKED, written)
+
+
 def test_importing_twice_adds_nothing_and_a_correction_keeps_the_earlier_entry(project):
     recorded(project, [1, 5])
     assert "Imported 2 reviews on the scale 1 to 5." in rate(project, [2, 4]).out
@@ -136,6 +172,38 @@ def test_a_runs_own_export_with_scores_added_can_be_imported(project):
     assert [(r["reply"], r["score"], r["comment"]) for r in sheet(project)] == [
         ("two", "4", "kept")
     ]
+
+
+def test_an_exported_try_is_reviewed_in_its_own_run(project):
+    recorded(project, [1], ["old"])
+    [row] = project.rows()
+    recorded(project, [1], ["new"])
+    hand_in(project, [row | {"score": 1}], "--reviewer", "bo")
+    assert [review["reply"] for review in sheet(project)] == ["old"]
+    gone = hand_in(project, [row | {"score": 1, "run": 9}], "--reviewer", "bo")
+    assert 'row 2: There is no run "9"' in gone.text
+
+
+def test_an_export_never_overwrites_reviews_that_were_not_imported(project):
+    recorded(project, [1, 5])
+    rows = sheet(project, "--pending", "--reviewer", "bo")
+    filled = project.write("s.jsonl", [rows[0] | {"score": "3,5"}, rows[1]])
+    before, again = filled.read_bytes(), ("review", "export", "-o", "s.jsonl")
+    assert "line 1 holds a review that is not stored" in project(*again, "--pending").text
+    assert filled.read_bytes() == before
+    project("review", "import", "s.jsonl")
+    rate(project, [2, 2], reviewer="bo")
+    assert [project(*again, "--history").code, project(*again).code] == [0, 0]
+    (project.root / ".llmeval").rename(project.root / "old")  # as in a fresh checkout
+    assert (project(*again).code, len(filled.read_text().splitlines())) == (2, 2)
+
+
+def test_a_review_on_a_wide_scale_can_be_read_back(project):
+    project.write("wide.py", "import llmeval\ndef f(s): return llmeval.Grade(7, min=0, max=10000)")
+    project.prompt(metrics=[{"python": "wide.py:f"}], cases=[{"name": "c0", "input": {"x": 1}}])
+    project("run")
+    rate(project, [5000])
+    assert [(row["score"], row["scale"]) for row in sheet(project)] == [("5000", "0 to 10000")]
 
 
 def test_a_conversation_is_reviewed_whole(project):
@@ -256,6 +324,9 @@ def test_reviewing_everything_gives_the_exact_rate(project):
     assert "--pass-at" in agreement(project)["pass_rates"][0]["refused"]
     assert agreement(project, "--pass-at", "3")["pass_rates"][0]["interval"] == [0.5, 0.5]
     assert project("review", "agreement", "--pass-at", "9").code == 2
+    rate(project, [5, 5, 5, 5], reviewer="bo")
+    for options, share in ([], 0.75), (["--reviewer", "ann"], 0.5):
+        assert agreement(project, "--pass-at", "3", *options)["pass_rates"][0]["corrected"] == share
 
 
 @pytest.mark.parametrize("size", [20, 50, 200])

@@ -1,5 +1,6 @@
 """The review page, served by the real command: in Chromium, and to requests that it must refuse."""
 
+import base64
 import http.client
 import json
 import os
@@ -178,3 +179,18 @@ def test_an_old_sheet_does_not_undo_a_correction(project, serve):
     view(link, "/save", key=row["reply_id"], score="4")
     assert "1 row corrected since" in hand_in(project, exported).out
     assert [row["score"] for row in sheet(project)] == ["4"]
+
+
+def test_images_are_shown_and_tell_prompts_apart(project, serve, visit):  # noqa: F811
+    message = {"role": "user", "content": "SAY red", "images": ["a.png"]}
+    project.prompt(None, cases=[{"expected": "red"}], messages=[message])
+    dot = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="  # noqa: E501
+    project.write("a.png", b"an earlier picture")
+    project("run")
+    hand_in(project, [{"case": 1, "reviewer": "ann", "score": 1}])
+    project.write("a.png", base64.b64decode(dot))
+    project("run")
+    assert (len(sheet(project)), len(sheet(project, "--pending"))) == (1, 1)
+    earlier, link = serve("--run", "1"), serve()
+    assert view(earlier, reviewed=True)["item"]["images"] == [{"file": "a.png", "url": None}]
+    expect(visit(link).get_by_alt_text("a.png")).to_have_js_property("naturalWidth", 1)

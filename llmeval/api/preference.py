@@ -1,22 +1,24 @@
 """Has a judge choose between the replies of compared variants."""
 
 import asyncio
+import functools
 from collections.abc import Iterator, Sequence
 
 from llmeval.api.blocking import wait_for
+from llmeval.api.hiring import Hiring
 from llmeval.api.projects import judging_settings
-from llmeval.core.errors import ConfigError
-from llmeval.core.types import Entry, Preference, Reply, posed
-from llmeval.engine import Budget, Session
-from llmeval.engine.budget import require_price
+from llmeval.core.types import Entry, Preference
+from llmeval.engine import Session
 from llmeval.engine.gate import MOST
-from llmeval.judges import JudgeModels, PairJudge
-from llmeval.models import Models
+from llmeval.judges import PairJudge
 from llmeval.reports.compare import Comparison, Comparisons
-from llmeval.reports.details import case_name, reply_text
+from llmeval.reports.details import case_name
 from llmeval.reports.pairing import paired_entries
 from llmeval.reports.preference import Bout, Contest
+from llmeval.review.exchanges import exchanges
 from llmeval.store import Calls, Store
+
+_MISSING = Preference(winner=None, reasoning="", error="a reply is missing", cost=0)
 
 
 def judge_comparisons(
@@ -26,62 +28,46 @@ def judge_comparisons(
 
     The verdicts are stored with the latest run, so that asking again costs nothing.
     """
-    if store.root is None:
-        raise ConfigError('"--judge" needs a project, to store the verdicts in.')
-    overrides = result.pairs[0].after.overrides if result.pairs else []
-    settings = judging_settings(store.root, overrides)
-    models = Models(store.root)
-    judge = PairJudge(rubric, {"model": model}, JudgeModels(models, settings), "compare --judge:")
-    judge.model.load()
-    name, notices = judge.model.traits.name, list[str]()
-    subjects = {info.model for pair in result.pairs for info in (pair.before, pair.after)}
-    if subjects & {name, judge.model.settings.model}:
-        notices.append(f"{name} judges its own replies, which models tend to favour.")
-    budget = None
-    if settings.budget is not None:
-        require_price(judge.model, "compare --judge")
-        budget = Budget(settings.budget)
+    assert store.root
+    settings = judging_settings(store.root, result.pairs[0].after.overrides if result.pairs else [])
     calls = Calls(store, store.run().id, "comparison")
-    session = Session(calls, lambda notice: None, budget=budget, cache=True)
+    hiring = Hiring(store.root, settings, calls, lambda notice: None)  # each bout has its error
+    build = functools.partial(PairJudge, rubric, {"model": model}, where="compare --judge:")
+    subjects = {info.model for pair in result.pairs for info in (pair.before, pair.after)}
 
-    async def contests() -> list[Contest]:
-        try:
-            return [Contest.of(name, await _bouts(judge, session, result, p)) for p in result.pairs]
-        finally:
-            await session.close()
-            await models.close()
+    async def judged() -> tuple[list[Contest], list[str]]:
+        async with hiring.session(build, cache=True) as (judge, session):
+            name = judge.model.traits.name
+            found = [
+                Contest.of(name, await _bouts(judge, session, result, p)) for p in result.pairs
+            ]
+        own = bool(subjects & {name, judge.model.settings.model})
+        return found, [f"{name} judges its own replies, which models tend to favour."] * own
 
-    return wait_for(contests()), notices
+    return wait_for(judged())
 
 
 async def _bouts(
     judge: PairJudge, session: Session, result: Comparisons, pair: Comparison
 ) -> list[Bout]:
+    """One for each of the cases that the pair's own figures rest on."""
     entries = paired_entries(result.before.entries(pair.before), result.after.entries(pair.after))
-    shared = enumerate((old, new) for old, new in entries if old and new)
+    shared = enumerate((a, b) for a, b in entries if a and b and b.case.skip != pair.gating)
     bouts: dict[int, Bout] = {}
 
     async def work(cases: Iterator[tuple[int, Sequence[Entry]]]) -> None:
         for index, (old, new) in cases:
-            first, second = _first_reply(old), _first_reply(new)
-            a, b = (reply_text(reply) if reply else "" for reply in (first, second))
-            if first and second:
-                preference = await judge.prefer(session, _question(old, new), a, b)
+            a, b = (
+                next((exchange for _, exchange in exchanges(*side)), None)
+                for side in ((pair.before, old), (pair.after, new))
+            )
+            if a and b:
+                # Where the prompts differ it sees both, with no sign of which reply had which.
+                asked = "\n\nOr, put another way:\n\n".join(sorted({a.prompt, b.prompt}))
+                preference = await judge.prefer(session, asked, a.reply, b.reply)
+                bouts[index] = Bout(case_name(new.case), a.reply, b.reply, preference)
             else:
-                preference = Preference(
-                    winner=None, reasoning="", error="a reply is missing", cost=0
-                )
-            bouts[index] = Bout(case_name(new.case), a, b, preference)
+                bouts[index] = Bout(case_name(new.case), "", "", _MISSING)
 
     await asyncio.gather(*(work(shared) for _ in range(MOST)))
     return [bouts[index] for index in sorted(bouts)]
-
-
-def _first_reply(entry: Entry) -> Reply | None:
-    return next((t.reply for t in entry.tries if t.reply and not t.reply.error), None)
-
-
-def _question(old: Entry, new: Entry) -> str:
-    """Where the prompts differ, the judge sees both, with no sign of which reply had which."""
-    texts = sorted({posed(entry.messages, entry.case) for entry in (old, new)})
-    return "\n\nOr, put another way:\n\n".join(texts)

@@ -1,20 +1,16 @@
 """The parts of reviewing that need a project's settings: drafts by its judge, and the page."""
 
 import asyncio
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from llmeval.api.hiring import Hiring
 from llmeval.api.projects import judging_settings
 from llmeval.config import settings as config
 from llmeval.core.errors import ConfigError, JudgeError
 from llmeval.core.settings import Settings
 from llmeval.core.types import Reply, total_usage
-from llmeval.engine import Budget, Session
-from llmeval.engine.budget import require_price
-from llmeval.judges import JudgeModels
-from llmeval.models import Models
 from llmeval.review.desk import Item
 from llmeval.review.drafting import Drafter
 from llmeval.review.queue import Queue
@@ -42,7 +38,6 @@ class Drafting:
         assert store.root and run
         self._root, self._run, self._bill = store.root.resolve(), run, _Bill(store, run.id)
 
-    @functools.cached_property
     def _settings(self) -> Settings:
         """Today's, for the run's first variant."""
         from llmeval.config.overrides import read
@@ -58,8 +53,8 @@ class Drafting:
         return judging_settings(self._root, [*stored, *self._overrides])
 
     @functools.cached_property
-    def _budget(self) -> Budget | None:
-        return None if self._settings.budget is None else Budget(self._settings.budget)
+    def _hiring(self) -> Hiring:
+        return Hiring(self._root, self._settings(), self._bill, self._notify)
 
     @property
     def paid(self) -> tuple[int, float | None]:
@@ -70,19 +65,13 @@ class Drafting:
         self, items: Sequence[Item], *, limit: int = 1, again: bool = False
     ) -> list[str]:
         """See `Queue.draft`. A judge that was stopped gets a new chance on the next call."""
-        if not self._settings.judge_model:
+        if not self._hiring.settings.judge_model:
             raise ConfigError(
                 'Suggestions need a judge. Set "judge_model" in llmeval.yaml, add '
                 '"judge_model=NAME" to the command, or calibrate a metric with "--metric NAME".'
             )
-        async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback((models := Models(self._root)).close)
-            drafter = Drafter(self._queue.scale, JudgeModels(models, self._settings), "judge_model")
-            if self._budget:
-                require_price(drafter.model, "judge_model")
-            await asyncio.to_thread(drafter.model.load)
-            session = Session(self._bill, self._notify, budget=self._budget)
-            stack.push_async_callback(session.close)
+        build = functools.partial(Drafter, self._queue.scale, where="judge_model")
+        async with self._hiring.session(build) as (drafter, session):
             return await self._queue.draft(drafter, session, items, limit=limit, again=again)
 
 

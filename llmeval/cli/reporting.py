@@ -1,34 +1,22 @@
 """The commands that read runs back: report, export, compare, runs and delete."""
 
-import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from enum import StrEnum
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from llmeval.cli.options import EXIT_CODES, HERE, ProjectPath, RunName
+from llmeval.cli.output import FORMAT, BlocksFormat, Output, chosen_format, show, write, write_csv
 from llmeval.core.errors import ConfigError, plural
 
 if TYPE_CHECKING:
-    from llmeval.reports.blocks import Block
     from llmeval.reports.preference import Contest
 
-
 ReportFormat = StrEnum("ReportFormat", ["terminal", "md", "html", "junit", "json"])
-CompareFormat = StrEnum("CompareFormat", ["terminal", "md", "html", "json"])
 ExportFormat = StrEnum("ExportFormat", ["jsonl", "csv", "baseline"])
-Format = TypeVar("Format", bound=StrEnum)
-
-_SUFFIXES = {".xml": "junit", ".htm": "html", ".markdown": "md"}
-_FORMAT = typer.Option("--format", help="Default: by the ending of -o's file, or else the first.")
-Output = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Write to this file.", dir_okay=False),
-]
 Limit = Annotated[int, typer.Option(metavar="N", min=0, help="Explain up to this many cases.")]
 
 
@@ -37,12 +25,21 @@ def report(
     every: Annotated[
         bool, typer.Option("--all", help="List every run, and exit by the overall verdict.")
     ] = False,
-    form: Annotated[ReportFormat | None, _FORMAT] = None,
+    form: Annotated[ReportFormat | None, FORMAT] = None,
     output: Output = None,
     limit: Limit = 10,
     path: ProjectPath = HERE,
 ) -> None:
-    """Show a run: its verdict, its statistics, and what failed and why."""
+    """Show a run's verdict, statistics and failures.
+
+    Exits 0 on a pass, 1 on a fail, 3 if inconclusive.
+
+    \b
+    llmeval report
+    llmeval report 3 --limit 50
+    llmeval report -o report.html
+    llmeval report --format junit > junit.xml
+    """
     from llmeval.core.rules import worst
     from llmeval.reports import outline, summarize
     from llmeval.store import Store
@@ -67,22 +64,25 @@ def report(
                 from llmeval.reports.html import report_page
 
                 write(report_page(store, summary, history), output)
-            case "md":
-                show(outline.comment_blocks(store, summary, history, limit, runs), "md", output)
-            case _:
-                show(
-                    outline.screen_blocks(store, summary, history, limit, runs), "terminal", output
-                )
+            case other:
+                blocks = outline.comment_blocks if other == "md" else outline.screen_blocks
+                show(blocks(store, summary, history, limit, runs), other, output)
     raise typer.Exit(EXIT_CODES[overall if every else summary.verdict])
 
 
 def export(
     run: RunName = None,
-    form: Annotated[ExportFormat | None, _FORMAT] = None,
+    form: Annotated[ExportFormat | None, FORMAT] = None,
     output: Output = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Write a run's tries, one to a row, or a baseline file for "compare"."""
+    """Write a run's tries as rows, or as a baseline.
+
+    \b
+    llmeval export -o tries.csv
+    llmeval export 3 > tries.jsonl
+    llmeval export --format baseline -o baseline.json
+    """
     from llmeval.reports import pairing, records
     from llmeval.store import Store
 
@@ -93,8 +93,7 @@ def export(
             case "baseline":
                 write(pairing.baseline_text(store, chosen), output)
             case "csv":
-                # Without a byte-order mark, Excel misreads everything outside ASCII.
-                write(records.csv_lines(records.COLUMNS, tries), output, "utf-8-sig")
+                write_csv(records.csv_lines(records.COLUMNS, tries), output)
             case _:
                 write(records.json_lines(tries), output)
 
@@ -126,15 +125,23 @@ def compare(
     judge_model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the setting judge_model.")
     ] = None,
-    form: Annotated[CompareFormat | None, _FORMAT] = None,
+    form: Annotated[BlocksFormat | None, FORMAT] = None,
     output: Output = None,
     limit: Limit = 10,
     path: ProjectPath = HERE,
 ) -> None:
-    """Say whether a change helped, and whether that is more than noise."""
+    """Say whether a change helped by more than noise.
+
+    \b
+    llmeval compare
+    llmeval compare 3 7 --judge
+    llmeval compare 7:temperature=0 7:temperature=1
+    llmeval compare baseline.json --fail-on-regression
+    """
     from llmeval.reports import changes, compare, pairing, records
     from llmeval.store import Store
 
+    chosen = chosen_format(BlocksFormat, form, output)
     judged = bool(judge or rubric or judge_model)
     files_only = all(name and Path(name).is_file() for name in (before, after))
     contests, warnings = list["Contest"](), list[str]()
@@ -144,7 +151,7 @@ def compare(
             from llmeval.api.preference import judge_comparisons
 
             contests, warnings = judge_comparisons(store, result, rubric, judge_model)
-    if (chosen := chosen_format(CompareFormat, form, output)) == "json":
+    if chosen == "json":
         write(records.comparison_json(result, contests), output)
     else:
         blocks = changes.comparison_blocks(result, limit, contests, gate=gate)
@@ -152,7 +159,7 @@ def compare(
     for warning in warnings:
         typer.echo(f"Note: {warning}", err=True)
     if gate or not (contests or any(pair.scored_cases for pair in result.pairs)):
-        raise typer.Exit(EXIT_CODES[changes.gate_verdict(result, contests)])
+        raise typer.Exit(EXIT_CODES[result.verdict_with(contests)])
     if any(contest.errors for contest in contests):
         raise typer.Exit(EXIT_CODES["inconclusive"])
 
@@ -164,7 +171,7 @@ def runs(path: ProjectPath = HERE) -> None:
 
     with Store(path) as store:
         store.run()  # explains that there are none
-        show([tables.run_table([summarize(store, run) for run in store.runs()])], "terminal", None)
+        show([tables.run_table([summarize(store, run) for run in store.runs()])])
 
 
 def delete(
@@ -177,7 +184,12 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
     path: ProjectPath = HERE,
 ) -> None:
-    """Delete runs with their replies. Reviews stay."""
+    """Delete runs with their replies. Reviews stay.
+
+    \b
+    llmeval delete 3 4
+    llmeval delete --keep 10 --yes
+    """
     from llmeval.reports.wording import listed
     from llmeval.store import Store
 
@@ -196,48 +208,3 @@ def delete(
 
 
 COMMANDS: list[Callable[..., None]] = [report, compare, export, runs, delete]
-
-
-def chosen_format(formats: type[Format], given: Format | None, output: Path | None) -> str:
-    """The format that was asked for, or that the file's ending suggests, or else the first."""
-    suffix = output.suffix.lower() if output else ""
-    suggested = _SUFFIXES.get(suffix, suffix[1:])
-    return str(given or formats.__members__.get(suggested) or next(iter(formats)))
-
-
-def show(blocks: "Iterable[Block]", form: str, output: Path | None) -> None:
-    """Write blocks as `terminal`, `md` or `html`."""
-    if form == "md":
-        from llmeval.reports.markdown import markdown
-
-        write(markdown(blocks), output)
-    elif form == "html":
-        from llmeval.reports.html import blocks_page
-
-        write(blocks_page(blocks), output)
-    else:
-        from llmeval.reports import terminal
-
-        terminal.show(blocks, buffer := io.StringIO() if output else None)
-        if buffer:
-            write(iter([buffer.getvalue()]), output)
-
-
-def write(parts: Iterator[str], output: Path | None, encoding: str = "utf-8") -> None:
-    """Write text to a file, or as UTF-8 to standard output whatever the console's encoding."""
-    parts = chain([next(parts, "")], parts)  # a refusal comes before the file is emptied
-    if output is not None and str(output) != "-":
-        try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            with output.open("w", encoding=encoding, errors="replace", newline="") as file:
-                file.writelines(parts)
-        except OSError as error:
-            raise ConfigError(f"Cannot write {output}: {error.strerror}.") from None
-        typer.echo(f"Wrote {output}.", err=True)
-    elif sys.stdout.isatty():
-        from llmeval.reports.wording import visible
-
-        sys.stdout.writelines(visible(part.replace("\r\n", "\n"), keep="\n") for part in parts)
-    else:
-        sys.stdout.buffer.writelines(part.encode(errors="replace") for part in parts)
-        sys.stdout.buffer.flush()

@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
-from llmeval.cli.reporting import CompareFormat, Output, chosen_format, show, write
+from llmeval.cli.output import FORMAT, BlocksFormat, Output, chosen_format, show, write, write_csv
 from llmeval.core.errors import ConfigError, plural, shown
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ DRAFTED = 200  # replies that one command pays for, unless told otherwise
 
 SheetFormat = StrEnum("SheetFormat", ["csv", "jsonl"])
 SuggestFormat = StrEnum("SuggestFormat", ["terminal", "json"])
-_FORMAT = typer.Option("--format", help="Default: by the ending of -o's file, or else the first.")
 
 Run = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the latest.")]
 Reviewer = Annotated[str | None, typer.Option(metavar="NAME", help="Whose reviews.")]
@@ -53,7 +52,14 @@ class _OpensByDefault(TyperGroup):
 
 app = typer.Typer(
     cls=_OpensByDefault,
-    help="Score replies yourself, and see how far a judge agrees. Default command: open.",
+    help="""Score replies yourself, and see how far a judge agrees.
+
+    With no command, it opens the review page.
+
+    \b
+    llmeval review --reviewer ann --sample 50
+    llmeval review agreement --pass-at 4
+    """,
     rich_markup_mode=None,
 )
 
@@ -103,7 +109,15 @@ def open_page(
     run: Run = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Review a run's replies in your browser. Each review is saved at once."""
+    """Review a run's replies in your browser.
+
+    Each review is saved at once.
+
+    \b
+    llmeval review
+    llmeval review --reviewer ann --scale pass/fail --sample 50
+    llmeval review --run 3 --no-browser --port 8123
+    """
     import getpass
     import threading
     import webbrowser
@@ -139,8 +153,12 @@ def import_file(
     """Store every review in a file, or none.
 
     It needs the columns case, reviewer and score, and may have comment, try and variant.
+
+    \b
+    llmeval review import sheet.csv
+    llmeval review import scores.xlsx --reviewer ann --scale 1-10
     """
-    from llmeval.review.sheets import Importer
+    from llmeval.review.importing import Importer
 
     with _desk(path, run, needed=False) as desk:
         typer.echo(Importer(desk, scale, reviewer).load(file, sheet, encoding))
@@ -153,20 +171,29 @@ def export(
     reviewer: Reviewer = None,
     scale: Scale = None,
     sample: Sample = None,
-    form: Annotated[SheetFormat | None, _FORMAT] = None,
+    form: Annotated[SheetFormat | None, FORMAT] = None,
     output: Output = None,
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this.")] = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Write the reviews, or the pending replies, as a sheet."""
+    """Write the reviews, or the pending replies, as a sheet.
+
+    \b
+    llmeval review export -o reviews.csv
+    llmeval review export --pending --reviewer ann -o sheet.csv
+    llmeval review export --sample 50 --scale pass/fail -o sheet.csv
+    """
     from llmeval.reports import records
     from llmeval.review import queue, sheets
-    from llmeval.review.desk import known_reviewer
+    from llmeval.review.reviewers import known_reviewer
 
     pending = pending or bool(sample)
     if history if pending else scale:
         raise ConfigError('"--scale" goes with "--pending", and "--history" without it.')
+    chosen = chosen_format(SheetFormat, form, output)
     with _desk(path, run, sample, needed=pending) as desk:
+        if output and output.is_file():
+            sheets.refuse_unimported(desk, output)
         columns: tuple[str, ...] = sheets.PENDING if pending else sheets.COLUMNS
         if pending:
             own = queue.Queue(desk, reviewer or "anyone", scale)
@@ -177,10 +204,10 @@ def export(
         else:
             name = reviewer and known_reviewer(reviewer, desk.reviews())
             reviews = desk.tables.entries() if history else desk.reviews()
-            chosen = (r for r in reviews if not run or r.key in desk.by_key)
-            rows = sheets.review_rows(r for r in chosen if not name or r.reviewer == name)
-        if chosen_format(SheetFormat, form, output) == "csv":
-            write(records.csv_lines(columns, rows), output, "utf-8-sig")
+            of_run = (r for r in reviews if not run or r.key in desk.by_key)
+            rows = sheets.review_rows(r for r in of_run if not name or r.reviewer == name)
+        if chosen == "csv":
+            write_csv(records.csv_lines(columns, rows), output)
         else:
             write(records.json_lines(rows), output)
 
@@ -198,7 +225,7 @@ def suggest(
         bool, typer.Option("--again", help="Redo drafts that newer reviews would change.")
     ] = False,
     scale: Scale = None,
-    form: Annotated[SuggestFormat | None, _FORMAT] = None,
+    form: Annotated[SuggestFormat | None, FORMAT] = None,
     output: Output = None,
     run: Run = None,
     path: ProjectPath = HERE,
@@ -206,15 +233,21 @@ def suggest(
     """Draft reviews of pending replies, in a reviewer's manner.
 
     Exits 3 if the judge left any undrafted.
+
+    \b
+    llmeval review suggest --reviewer ann budget=1
+    llmeval review suggest --reviewer ann --metric quality
     """
     from llmeval.api.blocking import wait_for
     from llmeval.api.reviewing import Drafting
+    from llmeval.reports.records import json_document
     from llmeval.reports.wording import dollars
     from llmeval.review import outline
-    from llmeval.review.desk import known_reviewer
     from llmeval.review.queue import Queue
+    from llmeval.review.reviewers import known_reviewer
 
     texts, failures = _checked(overrides), []
+    chosen = chosen_format(SuggestFormat, form, output)
     with _desk(path, run) as desk:
         queue = Queue(desk, known_reviewer(reviewer, desk.reviews()), scale, metric)
         items = [item for item in queue.pending() if item.key not in queue.sample]
@@ -228,10 +261,10 @@ def suggest(
             _say(f"Made {plural(drafting.paid[0], 'call')}; cost: {dollars(drafting.paid[1])}.")
         found = ((item, s) for item in items if (s := queue.suggestion(item)))
         made = list(islice(found, limit if metric else None))
-        if chosen_format(SuggestFormat, form, output) == "json":
-            _write_json(outline.suggestion_data(queue, made), output)
+        if chosen == "json":
+            write(json_document(outline.suggestion_data(queue, made)), output)
         else:
-            show(outline.suggestion_blocks(queue, made), "terminal", output)
+            show(outline.suggestion_blocks(queue, made), chosen, output)
     for reason, count in Counter(failures).most_common(3):
         _say(f"{plural(count, 'draft')} failed: {reason}")
     if metric:
@@ -247,27 +280,26 @@ def agreement(
     pass_at: Annotated[
         float | None, typer.Option(metavar="SCORE", help="People's lowest score that passes.")
     ] = None,
-    form: Annotated[CompareFormat | None, _FORMAT] = None,
+    form: Annotated[BlocksFormat | None, FORMAT] = None,
     output: Output = None,
     run: Run = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Say how well metrics and reviewers agree with each other."""
+    """Say how well metrics and reviewers agree with each other.
+
+    \b
+    llmeval review agreement
+    llmeval review agreement --reviewer ann --pass-at 4
+    llmeval review agreement -o agreement.html
+    """
+    from llmeval.reports.records import json_document
     from llmeval.review import agreement, outline
-    from llmeval.review.desk import known_reviewer
+    from llmeval.review.reviewers import known_reviewer
 
     with _desk(path, run) as desk:
         name = known_reviewer(reviewer, desk.reviews()) if reviewer else None
         found = agreement.agreement(desk, name, pass_at)
-    if (chosen := chosen_format(CompareFormat, form, output)) == "json":
-        _write_json(found, output)
+    if (chosen := chosen_format(BlocksFormat, form, output)) == "json":
+        write(json_document(found), output)
     else:
         show(outline.agreement_blocks(found), chosen, output)
-
-
-def _write_json(data: Any, output: Path | None) -> None:
-    import msgspec
-
-    from llmeval.core.jsontext import dumps
-
-    write(iter([msgspec.json.format(dumps(data)) + "\n"]), output)

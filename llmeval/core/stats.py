@@ -17,8 +17,6 @@ Sample = Iterable[float] | Mapping[float, int]
 Interval = tuple[float, float]
 
 ALPHA = 0.05
-FEWEST_CASES = 6
-"""With fewer changed cases than this, no difference has a p-value under `ALPHA`."""
 
 _Z = 1.959963984540054  # 95% of a normal distribution lies within this many deviations
 _UNIT = 3_603_600  # a share of up to 16 tries, or of 20, 25, 50 or 100, is a whole number of these
@@ -121,6 +119,15 @@ def holm(p_values: Sequence[float], among: int = 0) -> list[float]:
     return adjusted
 
 
+def fewest_cases(tests: int = 1) -> int:
+    """With fewer changed cases than this, no difference is significant as one of `tests`.
+
+    >>> fewest_cases(), fewest_cases(5)
+    (6, 8)
+    """
+    return math.floor(math.log2(2 * tests / ALPHA)) + 1
+
+
 def cases_needed(differences: Sample, effect: float, tests: int = 1) -> int:
     """About how many cases like these would show a true `effect` four times in five."""
     from statistics import NormalDist
@@ -130,7 +137,7 @@ def cases_needed(differences: Sample, effect: float, tests: int = 1) -> int:
     square = square or abs(effect)  # nothing has changed yet: suppose that whole cases will flip
     z = NormalDist().inv_cdf
     needed = (z(1 - ALPHA / tests / 2) + z(0.8)) ** 2 * square / effect**2
-    needed = max(needed, counts.total() + 1)
+    needed = max(needed, counts.total() + 1, fewest_cases(tests))
     step = 10 ** max(0, int(math.log10(needed)) - 1)
     return int(math.ceil(needed / step) * step)
 

@@ -1,6 +1,5 @@
 """What each finished case means for its test, so that the tests are red just when the run is."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -14,6 +13,7 @@ from llmeval.core.rules import Rule
 from llmeval.core.runs import VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case, Entry
+from llmeval.reports.blocks import aligned
 from llmeval.reports.details import explain
 from llmeval.reports.wording import visible
 
@@ -92,8 +92,5 @@ class Standing:
         if self._rule.need < self._rule.total and not entry.case.skip:
             standing = {"tolerated": "passes", "fail": "fails"}.get(kind, "has not passed")
             head += f"; the variant {standing} at min_pass_rate {self._info.min_pass_rate:g}"
-        lines = [
-            f"{label:<11} {textwrap.indent(text, ' ' * 12).lstrip()}"
-            for label, text in [*rows, ("where", entry.case.where)]
-        ]
+        lines = aligned([*rows, ["where", entry.case.where]])
         return Outcome(kind, visible("\n".join([head, *lines]), keep="\n"))

@@ -3,7 +3,8 @@
 Every string is plain text, and may hold anything that a user or a model wrote.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Literal, Self
 
 from msgspec import Struct
@@ -51,7 +52,10 @@ class Table(Part, frozen=True):
 
 
 class Detail(Part, frozen=True):
-    """One case. Each row is a label and a value, or a label and two values side by side."""
+    """One case. Each row is a label and a value, or a label and two values side by side.
+
+    The first row with two values names the sides.
+    """
 
     word: str
     title: str
@@ -66,3 +70,22 @@ class Diff(Part, frozen=True):
 
 
 Block = Banner | Heading | Note | Table | Detail | Diff
+
+
+def stacked(rows: Sequence[list[str]]) -> Iterator[list[str]]:
+    """A detail's rows for a narrow place: one side's values, and below them the other's."""
+    for size, group in groupby(rows, len):
+        if size == 2:
+            yield from group
+            continue
+        names, first, *rest = group
+        for side in (1, 2):
+            yield [names[side], first[side]]
+            yield from ([f"  {row[0]}", row[side]] for row in rest if row[side])
+
+
+def aligned(rows: Sequence[list[str]]) -> Iterator[str]:
+    """A detail's rows as lines of plain text."""
+    for label, value in stacked(rows):
+        for index, line in enumerate(value.split("\n")):
+            yield f"{'' if index else label:<11} {line}"

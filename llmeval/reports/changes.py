@@ -1,12 +1,12 @@
 """What the report of a comparison says, in any format that people read."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
-from llmeval.core.rules import worst
 from llmeval.core.stats import ALPHA
-from llmeval.core.types import Verdict
+from llmeval.core.types import Entry
 from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
 from llmeval.reports.compare import (
@@ -66,8 +66,7 @@ def comparison_blocks(
         yield from _causes(pair)
         yield from _cases(pair, -(-limit // len(shown)))
     for pair, contest in zip(result.pairs, contests, strict=False):
-        title = " to ".join(dict.fromkeys([pair.before.label, pair.after.label]))
-        yield from contest.blocks(title, -(-limit // len(contests)))
+        yield from contest.blocks(pair.label, -(-limit // len(contests)))
     sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)
     for side, labels in sides:
         if labels:
@@ -81,9 +80,8 @@ def comparison_blocks(
 
 
 def _row(pair: Comparison) -> dict[str, str]:
-    labels = dict.fromkeys([pair.before.label, pair.after.label])
     return {
-        "Variant": " to ".join(labels),
+        "Variant": pair.label,
         "Outcome": pair.outcome,
         "Scored": f"{pair.scored_cases:,}/{pair.shared_cases:,}",
         "Points": "-" if pair.difference is None else points(pair.difference),
@@ -149,30 +147,27 @@ def _cases(pair: Comparison, limit: int) -> Iterator[Block]:
 
 def _side_by_side(pair: Comparison, entries: Pair, word: str, tone: Tone) -> Detail:
     old, new = entries
-    replies = [
-        "\n".join(
-            f"{label.removeprefix('reply ').replace('why', '')} {text}"
-            for label, text in details.reply_rows(entry, 2)
-        )
-        for entry in entries
-    ]
     rows = [
         *details.case_rows(new.case),
         ["", "before", "after"],
         ["tries", details.marks(pair.before, old), details.marks(pair.after, new)],
-        ["replies", *replies],
     ]
+    both = zip_longest(_replies(old), _replies(new), fillvalue=("", ""))
+    for index, (left, right) in enumerate(both):
+        rows.append(["" if index else "replies", left[0], right[0]])
+        rows += [["why", left[1], right[1]]] * bool(left[1] or right[1])
     return Detail(word, details.case_name(new.case), tone, rows)
 
 
-def gate_verdict(result: Comparisons, contests: Sequence[Contest]) -> Verdict:
-    """The comparison's verdict, and that of the judge where one was asked."""
-    return worst([result.verdict, *(contest.verdict for contest in contests)])
+def _replies(entry: Entry) -> Iterator[tuple[str, str]]:
+    """Up to two distinct replies with their counts, each with what was wrong with it."""
+    for (label, text), *reasons in details.replies(entry, 2):
+        yield f"{label.removeprefix('reply ')} {text}".strip(), "\n".join(why for _, why in reasons)
 
 
 def _gate(result: Comparisons, contests: Sequence[Contest]) -> Banner:
     gating = [pair for pair in result.pairs if pair.gating]
-    verdict = gate_verdict(result, contests)
+    verdict = result.verdict_with(contests)
     if result.verdict == "fail":
         worse = [pair.after.label for pair in gating if pair.outcome == "worse"]
         text = f"Significant regression in {listed(worse)}."

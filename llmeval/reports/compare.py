@@ -2,6 +2,7 @@
 
 import difflib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Data, Entry, Verdict
 from llmeval.reports.cases import ENOUGH_SCORED, pass_share
 from llmeval.reports.pairing import Side, paired_entries, paired_variants
+from llmeval.reports.preference import Contest
 
 SMALL_CHANGE = 0.05
 """The difference that `cases_needed` is for, when the sides are level."""
@@ -51,6 +53,11 @@ class Comparison(Data, frozen=True, kw_only=True):
     doubts: list[str]
     """Why a regression could have gone unseen."""
 
+    @property
+    def label(self) -> str:
+        """`a to b`, or the one label that both variants have."""
+        return " to ".join(dict.fromkeys([self.before.label, self.after.label]))
+
 
 class Comparisons(Data, frozen=True, kw_only=True):
     """Every pair of variants of two sides."""
@@ -71,6 +78,11 @@ class Comparisons(Data, frozen=True, kw_only=True):
             if pair.gating
         ]
         return worst([*verdicts, "inconclusive"] if self.doubts else verdicts)
+
+    def verdict_with(self, contests: Sequence[Contest]) -> Verdict:
+        """The verdict, and that of the judge where there is a contest for each pair."""
+        judged = zip(self.pairs, contests, strict=False)
+        return worst([self.verdict, *(contest.verdict for pair, contest in judged if pair.gating)])
 
 
 def compare(before: Side, after: Side) -> Comparisons:
@@ -122,16 +134,20 @@ class _SharedCases:
         if {old.verdict, new.verdict} == {"pass", "fail"}:
             (self.fixed if new.verdict == "pass" else self.broken).append((old, new))
 
-    def doubts(self) -> list[str]:
+    def doubts(self, unshared: int, tests: int) -> list[str]:
+        """`unshared` cases stand alone on each side, at least."""
         scored = self.shares.total()
         if not self.count:
             return ["The two sides share no cases."]
+        if unshared > self.count:
+            return [f"Most cases have changed: the sides share only {plural(self.count, 'case')}."]
         if self.unsettled:
             return [f"The new side left {plural(self.unsettled, 'shared case')} inconclusive."]
         if scored < ENOUGH_SCORED * self.count:
             return [f"Only {scored:,} of {self.count:,} shared cases were scored on both sides."]
-        if self.broken and scored < stats.FEWEST_CASES:
-            return [f"Something broke, and {plural(scored, 'case')} can never be significant."]
+        if self.broken and scored < stats.fewest_cases(tests):
+            cases, among = plural(scored, "case"), f" among {tests:,} comparisons" * (tests > 1)
+            return [f"Something broke, and {cases} can never be significant{among}."]
         return []
 
 
@@ -174,7 +190,7 @@ def _compared(
         only_before=[label for key, label in gone.items() if key not in added],
         only_after=[label for key, label in added.items() if key not in gone],
         new_expectation=[label for key, label in added.items() if key in gone],
-        doubts=shared.doubts(),
+        doubts=shared.doubts(min(len(gone), len(added)), tests),
     )
 
 

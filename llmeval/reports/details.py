@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import chain, zip_longest
 
 from msgspec import UNSET
 
@@ -40,8 +40,8 @@ def marks(variant: VariantInfo, entry: Entry) -> str:
 
 
 def reply_text(reply: Reply) -> str:
-    """What a model said, followed by the tools that it called."""
-    calls = [f"{call.name}({as_text(call.arguments)})" for call in reply.tool_calls]
+    """What a model said, then the tools that it called. Reviews' keys rest on this wording."""
+    calls = [f"[calls {call.name}({as_text(call.arguments)})]" for call in reply.tool_calls]
     return "\n".join([reply.text, *calls] if reply.text else calls)
 
 
@@ -82,8 +82,8 @@ def _reason(score: Score) -> str:
     return visible(f"{name}: {shortened(reason, 300)}")
 
 
-def reply_rows(entry: Entry, most: int = _MOST_REPLIES) -> list[list[str]]:
-    """Each distinct reply with its count and what was wrong with it, the verdict's kind first."""
+def replies(entry: Entry, most: int = _MOST_REPLIES) -> Iterator[list[list[str]]]:
+    """Each distinct reply's rows: its count and text, then its faults. The verdict's kind leads."""
     counts = Counter[tuple[str | None, str]]()
     first: dict[tuple[str | None, str], Try] = {}
     for attempt in entry.tries:
@@ -96,20 +96,19 @@ def reply_rows(entry: Entry, most: int = _MOST_REPLIES) -> list[list[str]]:
         counts[key] += 1
         first.setdefault(key, attempt)
     order = sorted(counts, key=lambda key: (key[0] != entry.verdict, -counts[key]))
-    rows = []
     for status, text in order[:most]:
         attempt, count = first[status, text], f"{MARKS[status]} {counts[status, text]:,}×"
         if attempt.reply is None or attempt.reply.error:
-            rows.append([f"error {count}", visible(shortened(text, 300))])
+            yield [[f"error {count}", visible(shortened(text, 300))]]
             continue
-        rows.append([f"reply {count}", quoted(text)])
+        rows = [[f"reply {count}", quoted(text)]]
         telling = [score for score in attempt.scores if entry.case.skip or not score.skip]
         rows += [["  why", _reason(score)] for score in telling if score.status != "pass"]
         if attempt.reply.finish_reason == "length" and status != "pass":
             rows.append(["  note", "The reply was cut off at the token limit."])
+        yield rows
     if len(order) > most:
-        rows.append(["", f"and {plural(len(order) - most, 'other reply')}"])
-    return rows
+        yield [["", f"and {plural(len(order) - most, 'other reply')}"]]
 
 
 def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detail:
@@ -121,7 +120,7 @@ def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detai
         "NOT GATING" if case.skip else entry.verdict.upper(),
         case_name(case) + (f" in {variant.label}" if named else ""),
         "muted" if case.skip else entry.verdict,
-        [["tries", tries], *case_rows(case), *reply_rows(entry)],
+        [["tries", tries], *case_rows(case), *chain.from_iterable(replies(entry))],
     )
 
 
@@ -150,7 +149,7 @@ def problem_blocks(store: Store, summary: Summary, limit: int) -> Iterator[Block
         for index, variant in enumerate(variants[:limit])
     ]
     in_turn = [item for turn in zip_longest(*queues) for item in turn if item]
-    chosen = list(islice(sorted(in_turn, key=lambda item: seriousness(item[1])), limit))
+    chosen = sorted(in_turn, key=lambda item: seriousness(item[1]))[:limit]
     if not chosen:
         return
     yield Heading("Cases that did not pass")

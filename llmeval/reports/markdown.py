@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import assert_never
 
-from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table
+from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, aligned
 from llmeval.reports.wording import visible
 
 MAX_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
@@ -42,7 +42,7 @@ def _block(block: Block) -> str:
             rule = "|" + "---|" * names + "---:|" * (len(columns) - names)
             return "\n".join([_row(columns), rule, *map(_row, rows)])
         case Detail(word, title, _, rows):
-            return f"**{word}** {_prose(title)}\n\n{_fenced(_aligned(rows), 'text')}"
+            return f"**{word}** {_prose(title)}\n\n{_fenced(aligned(rows), 'text')}"
         case Diff(lines):
             return _fenced(lines, "diff")
     assert_never(block)
@@ -72,13 +72,3 @@ def _fenced(lines: Iterable[str], language: str) -> str:
     text = "\n".join(map(visible, lines))
     fence = _ticks(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _aligned(rows: list[list[str]]) -> Iterator[str]:
-    """A comment is narrow, so values that stand side by side go one below the other."""
-    labelled = [row for row in rows if len(row) == 2]
-    if paired := [row[1:] for row in rows if len(row) == 3]:
-        labelled += [[name, "\n".join(values)] for name, *values in zip(*paired, strict=True)]
-    for label, value in labelled:
-        for index, line in enumerate(value.split("\n")):
-            yield f"{'' if index else label:<12}{line}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from llmeval.core.errors import plural
 from llmeval.core.rules import Rule, worst
 from llmeval.core.runs import RunInfo
-from llmeval.core.stats import FEWEST_CASES
+from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
@@ -170,7 +170,7 @@ def _ranking_sentence(ranking: Ranking, variants: dict[str, VariantSummary]) -> 
         text = f"Best: {best.label} ({rate}), ahead of the rest by more than noise on {cases}."
     elif not any(place.difference for place in others):
         text = f"No variant is ahead: each has a pass rate of {rate} on {cases}."
-    elif ranking.cases < FEWEST_CASES:
+    elif ranking.cases < fewest_cases():
         text = f"Highest: {best.label} ({rate}), but {cases} cannot tell variants apart."
     else:
         text = f"Highest: {best.label} ({rate}), but on {cases} it is not distinguishable from "

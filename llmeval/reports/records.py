@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.runs import RunInfo
 from llmeval.core.types import Reply, Score, Verdict
-from llmeval.reports.changes import gate_verdict, sentence
+from llmeval.reports.changes import sentence
 from llmeval.reports.compare import Comparison, Comparisons, changed_prompt, changed_settings
 from llmeval.reports.preference import Contest
 from llmeval.reports.summary import Summary, VariantSummary
@@ -28,13 +28,14 @@ _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-def _document(data: Any) -> Iterator[str]:
+def json_document(data: Any) -> Iterator[str]:
+    """Indented JSON."""
     yield msgspec.json.format(dumps(data)) + "\n"
 
 
 def report_json(verdict: Verdict, overall: Verdict, runs: Sequence[Summary]) -> Iterator[str]:
     """Every field of each summary."""
-    return _document({"verdict": verdict, "overall": overall, "runs": [_run(s) for s in runs]})
+    return json_document({"verdict": verdict, "overall": overall, "runs": [_run(s) for s in runs]})
 
 
 def _run(summary: Summary) -> dict[str, Any]:
@@ -67,9 +68,9 @@ def _variant(variant: VariantSummary) -> dict[str, Any]:
 
 def comparison_json(result: Comparisons, contests: Sequence[Contest] = ()) -> Iterator[str]:
     """Every field of each comparison, with cases by their labels."""
-    return _document(
+    return json_document(
         {
-            "verdict": gate_verdict(result, contests),
+            "verdict": result.verdict_with(contests),
             "before": result.before.name,
             "after": result.after.name,
             "unpaired_before": result.unpaired_before,

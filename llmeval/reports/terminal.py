@@ -1,16 +1,19 @@
-"""Prints a report for a terminal of any width and encoding, with or without colour."""
+"""Draws a report for a terminal of any width and encoding, with or without colour."""
 
+import io
 import re
 import sys
 from collections.abc import Iterable
+from itertools import groupby
 from typing import TextIO
 
 from rich import table
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table
+from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, stacked
 from llmeval.reports.outline import run_blocks
 from llmeval.reports.summary import Summary
 from llmeval.reports.wording import visible
@@ -18,18 +21,20 @@ from llmeval.store import Store
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "muted": "dim", "": ""}
 _FOLD = 12  # a column of names no wider than this is never folded
+_LABEL = 10  # the width of a detail's labels
+_AMPLE = 50  # a column this wide is pleasant to read even when folded
 _PADDING = re.compile(r"(?m)(?<! ) +(\x1b\[0m)?$")
 _PLAIN = {"✓": "+", "✗": "x", "○": "o", "·": ".", "×": "x", "…": "...", "›": ">"}
 
 
 def show_run(store: Store, summary: Summary) -> None:
     """Print one run to standard output."""
-    show(run_blocks(store, summary))
+    print(drawn(run_blocks(store, summary), sys.stdout), end="")
 
 
-def show(blocks: Iterable[Block], file: TextIO | None = None) -> None:
-    """Print blocks to `file`, or else to standard output."""
-    screen = _Screen(Console(file=file or sys.stdout, legacy_windows=False))
+def drawn(blocks: Iterable[Block], stream: TextIO | None = None) -> str:
+    """Blocks as text, in the colours and the encoding that `stream` can take."""
+    screen = _Screen(Console(file=stream or io.StringIO(), legacy_windows=False))
     previous: Block | None = None
     for block in blocks:
         follows = isinstance(block, Note) and isinstance(previous, Note | Banner)
@@ -37,11 +42,13 @@ def show(blocks: Iterable[Block], file: TextIO | None = None) -> None:
             screen.print(Text())
         screen.draw(block)
         previous = block
+    return "".join(screen.lines)
 
 
 class _Screen:
     def __init__(self, console: Console) -> None:
         self._console = console
+        self.lines: list[str] = []
         self._plain = {
             ord(mark): plain
             for mark, plain in _PLAIN.items()
@@ -49,7 +56,7 @@ class _Screen:
         }
 
     def print(self, part: RenderableType) -> None:
-        self._console.file.writelines(self._lines(part))
+        self.lines += self._lines(part)
 
     def _lines(self, part: RenderableType) -> list[str]:
         with self._console.capture() as captured:
@@ -93,10 +100,10 @@ class _Screen:
         if columns[0] == "Variant" and sum(widths[1:]) + 4 <= room < sum(widths):
             rest = Table(columns[1:], [row[1:] for row in rows], block.names - 1)
             head, *lines = self._lines(Padding.indent(self._table(rest), 4))
-            self._console.file.write(head)
+            self.lines.append(head)
             for row, line in zip(rows, lines, strict=True):
                 label = self._lines(self._text(row[0])) if row[0] else []
-                self._console.file.writelines([*label, line])
+                self.lines += [*label, line]
         elif narrowest <= room:
             self.print(self._table(block))
         else:
@@ -105,10 +112,10 @@ class _Screen:
                 self.print(self._text("; ".join(pairs)))
 
     def _table(self, block: Table) -> table.Table:
-        drawn = table.Table(box=None, pad_edge=False, header_style="dim")
+        grid = table.Table(box=None, pad_edge=False, header_style="dim")
         for index, name in enumerate(block.columns):
             longest = max(len(row[index]) for row in block.rows)
-            drawn.add_column(
+            grid.add_column(
                 self._text(name),
                 justify="left" if index < block.names else "right",
                 overflow="fold",
@@ -119,15 +126,21 @@ class _Screen:
                 _STYLES.get(cell.split(" ")[0].lower(), "") if name == "Verdict" else ""
                 for name, cell in zip(block.columns, row, strict=True)
             ]
-            drawn.add_row(*map(self._text, row, styles))
-        return drawn
+            grid.add_row(*map(self._text, row, styles))
+        return grid
 
     def _rows(self, rows: list[list[str]]) -> None:
-        for size in sorted({len(row) for row in rows}):
-            grid = table.Table.grid(padding=(0, 2), expand=size > 2)
-            grid.add_column(no_wrap=True, min_width=10)
+        """Two values stay side by side if neither must be folded, or if each has ample room."""
+        room = self._console.width - _LABEL - 6
+        sides = zip(*(row[1:] for row in rows if len(row) == 3), strict=True)
+        needed = sum(max(map(cell_len, "\n".join(side).split("\n"))) for side in sides)
+        if needed > room and room < 2 * _AMPLE:
+            rows = list(stacked(rows))
+        for size, group in groupby(rows, len):
+            grid = table.Table.grid(padding=(0, 2))
+            grid.add_column(no_wrap=True, min_width=_LABEL)
             for _ in range(size - 1):
-                grid.add_column(overflow="fold", ratio=1)
-            for label, *values in (row for row in rows if len(row) == size):
+                grid.add_column(overflow="fold")
+            for label, *values in group:
                 grid.add_row(self._text(label, "dim"), *(self._text(v, keep="\n") for v in values))
             self.print(Padding.indent(grid, 2))

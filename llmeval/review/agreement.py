@@ -102,7 +102,7 @@ def agreement(desk: Desk, reviewer: str | None = None, pass_at: float | None = N
         metrics=metrics,
         reviewers=reviewers,
         suggestions=suggestions,
-        pass_rates=list(sampling.pass_rates(desk, pass_at)),
+        pass_rates=list(sampling.pass_rates(desk, reviewer, pass_at)),
     )
 
 

@@ -1,43 +1,20 @@
 """A run's replies, joined by their content with the reviews that people have given them."""
 
 import functools
-import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, shown, suggest
-from llmeval.core.jsontext import digest
 from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.types import Case, Entry, Message, Reply, Score, Try, posed
-from llmeval.reports.details import reply_text
+from llmeval.core.types import Entry, Score, Try
+from llmeval.review.exchanges import Exchange, exchanges
 from llmeval.review.scales import ReviewScale
 from llmeval.store import Store
 from llmeval.store.reviews import Origin, Review, Reviews
-
-
-class Exchange(NamedTuple):
-    """What a reviewer reads."""
-
-    prompt: str
-    reply: str
-
-    @classmethod
-    def of(cls, case: Case, messages: list[Message], reply: Reply) -> "Exchange":
-        """`messages` lead up to the reply."""
-        asked = [posed(messages, case)]
-        images = (image for message in messages for image in message.get("images", ()))
-        asked += [f"[image {image['file']}, {image['sha256'][:12]}]" for image in images]
-        return cls("\n".join(asked), reply_text(reply))
-
-    @property
-    def key(self) -> str:
-        """The letter keeps a spreadsheet from reading it as a number."""
-        return "r" + digest(self)
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -78,7 +55,7 @@ class Desk:
     def _items(self, variant: VariantInfo) -> Iterator[Item]:
         for entry in self.store.entries(variant):
             case = entry.case
-            for attempt, exchange in _exchanges(variant, entry):
+            for attempt, exchange in exchanges(variant, entry):
                 given = [score for score in attempt.scores if score.status != "error"]
                 votes = [vote.normalized for s in given for vote in s.votes or [s]]
                 known = [vote for vote in votes if vote is not None] or [0]
@@ -88,12 +65,12 @@ class Desk:
                     max(known) - min(known),
                 )
 
-    def read(self, item: Item) -> tuple[Exchange, Case, Try]:
+    def read(self, item: Item) -> tuple[Exchange, Entry, Try]:
         """What an item leaves out."""
         for entry in self.store.entries(item.variant, [item.position]):
-            for attempt, exchange in _exchanges(item.variant, entry):
+            for attempt, exchange in exchanges(item.variant, entry):
                 if attempt.number == item.number and exchange.key == item.key:
-                    return exchange, entry.case, attempt
+                    return exchange, entry, attempt
         raise ConfigError("The run has been deleted or resumed meanwhile. Start the command again.")
 
     def refresh(self) -> None:
@@ -159,7 +136,7 @@ class Desk:
         if reviewer and (own := self.reviews(reviewer)):
             return ReviewScale.parse(own[-1].scale)
         spans = {score.scale for score in self.metrics.values() if score.scale}
-        found = {ReviewScale(int(a), int(b)) for a, b in spans if not (a % 1 or b % 1)}
+        found = {ReviewScale(int(a), int(b)) for a, b in spans if ReviewScale.can_span(a, b)}
         if len(found) > 1:
             names = ", ".join(sorted(scale.name for scale in found))
             raise ConfigError(f'The metrics have several scales ({names}). Choose with "--scale".')
@@ -191,35 +168,5 @@ class Desk:
         return next((v for v in map(reading, self.homes(review)) if v is not None), None)
 
 
-def _exchanges(variant: VariantInfo, entry: Entry) -> Iterator[tuple[Try, Exchange]]:
-    case = entry.case
-    if not entry.messages:
-        case = replace(case, input=variant.settings.get("vars", {}) | case.input)
-    for attempt in entry.tries:
-        if (reply := attempt.reply) and not reply.error:
-            messages: list[Message] = list(entry.messages)
-            script = case.turns[len(case.turns) - len(reply.earlier) :]
-            for said, turn in zip(reply.earlier, script, strict=False):
-                messages.append({"role": "assistant", "content": said.text})
-                messages.append({"role": "user", "content": turn.user})
-            yield attempt, Exchange.of(case, messages, reply)
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-def spelled(name: str, known: Iterable[str], where: str = "--reviewer") -> str:
-    """A reviewer's name, spelt as before if only case and spacing differ."""
-    if not (name := " ".join(unicodedata.normalize("NFC", name).split())):
-        raise ConfigError(f"{where} is empty, but must be a reviewer's name.")
-    return next((other for other in known if other.casefold() == name.casefold()), name)
-
-
-def known_reviewer(name: str, reviews: Iterable[Review], where: str = "--reviewer") -> str:
-    """The name of someone who has reviewed, or else an error."""
-    known = sorted({review.reviewer for review in reviews})
-    if (name := spelled(name, known, where)) not in known:
-        hint = suggest(name, known) if known else 'Score some replies with "llmeval review".'
-        raise ConfigError(f"{where} is {shown(name)}, who has no reviews. {hint}")
-    return name

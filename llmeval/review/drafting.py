@@ -15,7 +15,7 @@ from llmeval.judges.asking import fenced
 from llmeval.models import Asker
 from llmeval.reports.wording import shortened
 from llmeval.review.calibration import Point
-from llmeval.review.desk import Exchange
+from llmeval.review.exchanges import Exchange
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Draft, Review
 

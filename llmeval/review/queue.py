@@ -11,8 +11,9 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.models import Asker
 from llmeval.review import sampling
 from llmeval.review.calibration import Calibration, Method, Point
-from llmeval.review.desk import Desk, Item, Reading, spelled
+from llmeval.review.desk import Desk, Item, Reading
 from llmeval.review.drafting import EXAMPLES, Drafter, History, Material
+from llmeval.review.reviewers import spelled
 from llmeval.store.reviews import Origin, Review
 
 AT_ONCE = 64

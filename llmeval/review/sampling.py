@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from llmeval.core import stats
-from llmeval.core.errors import ConfigError, plural
+from llmeval.core.errors import plural
 from llmeval.core.jsontext import digest
 from llmeval.review.desk import Desk, Item
 from llmeval.review.scales import ReviewScale
@@ -44,10 +44,10 @@ def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
     return [ordered[place] for place in places]
 
 
-def draw(desk: Desk, size: int, seed: int = 0) -> None:
+def draw(desk: Desk, size: int) -> None:
     """Record a sample of `size` tries from each variant, or enlarge the one that it has."""
     for population, _ in _populations(desk):
-        desk.tables.keep_sample(population, int(digest((seed, population))[:12], 16), size)
+        desk.tables.keep_sample(population, int(digest((0, population))[:12], 16), size)
 
 
 def sampled(desk: Desk) -> set[str]:
@@ -57,14 +57,14 @@ def sampled(desk: Desk) -> set[str]:
     return {item.key for items, sample in drawn if sample for item in _drawn(items, *sample)}
 
 
-def pass_rates(desk: Desk, pass_at: float | None) -> Iterator[PassRate]:
+def pass_rates(desk: Desk, reviewer: str | None, pass_at: float | None) -> Iterator[PassRate]:
     """Each metric's rate, plus the mean of people's verdicts minus its own over the sample."""
     samples = desk.tables.samples()
     for population, items in _populations(desk):
         sample, refused = items, None
-        if not all(_independent(desk, item) for item in items):
+        if not all(_independent(desk, item, reviewer) for item in items):
             sample = _drawn(items, *samples[population]) if population in samples else []
-        reviews = [_independent(desk, item) for item in sample]
+        reviews = [_independent(desk, item, reviewer) for item in sample]
         scales = {review.scale for own in reviews for review in own} - {"pass/fail"}
         if not sample:
             refused = (
@@ -109,8 +109,8 @@ def _status(item: Item, name: str) -> str | None:
     return score.status if (score := item.score(name)) else None
 
 
-def _independent(desk: Desk, item: Item) -> list[Review]:
-    found = desk.about(item) or desk.reviews(key=item.key)
+def _independent(desk: Desk, item: Item, reviewer: str | None) -> list[Review]:
+    found = desk.about(item, reviewer) or desk.reviews(reviewer, item.key)
     return [review for review in found if review.origin != "accepted"]
 
 
@@ -118,8 +118,5 @@ def _passes(review: Review, pass_at: float | None) -> bool:
     scale = ReviewScale.parse(review.scale)
     if scale.binary or pass_at is None:
         return review.score == 1
-    if not scale.min < pass_at <= scale.max:
-        raise ConfigError(
-            f"--pass-at is {pass_at:g}, but must be above {scale.min} and at most {scale.max}."
-        )
+    scale.check_threshold(pass_at, "--pass-at")
     return review.score >= pass_at

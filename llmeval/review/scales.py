@@ -8,7 +8,7 @@ from typing import Self
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.types import Data
 
-_RANGE = re.compile(r"(-?\d{1,4})\s*(?:-|–|to|\.\.)\s*(-?\d{1,4})")
+_RANGE = re.compile(r"(-?\d{1,9})\s*(?:-|–|to|\.\.)\s*(-?\d{1,9})")
 # A comma before three digits could separate thousands, so it is not read as a decimal point.
 _NUMBER = r"[-+]?\d+(?:\.\d*|,\d\d?)?(?:e[-+]?\d+)?|\.\d+"
 _SCORE = re.compile(rf"({_NUMBER})(?:\s*(?:/|of|out of)\s*(\d+))?")
@@ -38,6 +38,11 @@ class ReviewScale(Data, frozen=True):
             'as in "1-5" or "0 to 100".'
         )
 
+    @staticmethod
+    def can_span(low: float, high: float) -> bool:
+        """Whether a metric's scale can be a reviewer's too."""
+        return all(end % 1 == 0 and abs(end) < 10**9 for end in (low, high))
+
     @property
     def name(self) -> str:
         """Not `1-5`, which a spreadsheet would turn into a date."""
@@ -60,6 +65,14 @@ class ReviewScale(Data, frozen=True):
         raise ConfigError(
             f'{where} is {shown(text)}, but must be {wanted}. Correct it, or give "--scale".'
         )
+
+    def check_threshold(self, pass_at: float, where: str) -> None:
+        """Refuse a lowest passing score that every score reaches, or none."""
+        if not self.min < pass_at <= self.max:
+            raise ConfigError(
+                f"{where} is {pass_at:g}, but must be above {self.min} and at most {self.max}, "
+                f"as the reviews are on the scale {self.name}."
+            )
 
     def nearest(self, value: float) -> int:
         """The score on this scale that is closest to a value. A half goes up."""

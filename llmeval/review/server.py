@@ -10,7 +10,7 @@ import html
 import secrets
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -20,8 +20,10 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from llmeval.core.errors import ConfigError, LlmevalError
+from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.jsontext import as_text, dumps
+from llmeval.core.types import Message
+from llmeval.models.requests import with_images
 from llmeval.reports.page import asset, page
 from llmeval.review.desk import Item
 from llmeval.review.queue import Queue
@@ -29,6 +31,7 @@ from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
 
 LISTED = 30
+_LINK = 'Open the link that "llmeval review" printed. Each start has a new one.'
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # the rest of it is in the page
@@ -152,7 +155,8 @@ class ReviewPage:
 
     def _item(self, item: Item) -> dict[str, Any]:
         queue = self._queue
-        exchange, case, _ = queue.desk.read(item)
+        exchange, entry, _ = queue.desk.read(item)
+        expected = entry.case.expected
         tries = queue.desk.by_key[item.key]
         entries = [r for r in queue.desk.tables.entries(item.key) if r.reviewer == queue.reviewer]
         done, sampled = item.key in queue.done, item.key in queue.sample
@@ -162,7 +166,8 @@ class ReviewPage:
             "key": item.key,
             "case": item.case,
             **exchange._asdict(),
-            "expected": None if case.expected is msgspec.UNSET else as_text(case.expected),
+            "expected": None if expected is msgspec.UNSET else as_text(expected),
+            "images": list(_images(entry.messages, queue.desk.store.root or Path())),
             "authors": None if self._blind else sorted(authors),
             "sampled": sampled,
             "suggestible": not (done or sampled or suggestion or queue.metric),
@@ -180,7 +185,14 @@ class ReviewPage:
         }
 
 
-_LINK = 'Open the link that "llmeval review" printed. Each start has a new one.'
+def _images(messages: list[Message], root: Path) -> Iterator[dict[str, str | None]]:
+    """A prompt's images as the model was sent them. One that has changed since has no `url`."""
+    for image in (image for message in messages for image in message.get("images", ())):
+        try:
+            sent = with_images({"role": "user", "content": "", "images": [image]}, root)
+            yield {"file": image["file"], "url": sent["content"][0]["image_url"]["url"]}
+        except ModelError:
+            yield {"file": image["file"], "url": None}
 
 
 def _label(review: Review) -> str:

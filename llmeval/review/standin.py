@@ -14,8 +14,9 @@ from llmeval.core.types import Message, Score, Status
 from llmeval.metrics import Context, Metric, Sample
 from llmeval.models import Asker, Model
 from llmeval.review.calibration import FEWEST, Calibration
-from llmeval.review.desk import Exchange, known_reviewer
 from llmeval.review.drafting import Drafter, History, Material
+from llmeval.review.exchanges import Exchange
+from llmeval.review.reviewers import known_reviewer
 from llmeval.review.scales import ReviewScale
 from llmeval.store import Store
 from llmeval.store.reviews import Draft, Reviews
@@ -48,11 +49,8 @@ class StandIn(Metric):
         if not self._history.reviews:
             raise ConfigError(f"{where}: {self._reviewer} has no reviews on {scale.name}.")
         self._pass_at = 1 if scale.binary and spec.pass_at is None else spec.pass_at
-        if self._pass_at is not None and not scale.min < self._pass_at <= scale.max:
-            raise ConfigError(
-                f"{inside(where, 'pass_at')} is {self._pass_at:g}, but must be above {scale.min} "
-                f"and at most {scale.max}, as {self._reviewer} reviews on {scale.name}."
-            )
+        if self._pass_at is not None:
+            scale.check_threshold(self._pass_at, inside(where, "pass_at"))
         self.name, self.models = f"like_{self._reviewer}", [self._drafter.model]
         self.decides = self._pass_at is not None
         known = [point[:4] for point in self._history.points(self._drafts)]

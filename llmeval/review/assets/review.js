@@ -125,6 +125,7 @@ function entry({ label, comment }, caption) {
 
 function exchange(item) {
   const side = (title, text) => el("div", {}, el("h3", {}, title), el("pre", { id: title.toLowerCase(), tabindex: "0" }, text));
+  const image = ({ file, url }) => (url ? el("img", { src: url, alt: file, title: file }) : el("p", { class: "muted" }, `${file} has changed or gone since the run.`));
   return card(
     null,
     el(
@@ -135,6 +136,7 @@ function exchange(item) {
       el("span", { class: "muted" }, item.authors?.join(", ") ?? "Model hidden"),
     ),
     el("div", { class: "sides" }, side("Prompt", item.prompt), side("Reply", item.reply)),
+    item.images.length > 0 && el("div", { class: "row images" }, item.images.map(image)),
     item.expected !== null && el("details", {}, el("summary", {}, "Expected"), el("pre", {}, item.expected)),
   );
 }

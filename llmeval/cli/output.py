@@ -1,0 +1,97 @@
+"""Where a command's data goes: the choice of format, and a file or standard output."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from llmeval.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from llmeval.reports.blocks import Block
+
+Format = TypeVar("Format", bound=StrEnum)
+BlocksFormat = StrEnum("BlocksFormat", ["terminal", "md", "html", "json"])
+FORMAT = typer.Option("--format", help="Default: by the ending of -o's file, or else the first.")
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write to this file.", dir_okay=False),
+]
+
+_ENDINGS = {".xml": "junit", ".htm": "html", ".markdown": "md"} | {
+    f".{name}": name for name in ("md", "html", "json", "jsonl", "csv", "tsv", "xlsx", "pdf")
+}
+
+
+def chosen_format(formats: type[Format], given: Format | None, output: Path | None) -> str:
+    """The format that was asked for, or that the file's ending promises, or else the first."""
+    promised = _ENDINGS.get(output.suffix.lower()) if output else None
+    if promised and not given and promised not in formats.__members__:
+        raise ConfigError(
+            f"{output}: this command does not write {promised}. Use another ending, or give "
+            f'"--format" with one of {", ".join(formats)}.'
+        )
+    return str(given or promised or next(iter(formats)))
+
+
+def show(blocks: "Iterable[Block]", form: str = "terminal", output: Path | None = None) -> None:
+    """Write blocks as `terminal`, `md` or `html`."""
+    if form == "md":
+        from llmeval.reports.markdown import markdown
+
+        write(markdown(blocks), output)
+    elif form == "html":
+        from llmeval.reports.html import blocks_page
+
+        write(blocks_page(blocks), output)
+    else:
+        from llmeval.reports.terminal import drawn
+
+        if output:
+            write([drawn(blocks)], output)
+        else:
+            with _writing(None):
+                sys.stdout.write(drawn(blocks, sys.stdout))
+
+
+def write(parts: Iterable[str], output: Path | None, encoding: str = "utf-8") -> None:
+    """Write text to a file, or as UTF-8 to standard output whatever the console's encoding."""
+    rest = iter(parts)
+    parts = chain([next(rest, "")], rest)  # a refusal comes before the file is emptied
+    output = None if str(output) == "-" else output
+    with _writing(output):
+        if output:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            with output.open("w", encoding=encoding, errors="replace", newline="") as file:
+                file.writelines(parts)
+            typer.echo(f"Wrote {output}.", err=True)
+        elif sys.stdout.isatty():
+            from llmeval.reports.wording import visible
+
+            sys.stdout.writelines(visible(part.replace("\r\n", "\n"), keep="\n") for part in parts)
+        else:
+            sys.stdout.buffer.writelines(part.encode(errors="replace") for part in parts)
+
+
+def write_csv(parts: Iterable[str], output: Path | None) -> None:
+    """A file gets a byte-order mark, without which Excel misreads everything outside ASCII."""
+    write(parts, output, "utf-8-sig")
+
+
+@contextlib.contextmanager
+def _writing(output: Path | None) -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, changes nothing about the exit code."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        if output is None:  # or Python would try again to write what is left, as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise ConfigError(f"Cannot write {output or 'the output'}: {error.strerror}.") from None

@@ -1,0 +1,188 @@
+"""Finds the reply that each row of a sheet is about, and stores its review."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from llmeval.core.errors import ConfigError, plural, shown, suggest
+from llmeval.core.parse import parse
+from llmeval.review.desk import Desk, Item, now
+from llmeval.review.exchanges import Exchange
+from llmeval.review.reviewers import spelled
+from llmeval.review.scales import VERDICTS, ReviewScale
+from llmeval.review.sheets import sheet_rows
+from llmeval.store.reviews import Origin, Review
+
+_NAMED = 20  # rows in one error
+
+
+class Importer:
+    """Stores every row of a file, or none. `reviewer` is for the rows that name nobody."""
+
+    def __init__(self, desk: Desk, scale: str | None, reviewer: str | None) -> None:
+        self._desk, self._reviewer = desk, reviewer
+        self._scale = ReviewScale.parse(scale) if scale else None
+        self._default = functools.cache(desk.scale)
+        self._names = {review.reviewer for review in desk.reviews()}
+        self._desk_of = functools.cache(lambda run: Desk(desk.store, desk.store.run(run)))
+        self._cases_of = functools.cache(_by_name)
+
+    def load(self, path: Path, sheet: str | None = None, encoding: str | None = None) -> str:
+        """Import a file, and say what came of it."""
+        found: dict[tuple[str, str, str], tuple[str, Review]] = {}
+        problems, replaced, counts = [], [], Counter[str]()
+        fresh = []
+        for where, columns, row in sheet_rows(path, sheet, encoding):
+            self._check_columns(columns, where)
+            if not (row["score"] or row["comment"]):
+                counts["without a score"] += 1
+                continue
+            try:
+                review, earlier = self._review(row, where)
+            except ConfigError as error:
+                problems.append(str(error))
+                continue
+            slot = review.key, review.case_key, review.reviewer
+            first, twin = found.setdefault(slot, (where, review))
+            if twin is not review and _said(twin) != _said(review):
+                problems.append(f"{where} and {first} review one reply differently. Keep one.")
+            elif twin is not review or any(_said(old) == _said(review) for old in earlier):
+                counts["already stored"] += 1
+            elif earlier and self._outdated(review, row["time"]):
+                counts["corrected since"] += 1
+            else:
+                fresh.append(review)
+                replaced += [old.id for old in earlier]
+        if problems:
+            more = [f"And {len(problems) - _NAMED:,} more."] * (len(problems) > _NAMED)
+            head = f"Nothing was imported, as {plural(len(problems), 'row')} cannot be used."
+            raise ConfigError("\n".join([head, *problems[:_NAMED], *more]))
+        if not found:
+            raise ConfigError(f'{path} holds no reviews. Fill in its "score" column.')
+        self._desk.tables.add(fresh, replaced)
+        scales = " and ".join(sorted({review.scale for review in fresh}))
+        said = f"Imported {plural(len(fresh), 'review')}" + f" on the scale {scales}" * bool(fresh)
+        said += f", replacing {len(replaced):,}." if replaced else "."
+        return said + "".join(f" Skipped {plural(n, 'row')} {why}." for why, n in counts.items())
+
+    def _check_columns(self, columns: list[str], where: str) -> None:
+        for name, waived in (
+            ("case", "reply_id" in columns),
+            ("reviewer", self._reviewer),
+            ("score", 0),
+        ):
+            if name not in columns and not waived:
+                raise ConfigError(
+                    f'{where} has no column "{name}", only {shown(columns, 200)}. '
+                    'A review needs "case", "reviewer" and "score".'
+                )
+
+    def _outdated(self, review: Review, time: str) -> bool:
+        """Importing an old sheet again must not undo a correction made in the page."""
+        own = [r for r in self._desk.tables.entries(review.key) if r.reviewer == review.reviewer]
+        imported = [old for old in own if old.origin == "import" and old.case == review.case][-1:]
+        exported = [old for old in own if old.time == time]
+        return any(_said(old) == _said(review) for old in imported + exported)
+
+    def _review(self, row: dict[str, str], where: str) -> tuple[Review, list[Review]]:
+        """A row's review, and those that it would replace."""
+        name = spelled(row["reviewer"] or self._reviewer or "", self._names, f"{where}: reviewer")
+        self._names.add(name)
+        scale = self._scale
+        if row["scale"]:
+            scale = ReviewScale.parse(row["scale"], f"{where}: scale")
+            if self._scale not in (None, scale):
+                raise ConfigError(f"{where} has the scale {scale.name}, which --scale contradicts.")
+        elif not scale:
+            scale = self._default("pass/fail" if row["score"].lower() in VERDICTS else None)
+        score = scale.read(row["score"], f"{where}: score")
+        origin: Origin = parse(row["origin"] or "import", Origin, f"{where}: origin")  # type: ignore[arg-type]
+        origin = "import" if origin == "page" else origin
+        desk, key = self._desk, row["reply_id"]
+        if key and key not in desk.by_key and (kept := desk.reviews(key=key) or _whole(row)):
+            same = (old for old in [*kept, *_whole(row)] if old.case == row["case"])
+            base = next(same, kept[0])
+            earlier = [old for old in desk.reviews(name, key) if old.case_key == base.case_key]
+            review = replace(base, reviewer=name, score=score, scale=scale.name, time=now())
+            review = replace(review, comment=row["comment"], origin=origin)
+        else:
+            desk, item = (self._by_id if key else self._by_case)(row, where)
+            review = desk.review(item, name, score, scale.name, row["comment"], origin)
+            earlier = desk.about(item, name)
+        if origin == "accepted" and any(old.score != score for old in earlier):
+            review = replace(review, origin="corrected")
+        return review, earlier
+
+    def _by_id(self, row: dict[str, str], where: str) -> tuple[Desk, Item]:
+        """A sheet may come back after further runs, so its reply is sought in all of them."""
+        for desk in self._desks():
+            if items := desk.by_key.get(row["reply_id"]):
+                return desk, next((item for item in items if item.case == row["case"]), items[0])
+        raise ConfigError(f"{where}: no stored run has the reply {shown(row['reply_id'])}.")
+
+    def _desks(self) -> Iterator[Desk]:
+        yield self._desk
+        for run in reversed(self._desk.store.runs()):
+            yield self._desk_of(str(run.id))
+
+    def _by_case(self, row: dict[str, str], where: str) -> tuple[Desk, Item]:
+        """A row of "llmeval export" names its run, whose replies a later run may not share."""
+        try:
+            desk = self._desk_of(row["run"]) if row["run"] else self._desk
+        except ConfigError as error:
+            raise ConfigError(f"{where}: {error}") from None
+        run, cases = f"run {desk.run.id}" if desk.run else "this project", self._cases_of(desk)
+        if not (items := cases.get(row["case"])):
+            hint = suggest(row["case"], cases) if len(cases) <= 20 else ""
+            raise ConfigError(
+                f"{where}: {run} has no reply for the case {shown(row['case'])}. {hint}".strip()
+            )
+        # "prompt" may hold a prompt's name, as "llmeval export" writes it, or merely its text.
+        named = any(variant.prompt == row["prompt"] for variant in desk.variants)
+        for name in ("variant", "model", *["prompt"] * named, "try"):
+            facts = [_facts(item)[name] for item in items]
+            if wanted := row[name].removesuffix(".0") if name == "try" else row[name]:
+                if wanted not in facts:
+                    raise ConfigError(
+                        f"{where}: in {run}, the case {shown(row['case'])} has no reply with the "
+                        f"{name} {shown(wanted)}. Choose from: {', '.join(dict.fromkeys(facts))}."
+                    )
+                items = [item for item, fact in zip(items, facts, strict=True) if fact == wanted]
+        if (count := len({item.key for item in items})) > 1:
+            name = "variant" if len({item.variant.id for item in items}) > 1 else "try"
+            raise ConfigError(
+                f"{where}: the case {shown(row['case'])} has {count} different replies in {run}. "
+                f'Say which in a column "{name}", as in {shown(_facts(items[0])[name])}.'
+            )
+        return desk, items[0]
+
+
+def _by_name(desk: Desk) -> dict[str, list[Item]]:
+    cases: dict[str, list[Item]] = {}
+    for item in desk.items:
+        cases.setdefault(item.case.strip(), []).append(item)
+    return cases
+
+
+def _whole(row: dict[str, str]) -> list[Review]:
+    """An exported review needs no run, so long as its texts are still those that its id names."""
+    exchange = Exchange(row["prompt"], row["reply"])
+    if not (row["case_id"] and row["try"].isdecimal() and exchange.key == row["reply_id"]):
+        return []
+    blank = dict.fromkeys(("reviewer", "scale", "time"), "") | {"score": 0, "origin": "import"}
+    place = {"case": row["case"], "case_key": row["case_id"][1:], "variant": row["variant"]}
+    fields = {"key": exchange.key, "number": int(row["try"]), **exchange._asdict()}
+    return [msgspec.convert(fields | place | blank, Review)]
+
+
+def _facts(item: Item) -> dict[str, str]:
+    info, number = item.variant, str(item.number)
+    return {"variant": info.label, "model": info.model, "prompt": info.prompt, "try": number}
+
+
+def _said(review: Review) -> tuple[float, str, str]:
+    return review.score, review.scale, review.comment
