@@ -187,3 +187,8 @@ def test_help_has_examples_and_a_whole_summary(project, command):
     assert f"\n  llmeval {command.removesuffix(' open')}" in project(*group, name, "--help").out
     [summary] = re.findall(rf"(?m)^  {name}  .*", project(*group, "--help").out)
     assert not summary.endswith("...")
+
+
+@pytest.mark.parametrize("text", ["- a", "+ a", "1. a", "12) a", "---", "    a", "1.5 a"])
+def test_a_note_is_a_paragraph_however_it_starts(text):
+    assert PARSER.render("".join(markdown([Note(text)]))) == f"<p>{text.strip()}</p>\n"

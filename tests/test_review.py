@@ -358,6 +358,18 @@ def test_figures_equal_those_of_scipy_and_statsmodels(seed):
     )
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_correlation_does_not_depend_on_the_unit(unit):
+    pairs = [Pair(str(n), n, value * unit) for n, value in enumerate([1, 3, 2], 1)]
+    assert measure(pairs, ReviewScale(1, 5), on_scale=False).pearson == pytest.approx(0.5)
+
+
+def test_an_import_error_shows_names_as_text(project):
+    project.prompt(cases=[{"name": "a\x1b[2J", "input": {"x": 1}, "expected": 1}])
+    project("run")
+    assert "Choose from: a\\x1b[2J." in rate(project, [1]).err
+
+
 @given(st.integers(-50, 50), st.integers(1, 100), st.text("0123456789.,/- e", max_size=6))
 def test_a_score_is_within_its_scale_or_refused(low, span, text):
     scale = ReviewScale.parse(f"{low}-{low + span}")

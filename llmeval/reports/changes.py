@@ -154,7 +154,7 @@ def _side_by_side(pair: Comparison, entries: Pair, word: str, tone: Tone) -> Det
     ]
     both = zip_longest(_replies(old), _replies(new), fillvalue=("", ""))
     for index, (left, right) in enumerate(both):
-        rows.append(["" if index else "replies", left[0], right[0]])
+        rows.append(["also" if index else "replies", left[0], right[0]])
         rows += [["why", left[1], right[1]]] * bool(left[1] or right[1])
     return Detail(word, details.case_name(new.case), tone, rows)
 

@@ -12,6 +12,7 @@ _CUT = "_Some parts are left out, to fit a comment. The HTML report has them all
 _ICONS = {"pass": "✅ ", "fail": "❌ ", "inconclusive": "⚠️ "}
 # A backslash does not stop GitHub from making a link, a mention or an emoji; only code does.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>~&@#!]|://|www\.|:[\w+-]+:|GH-\d|\$(?![\d])", re.IGNORECASE)
+_OPENER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))(.)")  # of a list or a rule
 
 
 def markdown(blocks: Iterable[Block]) -> Iterator[str]:
@@ -35,7 +36,7 @@ def _block(block: Block) -> str:
         case Heading(text):
             return f"### {_prose(text)}"
         case Note(text):
-            return _prose(text)
+            return _OPENER.sub(r"\1\\\2", _prose(text.lstrip(" ")))
         case Banner(word, text, tone):
             return f"{_ICONS.get(tone, '')}**{word}** {_prose(text)}"
         case Table(columns, rows, names):

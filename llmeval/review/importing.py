@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, plural, shown, suggest
 from llmeval.core.parse import parse
+from llmeval.reports.wording import visible
 from llmeval.review.desk import Desk, Item, now
 from llmeval.review.exchanges import Exchange
 from llmeval.review.reviewers import spelled
@@ -44,7 +45,7 @@ class Importer:
             try:
                 review, earlier = self._review(row, where)
             except ConfigError as error:
-                problems.append(str(error))
+                problems.append(visible(str(error)))
                 continue
             slot = review.key, review.case_key, review.reviewer
             first, twin = found.setdefault(slot, (where, review))

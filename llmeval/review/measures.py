@@ -83,7 +83,11 @@ def measure(pairs: Sequence[Pair], scale: ReviewScale, *, on_scale: bool = True)
 
 
 def _pearson(a: Sequence[float], b: Sequence[float]) -> float | None:
-    return statistics.correlation(a, b) if len(set(a)) > 1 and len(set(b)) > 1 else None
+    """Each side is scaled first, as the square of a tiny or huge value is 0 or infinite."""
+    if len(set(a)) < 2 or len(set(b)) < 2:
+        return None
+    top_a, top_b = max(map(abs, a)), max(map(abs, b))
+    return statistics.correlation([x / top_a for x in a], [x / top_b for x in b])
 
 
 def _ranks(values: Sequence[float]) -> list[float]:

@@ -19,7 +19,7 @@ const DRAW = {
 
   Detail({ word, title, tone, rows }) {
     const fact = ([label, ...values]) =>
-      el("div", { class: "fact" }, el("h3", {}, label), values.map((v) => el(label ? "pre" : "h3", {}, v)));
+      el("div", { class: "fact" }, el("h3", {}, label), values.map((v) => el(label && v ? "pre" : "h3", {}, v)));
     const head = el("div", { class: "row" }, badge(word, tone), el("strong", {}, title));
     return el("div", { class: "detail stack" }, head, rows.map(fact));
   },
