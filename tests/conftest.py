@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import textwrap
@@ -34,7 +33,7 @@ def public_data(name):
 @pytest.fixture(autouse=True)
 def own_environment():
     """No test sees a real key or endpoint, or leaves behind what a .env file set."""
-    before, handler = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    before = dict(os.environ)
     for name in before:
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             del os.environ[name]
@@ -42,7 +41,6 @@ def own_environment():
     yield
     os.environ.clear()
     os.environ.update(before)
-    signal.signal(signal.SIGTERM, handler)
 
 
 @pytest.fixture

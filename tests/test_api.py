@@ -72,6 +72,9 @@ def test_inside_a_running_loop(server):
         ({"dataset": [SUMS[0], SUMS[0]]}, 'has the name "small", as'),
         ({"params": {"x": {"temprature": 0}}}, r"params\['x'\] has an unknown key"),
         ({"n_trys": 1}, 'Did you mean "n_tries"'),
+        ({"params": {"temperature": 0}}, "must name each set"),
+        ({"model": "openai/a"}, 'from "models"'),
+        ({"providers": [lambda name: 1 / 0]}, "a provider raised ZeroDivisionError"),
         ({"models": []}, "at least one"),
         ({"dataset": []}, "has no cases"),
     ],
@@ -159,7 +162,12 @@ def test_a_blocking_call_in_an_async_metric_is_explained(server):
     async def metric(sample):
         return llmeval.binary("Q", "A", model="openai/a")
 
-    (result,) = llmeval.run_experiment(
-        models="recorded", prompts="-", dataset=[{"output": "x"}], metrics=[metric]
-    )
+    options = {
+        "models": "recorded",
+        "prompts": "-",
+        "dataset": [{"output": "x"}],
+        "metrics": metric,
+    }
+    assert llmeval.run_experiment(**options)
+    (result,) = asyncio.run(llmeval.run_experiment_async(**options))
     assert "await binary_async" in result.error

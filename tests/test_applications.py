@@ -62,8 +62,36 @@ def test_a_changed_application_is_never_answered_from_the_store(project):
     project.prompt()
     assert project.process("run").code == 0
     project.write("wording.py", "WORD = 'broken'")
-    assert project.process("run", "--resume").code == 1
+    assert project.process("run", "--resume").code == 2
     assert project.process("run").code == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("def answer(call): yield from 'hi'", 0),
+        ("async def answer(call):\n  yield 'h'\n  yield 'i'", 0),
+        ("def answer(call): return object()", 3),
+        ("class App:\n  def __call__(self, call): return 'hi'\nanswer = App()", 0),
+    ],
+)
+def test_what_an_application_may_be_and_return(project, source, code):
+    project.write("app.py", source)
+    project.prompt()
+    assert project("run", "model=python/app.py:answer").code == code
+    project.write("app.py", source + "\n# edited")
+    assert project("run", "--resume").code == (2 if code == 0 else 3)
+
+
+def test_an_applications_own_calls_are_samples_within_the_budget(project, server):
+    project.write("app.py", "import llmeval\ndef answer(call): return llmeval.ask('Q').text")
+    said = iter(["hi"] + ["no"] * 11)
+    server.script = lambda asked: next(said)
+    prices = {"python/app.py:answer": {"input": 0, "output": 1e6}}
+    project.settings(judge_model={"model": "gpt-4o", "max_tokens": 9}, prices=prices, max_tokens=1)
+    project.prompt(model="python/app.py:answer", n_tries=12, cache=True, timeout=20)
+    project("run", "budget=10")
+    assert (len(server.requests) >= 9, project.variants()[0]["tries"]["pass"]) == (True, 1)
 
 
 def roles(asked):
@@ -133,6 +161,9 @@ WEATHER = {"name": "weather", "arguments": {"city": "Oslo", "days": 2}}
         ),
         ({"tool_calls": ["time", "time"]}, 1),
         ({"tool_calls": []}, 1),
+        ({"not": {"tool_calls": "time"}}, 1),
+        ({"not": {"tool_calls": ["delete", {"name": "weather", "arguments": {"days": 2}}]}}, 1),
+        ({"not": {"tool_calls": "delete"}}, 0),
     ],
 )
 def test_tool_calls(project, server, metric, code):

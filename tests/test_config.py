@@ -236,7 +236,7 @@ def test_choosing_cases(project):
         ({}, ["tempreature=0"], 'Did you mean "temperature"?'),
         ({}, ["a.b=0"], 'there is no key "a.b"'),
         ({}, ["vars.tnoe=a,b"], "no prompt or metric uses"),
-        ({}, ["math"], "is not an override"),
+        ({}, ["math"], "is no option or override"),
         ({}, ["model=a,", "b"], "has an empty value"),
         ({}, ["stop=[a"], "cannot be read"),
         ({}, ["prompts=q"], 'There is no file "prompts/q.yaml"'),
@@ -255,6 +255,24 @@ def test_choosing_cases(project):
         ({}, ["model=claude-haiku-4-5", "seed=1"], "seed"),
         ({}, ["model=gemini-3.5-flash-lite", "presence_penalty=1"], "would be left out"),
         ({}, ["--resume"], "no runs"),
+        ({}, ["--model", "x"], 'Write "key=value" without dashes'),
+        ({}, ["hydra.sweeper.params.seed=1,2"], "plays no part"),
+        ({}, ["budget=0,5"], "covers the whole run"),
+        ({}, ["model=app.py:answer"], 'Did you mean "python/app.py:answer"?'),
+        ({}, ["dataset=~nobody-here/a.csv"], "cannot be read"),
+        ({}, ["prompts=" + "x" * 300], "There is no file"),
+        ({}, ["model=claude-haiku-4-5", "reasoning_effort=high", "max_tokens=99"], "above"),
+        ({"model": "openai/a, openai/b"}, [], "To sweep them"),
+        ({"references": []}, [], "It belongs under tests"),
+        ({"metrics": ["max_length:9"]}, [], 'needs a space after "max_length:"'),
+        ({"metrics": [{"not": {"regex": "\bNext"}}]}, [], "in single quotes"),
+        ({"metrics": [{"not": ["a"], "x": 1}]}, [], "is not a metric"),
+        ({"text": "{ticket}", "cases": [{"input": {"Ticket": 1}}]}, [], "Write <<Ticket>>"),
+        (
+            {"text": "Answer <x>", "cases": [{"input": {"x": n}, "expected": 1} for n in (1, 2)]},
+            [],
+            "every case would ask the same",
+        ),
     ],
 )
 def test_bad_config_gets_one_message_before_any_call(project, server, prompt, arguments, message):
@@ -262,6 +280,19 @@ def test_bad_config_gets_one_message_before_any_call(project, server, prompt, ar
     ran = project("run", *arguments)
     assert message in ran.err
     assert (ran.code, ran.out, ran.err.count("\n"), len(server.requests)) == (2, "", 1, 0)
+
+
+def test_one_files_metrics_do_not_silently_replace_anothers(project):
+    project.write("prompts/tests/shared.yaml", {"metrics": [{"contains": "absent"}]})
+    project.prompt(defaults=["tests/shared"])
+    assert "would replace those in prompts/tests/shared.yaml" in project("run").err
+
+
+def test_from_a_subfolder(project, monkeypatch):
+    project.prompt()
+    monkeypatch.chdir("prompts")
+    assert (project("run").code, project("report").code) == (0, 0)
+    assert (project.root / ".llmeval").is_dir()
 
 
 def test_outside_a_project(project):
@@ -302,6 +333,10 @@ SECRET = "sk-live-9f8e7d6c5b4a"
         ({}, [f"extra={{extra_headers:{{api-key:{SECRET}}}}}"]),
         ({}, [f"api_base=http://me:{SECRET}@SERVER/v1"]),
         ({}, [f"api_key={SECRET}", "temperature=hot"]),
+        ({}, [f"api_base=http://{SECRET}@SERVER/v1"]),
+        ({"extra": {"extra_headers": {"Helicone-Auth": f"Bearer {SECRET}"}}}, []),
+        ({"extra": {"metadata": {"credentials": {"private": SECRET}}}}, []),
+        ({"judge_model": {"model": "openai/a", "api_key": SECRET}}, []),
     ],
 )
 def test_a_key_reaches_no_file_report_or_message(project, server, monkeypatch, settings, arguments):

@@ -4,6 +4,7 @@ import itertools
 import re
 import socket
 import threading
+import time
 
 import pytest
 from standin import Raw, error
@@ -143,6 +144,37 @@ def test_a_server_that_always_fails_is_given_up(project, server):
     assert len(server.requests) < 200
 
 
+def test_a_server_that_never_answers_is_given_up(project, server):
+    server.latency = 30
+    many(project, 1000)
+    assert project("run", "timeout=0.2").code == 3
+    assert len(server.requests) < 40
+
+
+def test_a_request_that_is_always_refused_is_given_up(project, server):
+    server.script = lambda asked: error(400, "too hot") if asked.body["temperature"] else None
+    many(project, 500)
+    assert project("run", "temperature=9,0").code == 3
+    assert project.variants()[1]["verdict"] == "pass"
+    assert len(server.requests) < 700
+
+
+def test_one_bad_case_neither_stops_a_model_nor_ends_grouping(project, server):
+    refusal = error(400, 'Too long: "message": "Your credit balance", insufficient_quota')
+    server.script = lambda asked: refusal if asked.prompt == "SAY w0" else None
+    many(project, 50)
+    project("run", "n_tries=5", "concurrency=1")
+    assert (project.variants()[0]["cases"]["pass"], len(server.requests)) == (49, 51)
+
+
+def test_a_slow_server_without_a_limit_is_not_throttled(project, server):
+    server.latency = 0.4
+    many(project, 40)
+    project("run", "timeout=1")
+    times = [asked.at for asked in server.requests]
+    assert max(sum(start <= at < start + 0.4 for at in times[-16:]) for start in times) >= 7
+
+
 def test_a_dead_endpoint_is_given_up(project):
     many(project, 1000)
     with socket.socket() as reserved:
@@ -241,6 +273,24 @@ def test_judges_spend_from_the_same_budget(project, server):
     assert project("run", "budget=25").code == 3
     judged = sum(asked.body["model"] == "judge" for asked in server.requests)
     assert len(server.requests) - judged + 0.9 * judged <= 25
+
+
+def test_what_a_budget_had_to_assume_still_counts_when_resumed(project, server):
+    server.script = lambda asked: Raw(200, {"choices": [{"message": {"content": "w"}}]})
+    project.settings(model="openai/a", prices=PRICES, max_tokens=1)
+    many(project, 9, metrics=[{"contains": "w"}])
+    codes = [project("run", "budget=2.5").code, project("run", "--resume").code]
+    assert (codes, len(server.requests)) == ([3, 3], 2)
+
+
+def test_a_small_budget_goes_on_whole_cases(project, server):
+    prices = {"openai/a": {"input": 0, "output": 1e5}, "openai/judge": {"input": 0, "output": 1e5}}
+    project.settings(model="openai/a", prices=prices, max_tokens=2, concurrency=2)
+    judge = {"rubric": "Good?", "model": "openai/judge", "max_tokens": 10}
+    server.script = lambda asked: time.sleep(0.002)
+    many(project, 1000, metrics=[{"judge": judge}])
+    project("run", "budget=100")
+    assert project.variants()[0]["cases"]["pass"] > 80
 
 
 @pytest.mark.parametrize("unpriced", ["model", "judge_model"])

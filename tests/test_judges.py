@@ -242,6 +242,25 @@ def test_a_judge_does_without_a_schema_that_its_server_refuses(server):
     assert '"passed": true or false' in server.requests[-1].prompt
 
 
+def test_a_judge_does_without_a_temperature_that_its_server_refuses(server):
+    server.script = lambda a: error(400, "bad temperature") if "temperature" in a.body else None
+    assert llmeval.binary("Q", "A", model="openai/plain")
+    with pytest.raises(llmeval.JudgeError):
+        llmeval.binary("Q", "A", model="openai/plain", temperature=0)
+
+
+def test_a_key_goes_only_where_it_belongs(project, server, servers):
+    own = servers()
+    project.prompt(metrics=[{"judge": "Good?"}], cases=[{"input": {"x": "a"}, "output": "a"}])
+    project("run", f"api_base={own.url}", "judge_model.api_key=sk-judge-123456")
+    assert [asked.headers["authorization"] for asked in server.requests] == [
+        "Bearer sk-judge-123456"
+    ]
+    panel = {"rubric": "Good?", "models": [JUDGE, "anthropic/claude-haiku-4-5"]}
+    project.prompt(metrics=[{"judge": panel}], cases=[{"input": {"x": "a"}, "output": "a"}])
+    assert "more than one provider" in project("run", "model=recorded", "api_key=sk-one-1234").err
+
+
 def test_pairwise_judges_both_orders(server):
     def fair(asked):
         first = asked.prompt.index("right") < asked.prompt.index("wrong")

@@ -71,6 +71,7 @@ SCHEMA = {
         ({"json": {"fenced": True}}, UNSET, ["```json\n{}\n```"], ["See ```json\n{}\n```"]),
         ("json", {"a": 1, "b": [2]}, ['{"b":[2.0],"a":1}'], ['{"a":true,"b":[2]}', '{"a":1}']),
         ("json", '{"a": 1}', ['{"a":1}'], ['{"a":"1"}']),
+        ({"json": {"schema": {"format": "date-time"}}}, UNSET, ['"2027-01-02T03:04:05Z"'], ['"x"']),
         ({"json": "equal"}, None, ["null"], ["0"]),
         ({"json": "valid"}, {"a": 1}, ["[]"], ["["]),
         ({"json": {"schema": SCHEMA}}, UNSET, ['{"a": 1}'], ['{"a": 0}', "{}", "[" * 9999]),
@@ -121,6 +122,10 @@ def test_a_metrics_value_may_name_the_cases_variables():
         ({"json": "equal"}, UNSET, 'has no "expected"'),
         ({"json": {"schema": {"requird": ["a"]}}}, UNSET, 'Did you mean "required"'),
         ({"json": {"schema": {"$ref": "other.json"}}}, UNSET, r"under \"\$defs\""),
+        ({"json": {"schema": {"$ref": "#/$defs/none"}}}, UNSET, "refers to"),
+        ({"json": {"schema": {"then": {"requird": ["a"]}}}}, UNSET, "unknown keyword"),
+        ({"json": {"schema": {"format": "emial"}}}, UNSET, 'Did you mean "email"'),
+        ({"json": {"schema": {"$schema": 3}}}, UNSET, "is not a JSON Schema"),
         ({"not_contains": "a"}, UNSET, "not: {contains"),
         (lambda reply, expected: True, UNSET, "function of one argument"),
     ],
@@ -194,8 +199,30 @@ def test_what_a_function_may_return():
 
 def test_a_bare_score_never_makes_a_run_green(project):
     project.write("metrics.py", "def size(sample): return len(sample.response)")
-    project.prompt(metrics=[{"python": "metrics.py:size"}])
-    assert project("run").code == 3
+    project.prompt(metrics=["exact_match", {"python": "metrics.py:size"}])
+    ran = project("run")
+    assert (ran.code, "2 is no pass or fail" in ran.text) == (3, True)
+
+
+def test_an_async_metric_that_blocks_is_timed_out():
+    async def blocks(sample):
+        time.sleep(5)
+
+    async def quick(sample):
+        return True
+
+    assert "no result within" in score({"python": blocks, "timeout": 0.1}, "").reason
+    assert score({"python": quick, "timeout": 2}, "").status == "pass"
+
+
+def test_a_metric_that_holds_the_interpreter_ends_the_run_and_loses_no_reply(project, server):
+    project.write(
+        "metrics.py", "import re\ndef stuck(s): return re.match('(a+)+$', 'a' * 99 + '!')"
+    )
+    project.prompt(metrics=[{"python": "metrics.py:stuck"}])
+    ran = project.process("run", "timeout=1")
+    assert (ran.code < 0, 'metrics.py", line 2 in stuck' in ran.err) == (True, True)
+    assert project.rows()[0]["output"] == "hi"
 
 
 def test_python_functions_see_the_sample_and_may_call_a_model(project, server):

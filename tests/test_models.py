@@ -64,7 +64,7 @@ def test_a_seed_does_not_make_the_tries_identical(project, server):
 def both_routes(server, **settings):
     """What the direct route and litellm make of one request."""
     settings = finished({"model": "openai/gpt-4o-mini", "timeout": 5} | settings, "test")
-    route = hosted.route(settings, "test", schema_optional=False, keyed=True)
+    route = hosted.route(settings, "test", optional=(), keyed=True)
     assert route.direct
     transports = [
         (Direct(route.base, route.key), route.body),
@@ -292,3 +292,52 @@ def test_names_with_colons_keep_them(server):
 
     for name in ("ft:gpt-4o-mini-2024-07-18:org::1", "openai/llama3:8b", "openai:meta/llama:free"):
         assert asyncio.run(name_sent(name)) == name.removeprefix("openai")[name[0] == "o" :]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"finish_reason": None},
+        {"content": "", "reasoning_content": "hm"},
+        "<think>never closed",
+        {"content": "Half of", "finish_reason": "content_filter"},
+        {"content": "Half of", "finish_reason": "abort"},
+    ],
+)
+def test_an_unfinished_reply_cannot_pass_by_what_it_lacks(project, server, said):
+    server.script = lambda asked: said
+    project.prompt(metrics=[{"not": {"contains": "bad"}}])
+    assert (project("run").code, len(server.requests)) == (3, 1)
+
+
+def test_one_broken_choice_costs_no_other(project, server):
+    said = iter(["hi", {"content": "", "finish_reason": "error"}, "hi"])
+    server.script = lambda asked: next(said)
+    project.prompt()
+    assert project("run", "n_tries=3").code == 0
+    assert [row["status"] for row in project.rows()] == ["pass", "error", "pass"]
+
+
+def test_reasoning_that_only_the_total_counts_is_paid_for():
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 912}
+    (reply,) = replies.read({"choices": [{"message": {"content": "a"}}], "usage": usage}, None, 0)
+    assert reply.usage.output_tokens == 902
+
+
+CLOSED = {"type": "object", "required": ["a"], "additionalProperties": False}
+
+
+@pytest.mark.parametrize(
+    ("inner", "strict"),
+    [({"type": "string"}, True), ({"enum": [1]}, False), ({"type": ["object", "null"]}, False)],
+)
+def test_strict_mode_only_for_schemas_that_it_takes(project, server, inner, strict):
+    project.prompt(structured_output={"schema": CLOSED | {"properties": {"a": inner}}})
+    server.script = lambda a: (
+        error(400, "Invalid schema") if "'strict': True" in str(a.body) else "{}"
+    )
+    assert project("run").code == 1
+    asked = [
+        request.body["response_format"]["json_schema"]["strict"] for request in server.requests
+    ]
+    assert asked == [True] * strict + [False]

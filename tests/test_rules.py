@@ -144,6 +144,13 @@ def test_a_python_rule_sees_skipped_metrics_apart(project):
     assert project("run", "n_tries=3").code == 0
 
 
+def test_a_python_rule_cannot_count_on_a_skipped_metric_that_crashed(project):
+    rollup = {"name": "r", "code": "result = num_fails + num_skip_fails == 0"}
+    metrics = ["exact_match", {"code": "1/0", "skip": True}]
+    project.prompt(metrics=metrics, tests={"metrics_rollup": rollup})
+    assert project("run").code == 3
+
+
 @pytest.mark.parametrize("code", ["result = 1/0", "passed = True", "result = 'no'"])
 def test_a_broken_python_rule_is_inconclusive(project, code):
     project.prompt(tests={"metrics_rollup": {"name": "mine", "code": code}})

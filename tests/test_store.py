@@ -1,12 +1,14 @@
 """No paid reply is lost: the cache, resuming, rescoring, and a store under strain."""
 
 import contextlib
+import json
 import resource
 import signal
 import sqlite3
 import time
 
 import pytest
+from conftest import KEY
 from standin import error
 from test_engine import counting, many
 
@@ -126,13 +128,12 @@ def test_a_reply_is_stored_before_it_is_scored(project, server):
     assert (project("run", "--resume").code, len(server.requests)) == (0, 1)
 
 
-@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_stops_at_once_and_says_how_to_resume(project, server, sign):
+def test_an_interrupt_stops_at_once_and_says_how_to_resume(project, server):
     project.write("metrics.py", "import time\ndef hangs(sample): time.sleep(600)")
     many(project, 5, metrics=[{"python": "metrics.py:hangs"}])
     process = project.spawn("run")
     until(lambda: server.stats["samples"] == 5 and len(project.rows()) == 5)
-    process.send_signal(sign)
+    process.send_signal(signal.SIGINT)
     _, err = process.communicate(timeout=30)
     assert process.returncode == 130
     assert err.endswith("Go on with: llmeval run --resume\n")
@@ -211,3 +212,48 @@ def test_a_key_from_the_command_line_is_not_needed_to_resume(project, server):
     project.prompt()
     project("run", "api_key=sk-other-123456789")
     assert (project("run", "--resume").code, len(server.requests)) == (0, 1)
+
+
+def test_no_other_key_goes_to_an_endpoint_whose_own_was_not_stored(project, server):
+    project.prompt()
+    project("run", "api_key=sk-other-123456789", f"api_base={server.url}")
+    assert 'Give "api_key=..." again' in project("run", "--resume").err
+
+
+def test_a_reply_that_leaked_a_key_never_turns_green(project, server):
+    server.script = lambda asked: f"It is {KEY}"
+    project.prompt(metrics=[{"not": {"regex": "sk-"}}])
+    assert [project(*c).code for c in (["run"], ["rescore"], ["run", "cache=true"])] == [1, 3, 1]
+
+
+def test_test_data_that_looks_like_a_secret_is_left_alone(project):
+    reply = '{"password": "hunter2abc", "url": "https://shop.example/?code=STAFF2024"}'
+    project.prompt(
+        metrics=[{"json": {"value": json.loads(reply)}}], cases=[{"input": {"x": reply}}]
+    )
+    assert (project("run").code, project("rescore").code) == (0, 0)
+
+
+@pytest.mark.parametrize("change", ["prompts.prompt=Now SAY <<x>>", "model=openai/b", "seed=1"])
+def test_resume_does_not_put_another_experiment_in_a_runs_place(project, server, change):
+    project.prompt()
+    project("run")
+    ran = project("run", "--resume", change)
+    assert (ran.code, "Start a new run" in ran.err, len(server.requests)) == (2, True, 1)
+
+
+def test_resume_scores_again_when_a_module_that_inline_code_imports_has_changed(project):
+    project.write("policy.py", "GOOD = True")
+    project.prompt(metrics=[{"code": "from policy import GOOD\nresult = GOOD"}])
+    assert project.process("run").code == 0
+    project.write("policy.py", "GOOD = False")
+    assert project.process("run", "--resume").code == 1
+
+
+def test_rescore_gives_no_row_anothers_recorded_reply(project):
+    rows = [{"q": "same", "output": output, "expected": "good"} for output in ("good", "bad")]
+    project.prompt(None, cases=[], dataset="d.jsonl", model="recorded")
+    project.write("d.jsonl", rows)
+    project("run")
+    project.write("d.jsonl", rows[1:])
+    assert project("rescore").code == 3

@@ -1,12 +1,14 @@
 """Runs the async engine from plain code, whether or not that code has an event loop running."""
 
 import asyncio
+import contextvars
 import functools
 import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
+from llmeval import usercode
 from llmeval.core.errors import UserCodeError
 from llmeval.engine import AMBIENT
 
@@ -28,7 +30,8 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """A coroutine's result, from a loop in a thread of its own. Ctrl-C cancels it."""
     runner = asyncio.Runner(loop_factory=_new_loop)
     loop = runner.get_loop()
-    task = loop.create_task(coroutine)
+    (context := contextvars.copy_context()).run(usercode.APART.set, True)
+    task = loop.create_task(coroutine, context=context)
     done = threading.Event()
 
     def drive() -> None:
@@ -53,6 +56,19 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
         raise
     thread.join(1)
     return task.result()
+
+
+def in_run(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """An async function that, when a run's own metric awaits it, works on that run's loop."""
+
+    @functools.wraps(function)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        coroutine, ambient = function(*args, **kwargs), AMBIENT.get()
+        if ambient is None or ambient.loop is asyncio.get_running_loop():
+            return await coroutine
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, ambient.loop))
+
+    return call
 
 
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:

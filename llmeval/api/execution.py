@@ -35,7 +35,7 @@ async def execute(
 
     budget = None
     if plan.budget is not None:
-        spent = store.spent(recorder.run, "subject")[0] + store.spent(recorder.run, "judge")[0]
+        spent = sum(store.spent(recorder.run, p)[0] for p in ("subject", "judge", "assumed"))
         budget = Budget(plan.budget, spent)
     session = Session(recorder, notice, budget=budget, cache=plan.cache)
     for warning in plan.warnings:

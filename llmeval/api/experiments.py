@@ -96,6 +96,11 @@ def _variants(
 ) -> list[Variant]:
     names, providers = _models(models, settings.get("providers", ()))
     sets = _named(params, "params") if params else {"default": {}}
+    for name, values in sets.items():
+        if not isinstance(values, Mapping):
+            raise ConfigError(f'params must name each set, as in {{"mine": {{"{name}": ...}}}}.')
+    if any("model" in given for given in (settings, *sets.values())):
+        raise ConfigError('run_experiment takes its models from "models", not from "model".')
     written = _named({"prompt": prompts} if isinstance(prompts, str) else prompts, "prompts")
     built = [make_prompt(text, name, root, f"prompts[{name!r}]") for name, text in written.items()]
     shared = settings | {"providers": providers}

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import asdict
 
-from llmeval.api.blocking import blocking
+from llmeval.api.blocking import blocking, in_run
 from llmeval.config import settings as config
 from llmeval.core.errors import JudgeError, ModelError
 from llmeval.core.events import Progress
@@ -89,6 +89,7 @@ def _variables(variables: Mapping[str, Any] | None, expected: Any) -> dict[str, 
     return {**(variables or {}), **({} if expected is UNSET else {"expected": expected})}
 
 
+@in_run
 async def binary_async(
     prompt: str,
     response: str,
@@ -111,6 +112,7 @@ async def binary_async(
     return await _graded("binary", prompt, response, spec, _variables(variables, expected))
 
 
+@in_run
 async def scalar_async(
     prompt: str,
     response: str,
@@ -131,6 +133,7 @@ async def scalar_async(
     return await _graded("scalar", prompt, response, spec, _variables(variables, expected))
 
 
+@in_run
 async def pairwise_async(
     prompt: str, a: str, b: str, rubric: str | None = None, *, model: Any = None, **options: Any
 ) -> Preference:
@@ -143,6 +146,7 @@ async def pairwise_async(
     return preference
 
 
+@in_run
 async def ask_async(prompt: str | list[Message], *, model: Any = None, **settings: Any) -> Reply:
     """A model's reply. Inside a run, it shares the run's limits, budget and store."""
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt

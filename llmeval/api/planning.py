@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,10 @@ class Plan:
             self.items.append((job, _info(job, len(cases)), cases))
         self._refuse_idle_selection(variants)
         settings = [job.settings for job in self.jobs]
-        self.budget = min((s.budget for s in settings if s.budget is not None), default=None)
+        budgets = {s.budget for s in settings if s.budget is not None}
+        if len(budgets) > 1:
+            raise ConfigError('"budget" covers the whole run. Give it one value, such as 0.5.')
+        self.budget = min(budgets, default=None)
         self.cache = all(s.cache for s in settings)
         for job in self.jobs if self.budget is not None else ():
             job.require_prices()
@@ -106,7 +110,7 @@ class Plan:
         )
         if settings.dataset:
             rows = datasets.read_cases(
-                self.root / Path(settings.dataset).expanduser(),
+                self.root / os.path.expanduser(settings.dataset),
                 settings.dataset,
                 variables=names,
                 columns=settings.columns,
@@ -267,6 +271,7 @@ def _info(job: Job, n_cases: int) -> VariantInfo:
         | ({"images": list(message.images)} if message.images else {})
         for message in variant.prompt.messages
     ]
+    choice = settings.dataset, settings.cases, settings.tags, settings.sample, settings.sample_seed
     if variant.prompt.code:
         template.append({"role": "code", "content": variant.prompt.code})
     return VariantInfo(
@@ -277,13 +282,14 @@ def _info(job: Job, n_cases: int) -> VariantInfo:
         params_name=variant.params_name,
         dataset=variant.dataset_name,
         overrides=list(variant.overrides),
-        settings=secrets.masked(plain(given)) | ({"vars": shared} if shared else {}),
+        settings=secrets.masked_settings(plain(given)) | ({"vars": shared} if shared else {}),
         template=template,
-        metrics=secrets.masked(plain(variant.tests.metrics)),
+        metrics=secrets.masked_settings(plain(variant.tests.metrics)),
         rule=job.rule,
         rule_name=rollup.name if rollup else settings.rule,
         python_rule=bool(rollup),
         min_pass_rate=settings.min_pass_rate,
         early_stop=settings.early_stop and not rollup,
         n_cases=n_cases,
+        identity=digest((template, job.subject and job.subject.traits.identity, shared, choice)),
     )

@@ -63,7 +63,23 @@ def prepare_run(
         texts = _merged(latest.overrides, [*texts, f"failed_in={latest.id}"] if failed else texts)
         record["resume"] = latest if resume else None
     plan = Plan(load_variants(root, texts), root, keyed=keyed)
+    if resume:
+        _refuse_replacing(plan, latest)
     return Prepared(plan, record | {"overrides": [*map(without_secrets, texts)]})
+
+
+def _refuse_replacing(plan: Plan, run: RunInfo) -> None:
+    """Resuming with another prompt or model would buy all again, and put it in the run's place."""
+    todays = {info.identity for _, info, _ in plan.items}
+    with Store(plan.root) as store:
+        for info in store.variants(run.id):
+            tries = (t for entry in store.entries(info, messages=False) for t in entry.tries)
+            if info.identity not in todays and any(t.reply and not t.reply.error for t in tries):
+                raise ConfigError(
+                    f"Run {run.id} cannot be resumed: the prompt, model, parameters or choice of "
+                    f'cases of "{info.label}" have changed. Start a new run; "cache=true" reuses '
+                    "the replies that still apply."
+                )
 
 
 def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folder) -> Prepared:
@@ -126,14 +142,14 @@ def _from_project(run: RunInfo) -> RunInfo:
 
 
 def _merged(stored: Sequence[str], given: Sequence[str]) -> list[str]:
-    """Stored overrides, then new ones in their place. A key was never stored, so is left out."""
+    """Stored overrides, then new ones in their place. A model knows what to do without its key."""
     from llmeval.config.overrides import normal_key
 
     merged = {normal_key(text.partition("=")[0].lstrip("+~")): text for text in [*stored, *given]}
     for key, text in merged.items():
         if MASK in text and not text.endswith(f"api_key={MASK}"):
             raise ConfigError(f'"{key}" held a secret, which was not stored. Give it again.')
-    return [text for text in merged.values() if MASK not in text]
+    return list(merged.values())
 
 
 async def _finish(prepared: Prepared, listeners: Sequence[Listener]) -> Results:

@@ -11,6 +11,7 @@ import typer
 from llmeval.cli import reporting, review, running
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.core.errors import LlmevalError
+from llmeval.core.secrets import redact
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -20,9 +21,10 @@ def llmeval() -> None:
     """Find out whether a change to a prompt, model or parameter helped or broke something."""
 
 
-for command in (running.init, running.run, running.rescore, running.schema):
-    app.command()(command)
-for command in reporting.COMMANDS:
+app.command()(running.init)
+for starter in (running.run, running.rescore):  # so that "--model x" is told how overrides look
+    app.command(context_settings={"ignore_unknown_options": True})(starter)
+for command in (*reporting.COMMANDS, running.schema):
     app.command()(command)
 app.add_typer(review.app, name="review")
 
@@ -36,4 +38,9 @@ def main() -> None:
         app(prog_name="llmeval")
     except LlmevalError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(USAGE_ERROR)
+    except Exception:  # Python's own exit code would read as a failed case
+        import traceback
+
+        print(redact(traceback.format_exc(), message=True), file=sys.stderr)
         sys.exit(USAGE_ERROR)

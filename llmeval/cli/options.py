@@ -9,10 +9,22 @@ EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 USAGE_ERROR = 2
 INTERRUPTED = 130
 
+HERE = Path()
+
+
+def _project(path: Path) -> Path:
+    """Without `--path`, a command in a project's subfolder is about that project."""
+    if path != HERE or any(path.glob("llmeval.y*ml")) or (path / ".llmeval").is_dir():
+        return path
+    return next((up for up in Path.cwd().parents if (up / "llmeval.yaml").is_file()), path)
+
+
 ProjectPath = Annotated[
-    Path, typer.Option("--path", metavar="DIR", help="The project's folder.", file_okay=False)
+    Path,
+    typer.Option(
+        "--path", metavar="DIR", help="The project's folder.", file_okay=False, callback=_project
+    ),
 ]
 RunName = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="A run's number. Default: the latest.")
 ]
-HERE = Path()

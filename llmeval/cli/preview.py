@@ -36,6 +36,9 @@ def preview(plan: Plan) -> list[str]:
     ]
     if subject.cost[1] + judges.cost[1] and any(not job.settings.max_tokens for job in plan.jobs):
         lines.append('The upper cost guesses how long replies get. "max_tokens" would bound them.')
+    if plan.budget is not None and plan.budget < subject.cost[1] + judges.cost[1]:
+        certain = plan.budget < subject.cost[0] + judges.cost[0]
+        lines.append(f"The budget of ${plan.budget:g} {'will' if certain else 'may'} stop the run.")
     if any(job.settings.cache for job in plan.jobs):
         lines.append("Cached replies would lower these figures.")
     return [visible(line) for line in (*lines, *plan.warnings, "No call was made.")]

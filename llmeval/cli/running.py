@@ -1,6 +1,5 @@
 """The commands that make runs: `init`, `run` and `rescore`, and `schema` for their files."""
 
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -107,9 +106,9 @@ def rescore(
     ] = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Grade a run's replies with today's metrics and rule, as a new run.
+    """Grade a run's replies again, by today's metrics and rule.
 
-    The model under test is not called.
+    That makes a new run. The model under test is not called.
 
     \b
     llmeval rescore
@@ -125,7 +124,7 @@ def rescore(
 
 
 def schema() -> None:
-    """Print the JSON Schema with which editors complete a project's YAML files.
+    """Print the JSON Schema that lets editors complete the YAML files.
 
     \b
     llmeval schema > llmeval.schema.json
@@ -138,6 +137,7 @@ def schema() -> None:
 def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
     from llmeval.api.blocking import wait_for
     from llmeval.cli.progress import ProgressDisplay
+    from llmeval.cli.watchdog import watchdog
     from llmeval.reports.terminal import show_run
     from llmeval.reports.wording import command
 
@@ -145,9 +145,9 @@ def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
     store = prepared.open_store()
     _say(prepared.plan.describe())
     prepared.plan.load()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as when CI cancels a job
+    timeout = max(job.settings.timeout for job in prepared.plan.jobs)
     try:
-        with ProgressDisplay(prepared.plan.size) as display:
+        with watchdog(timeout), ProgressDisplay(prepared.plan.size) as display:
             results = wait_for(prepared.execute(store, progress=display, notify=display.notify))
     except KeyboardInterrupt:
         _say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")

@@ -3,6 +3,7 @@
 Their contents never enter OmegaConf, which would read `${...}` in a case and `007` as 7.
 """
 
+import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ _ENDINGS = (".yaml", ".yml")
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*#(?!\s*@package).*\n)*\s*#\s*@package +([\w.]+)")
 _ABOUT_HYDRA = re.compile(r"(override |optional )*/?hydra/")
 
+_CHECKED = ("prompts", "tests", "metrics"), ("prompts", "tests", "references")
 _BAD_ITEM = 'each item must be a file, as in "- tests/math", or a choice, "- prompts: ???".'
 
 KeyPath = tuple[str, ...]
@@ -107,7 +109,7 @@ class Project(ConfigRepository):
     def _find(self, config_path: str) -> Path | None:
         names = [config_path] if config_path.endswith(_ENDINGS) else []
         paths = [self.root / name for name in names or [config_path + end for end in _ENDINGS]]
-        found = [path for path in paths if path.is_file()]
+        found = [path for path in paths if os.path.isfile(path)]
         if len(found) > 1:
             raise ConfigError(f"{config_path} exists as both .yaml and .yml. Remove one.")
         return found[0] if found else None
@@ -117,7 +119,7 @@ class Project(ConfigRepository):
 
     def group_exists(self, config_path: str) -> bool:
         # Hydra would pass over a choice from a group that it does not know.
-        return config_path in ("prompts", "params") or (self.root / config_path).is_dir()
+        return config_path in ("prompts", "params") or os.path.isdir(self.root / config_path)
 
     def get_group_options(
         self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
@@ -167,7 +169,14 @@ class Project(ConfigRepository):
             for default in composed.defaults:
                 name, content, _ = self._read(default.config_path)
                 at = tuple(filter(None, default.package.split(".")))
+                before = {key: (tree.get(key), tree.place(key)) for key in _CHECKED}
                 tree.merge(at, {k: v for k, v in content.items() if k != "defaults"}, f"{name}:")
+                for path, (earlier, place) in before.items():
+                    if earlier and tree.get(path) != earlier:
+                        raise ConfigError(
+                            f'{name} has "{path[-1]}" that would replace those in '
+                            f"{place.partition(':')[0]}, not add to them. Put them in one list."
+                        )
                 tree.packages.update(at[:1])
         return self._trees[key].copy()
 

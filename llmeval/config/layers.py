@@ -73,13 +73,13 @@ def _refuse_unknown(
     named = rf"\$\{{[^}}]*\b{re.escape(key)}\b"
     if not re.search(named, dumps((_without_text(tree), [o.value for o in overrides]))):
         hint = suggest(key, [*known, *sorted(settings.NAMES)])
+        if key in (*TEST_KEYS, *PROMPT_KEYS):
+            hint = f"It belongs {'under tests' if key in TEST_KEYS else 'at the top'} in a prompt."
         raise ConfigError(f'{tree.place((*path, key))} has an unknown key "{key}". {hint}')
 
 
 def _change(tree: Tree, override: Override) -> None:
     *above, last = path = tuple(override.key.split("."))
-    if path[0] == "hydra":
-        return
     if override.prefix == "~" or (path == ("params",) and override.value is None):
         for holder in [tree.get(tuple(above)), tree.get(("prompts",)) if not above else None]:
             if isinstance(holder, dict):

@@ -47,12 +47,15 @@ def read(text: str, where: str, options: Callable[[str], list[str]]) -> list[Ove
     match = _OVERRIDE.fullmatch(text)
     if not match or (match[3] is None and match[1] != "~"):
         raise ConfigError(
-            f'{where} {shown(text.partition("=")[0])} is not an override. Write "key=value" '
-            'without spaces, as in "prompts=math" or "temperature=0,0.7".'
+            f'{where} {shown(text.partition("=")[0])} is no option or override. Write "key=value" '
+            'without dashes or spaces, as in "prompts=math" or "temperature=0,0.7".'
         )
     prefix, key, source = match[1] or "", normal_key(match[2]), match[3]
-    if secrets.is_secret(key) and source:
-        secrets.remember(source)
+    secrets.masked_override(key, source or "")  # before any message could quote it
+    if key.startswith("hydra."):
+        raise ConfigError(f'{where} "{key}" plays no part here. Sweep as in "temperature=0,1".')
+    if source == secrets.MASK:
+        return [Override(key, source, prefix, where)]
     values = [None] if source is None else _values(key, source, f"{where} {key}", options)
     return list(
         {str(o): o for value in values if (o := Override(key, value, prefix, where))}.values()
@@ -75,7 +78,9 @@ def _values(key: str, source: str, where: str, options: Callable[[str], list[str
     try:
         (parsed,) = OverridesParser.create().parse_overrides([f"key={source.strip()}"])
     except (HydraException, RecursionError) as error:
-        problem = "" if secrets.is_secret(key) else f" ({str(error).splitlines()[0][:150]})"
+        problem = (
+            "" if re.search("api_|extra|judge", key) else f" ({str(error).splitlines()[0][:150]})"
+        )
         raise ConfigError(
             f"{where} cannot be read{problem}. Text with brackets or quotes needs quotes of its "
             f"own that the shell keeps, as in \"{key}='[a, b]'\"."
@@ -142,4 +147,4 @@ def _written(value: Any, *, nested: bool = False) -> str:
 def without_secrets(text: str) -> str:
     """An override as it may be stored or shown."""
     key, equals, value = text.partition("=")
-    return secrets.redact(key + equals + secrets.masked(value, key.lstrip("+~")), message=True)
+    return key + equals + secrets.masked_override(key, value)

@@ -35,9 +35,14 @@ def finished(values: Mapping[str, Any], where: str, places: Mapping[str, str] = 
         given[key] = yamltext.as_values(given[key])
     if "vars" in given:
         given["vars"] = yamltext.as_typed(given["vars"])
-    secrets.masked({key: value for key, value in given.items() if key != "vars"})
+    secrets.masked_settings(given)
     if "model" not in given:
         raise ConfigError(f'{where} names no model. Add a line such as "model: openai/gpt-6-luna".')
+    if isinstance(model := given["model"], list) or "," in str(model):
+        raise ConfigError(
+            f"{places.get('model', where)} model names several. To sweep them, write model=a,b on "
+            'the command line, or "model: a,b" under hydra.sweeper.params.'
+        )
     return parse(given, Settings, where, places)
 
 

@@ -32,15 +32,22 @@ class ModelError(LlmevalError):
     """A call gave no reply.
 
     `fault` says what can be done: nothing for this `request`, nothing for any request to this
-    model (`fatal`), or asking again, after `retry_after` seconds if the provider said so.
+    model (`fatal`), or asking again, after `retry_after` seconds if the provider said so. It is
+    `billable` if the provider may have done the work all the same.
     """
 
     def __init__(
-        self, message: str, fault: Fault = "request", retry_after: float | None = None
+        self,
+        message: str,
+        fault: Fault = "request",
+        retry_after: float | None = None,
+        *,
+        billable: bool = False,
     ) -> None:
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
+        self.billable = billable
 
 
 class JudgeError(LlmevalError):

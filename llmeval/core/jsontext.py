@@ -1,5 +1,6 @@
 """JSON as llmeval writes it, and as models do."""
 
+import functools
 import hashlib
 import json
 import re
@@ -7,12 +8,16 @@ from typing import Any
 
 import msgspec
 
+DIGEST_LENGTH = 24
 
-def _plain(value: Any) -> Any:
+
+def _plain(value: Any, strict: bool = False) -> Any:
     """What stands in JSON for a user's own object, such as a NumPy or Pydantic value."""
     for method in ("model_dump", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
+    if strict and not isinstance(value, str):
+        raise TypeError(f"a {type(value).__name__} is neither text nor data")
     return str(value)
 
 
@@ -21,9 +26,10 @@ _encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="deterministic").en
 _FENCED = re.compile(r"\s*```[\w+-]*[ \t]*\r?\n(.*?)\s*```\s*", re.DOTALL)
 
 
-def plain(value: Any) -> Any:
-    """Any value as lists, dicts, text, numbers, booleans and None."""
-    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)))
+def plain(value: Any, *, strict: bool = False) -> Any:
+    """Any value as JSON's types. Any other object becomes text, or if `strict`, a TypeError."""
+    hook = functools.partial(_plain, strict=strict)
+    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=hook, str_keys=True)))
 
 
 def dumps(value: Any) -> str:
@@ -40,7 +46,7 @@ def digest(value: Any) -> str:
         data = _encode_sorted(value)
     except (TypeError, UnicodeEncodeError):  # keys that are not text, or text that is not Unicode
         data = json.dumps(plain(value), sort_keys=True).encode()
-    return hashlib.blake2b(data, digest_size=12).hexdigest()
+    return hashlib.blake2b(data, digest_size=DIGEST_LENGTH // 2).hexdigest()
 
 
 def unfenced(text: str) -> str:

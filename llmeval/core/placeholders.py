@@ -82,11 +82,12 @@ class Variables:
             for name, style in template.slots
             if style == "string" and name in self.names
         }
+        folded = {name.casefold() for name in used}
         self._lookalikes = {
             name: (template, match[0])
             for template in self._templates
             for match in _LOOKALIKE.finditer(template.text)
-            if (name := match[1] or match[2]) not in used
+            if (name := (match[1] or match[2]).casefold()) not in folded
         }
 
     def check(self, variables: Mapping[str, Any], where: str) -> None:
@@ -105,9 +106,9 @@ class Variables:
                     f'{where} has a list or mapping for "{name}", which {template.where} uses '
                     f"as text. Write <<{name}:json>> or <<{name}:yaml>> there."
                 )
-        for name, (template, typed) in self._lookalikes.items():
-            if name in variables:
+        for name in variables if self._lookalikes else ():
+            if found := self._lookalikes.get(str(name).casefold()):
                 raise ConfigError(
-                    f"{template.where} has {typed}, which would be sent as it stands, while the "
+                    f"{found[0].where} has {found[1]}, which would be sent as it stands, while the "
                     f'variable "{name}" is never used. Write <<{name}>>.'
                 )

@@ -33,6 +33,8 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     min_pass_rate: float = 1
     early_stop: bool = False
     n_cases: int = 0
+    identity: str = ""
+    """Names its prompt, model, parameters and choice of cases."""
     id: int = 0
     """Its row in the store."""
 

@@ -1,5 +1,6 @@
 """JSON Schemas, checked when they are given and applied without fetching anything."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from llmeval.core.errors import ConfigError, suggest
@@ -10,16 +11,38 @@ class Schema:
 
     def __init__(self, schema: dict[str, Any], where: str) -> None:
         import jsonschema
-        import referencing
+        import referencing.exceptions
+        from referencing.jsonschema import DRAFT202012
 
-        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        dialect = {"$schema": str(schema.get("$schema", ""))}
+        kind = jsonschema.validators.validator_for(dialect, jsonschema.Draft202012Validator)
         try:
             kind.check_schema(schema)
         except jsonschema.SchemaError as error:
             raise ConfigError(
                 f"{where} is not a JSON Schema: at {error.json_path}, {error.message}."
             ) from None
-        _refuse_misspellings(schema, {*kind.VALIDATORS, *_ANNOTATIONS}, where)
+        resource = DRAFT202012.create_resource(schema)
+        resolver = referencing.Registry().resolver_with_root(resource)
+        keywords = {*kind.VALIDATORS, *_ANNOTATIONS}
+        formats = {*kind.FORMAT_CHECKER.checkers, *_STORAGE_FORMATS}
+        for key, value in _keywords(resource):
+            # A validator ignores what it does not know, so `requird` would pass anything.
+            if key not in keywords and not key.startswith(("$", "x-")):
+                hint = suggest(key, sorted(keywords))
+                raise ConfigError(f'{where} has an unknown keyword "{key}". {hint}')
+            if key == "format" and value not in formats:
+                hint = suggest(value, sorted(formats))
+                raise ConfigError(
+                    f'{where} has the format "{value}", which cannot be checked. {hint}'
+                )
+            if key == "$ref":
+                try:
+                    resolver.lookup(value)
+                except (referencing.exceptions.Unresolvable, ValueError):
+                    raise ConfigError(
+                        f'{where} refers to "{value}". Put that schema under "$defs".'
+                    ) from None
         # With a registry of its own, a validator does not download what `$ref` points to.
         self._validator = kind(
             schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER
@@ -39,22 +62,12 @@ _ANNOTATIONS = (
     *("definitions", "then", "else", "minContains", "maxContains", "discriminator"),
     *("contentEncoding", "contentMediaType", "contentSchema", "propertyOrdering", "nullable"),
 )
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
-_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "allOf", "oneOf", "not")
+_STORAGE_FORMATS = ("int32", "int64", "float", "double", "password", "binary")  # OpenAPI's hints
 
 
-def _refuse_misspellings(schema: Any, keywords: set[str], where: str) -> None:
-    """A validator ignores a keyword that it does not know, so `requird` would pass anything."""
-    if isinstance(schema, list):
-        for item in schema:
-            _refuse_misspellings(item, keywords, where)
-    for key, value in schema.items() if isinstance(schema, dict) else ():
-        if key == "$ref" and not str(value).startswith("#"):
-            raise ConfigError(f'{where} refers to "{value}". Put that schema under "$defs".')
-        if key in _BY_NAME:
-            _refuse_misspellings(list(value.values()), keywords, where)
-        elif key in _NESTED:
-            _refuse_misspellings(value, keywords, where)
-        elif key not in keywords and not key.startswith(("$", "x-")):
-            hint = suggest(key, sorted(keywords))
-            raise ConfigError(f'{where} has an unknown keyword "{key}". {hint}')
+def _keywords(resource: Any) -> Iterator[tuple[str, Any]]:
+    """Each keyword, with its value, of a schema and of every schema within it."""
+    if isinstance(resource.contents, dict):
+        yield from resource.contents.items()
+        for inner in resource.subresources():
+            yield from _keywords(inner)

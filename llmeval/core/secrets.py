@@ -7,20 +7,16 @@ from typing import Any
 MASK = "[secret]"
 
 _SECRET_NAME = re.compile(
-    r"(?i)(^|[._-])(api[_-]?key|access[_-]key|secret([_-]key)?|token|password|authorization"
-    r"|credentials?|subscription-key)$"
+    r"(?i)(^|[._-])(apikey|key|secret|token|password|auth|authorization|cookie|credentials?)$"
 )
-_IN_URL = re.compile(r"(?i)://[^/:@\s]*:([^/@\s]+)@|[?&](?:api[_-]?key|key|token|code)=([^&\s]+)")
+_IN_URL = re.compile(r"(?i)://(?:[^/:@\s]*:)?([^/@\s]+)@|[?&](?:api_?key|key|token|code)=([^&\s]+)")
+_OWN = ("api_key", "api_base", "extra")  # the settings that can hold a credential
+_NESTED = ("judge_model", "judge", "models", "model", "not")  # and what can hold those
 # Keys such as "ollama" or "not-needed" are also words, and hiding those would change replies.
 _UNLIKE_A_WORD = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{8,}|(?=.*[A-Za-z]).{16,}")
 
 _known: list[str] = []
 _distinctive: list[str] = []
-
-
-def is_secret(name: str) -> bool:
-    """Whether a setting, header or environment variable of this name holds a credential."""
-    return bool(_SECRET_NAME.search(name))
 
 
 def remember(secret: str) -> None:
@@ -39,17 +35,44 @@ def redact(text: str, *, message: bool = False) -> str:
 
 
 def masked(data: Any, name: str = "") -> Any:
-    """A copy of settings without their credentials, each of which is remembered."""
+    """A copy of a setting without its credentials, each of which is remembered."""
     if isinstance(data, Mapping):
-        return {key: masked(value, str(key)) for key, value in data.items()}
+        inherited = _SECRET_NAME.search(name)
+        return {key: masked(value, name if inherited else str(key)) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return [masked(item, name) for item in data]
-    if not isinstance(data, str) or data.startswith("${"):
+    if not isinstance(data, str) or data.startswith("${") or data == MASK:
         return data
-    if is_secret(name):
+    if _SECRET_NAME.search(name):
         remember(data)
         return MASK
     for match in _IN_URL.finditer(data):
         remember(secret := match[1] or match[2])
         data = data.replace(match[0], match[0].replace(secret, MASK))
     return data
+
+
+def masked_settings(data: Any) -> Any:
+    """Likewise for all of a project's settings, or for metrics, which may hold a judge's.
+
+    Only where a credential can stand: a schema or a check may well be about a "password".
+    """
+    if isinstance(data, list | tuple):
+        return [masked_settings(item) for item in data]
+    if not isinstance(data, Mapping):
+        return data
+    return {
+        key: masked(value, key)
+        if key in _OWN
+        else masked_settings(value)
+        if key in _NESTED
+        else value
+        for key, value in data.items()
+    }
+
+
+def masked_override(key: str, value: str) -> str:
+    """Likewise for the value of one override, as it is written."""
+    if key.lstrip("+~").removeprefix("prompts.").partition(".")[0] in (*_OWN, *_NESTED):
+        value = masked(value, key) if value != "null" else value
+    return redact(value, message=True)

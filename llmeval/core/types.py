@@ -14,6 +14,9 @@ Status = Literal["pass", "fail", "error", "ungraded"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Winner = Literal["a", "b", "tie"]
 
+ROW_COLUMNS = ("id", "expected", "output", "tags")
+"""The columns of a flat row that say something about the case, besides being variables."""
+
 
 class Data(Struct, frozen=True, omit_defaults=True):
     """Immutable, comparable, and written as JSON without the fields left at their defaults."""
@@ -171,6 +174,5 @@ def prompt_text(messages: list[Message]) -> str:
 
 def posed(messages: list[Message], case: Case) -> str:
     """What was asked, for a judge: the prompt, or where there is none, the case's input."""
-    hidden = ("id", "expected", "output", "tags")
-    lines = (f"{name}: {value}" for name, value in case.input.items() if name not in hidden)
+    lines = (f"{name}: {value}" for name, value in case.input.items() if name not in ROW_COLUMNS)
     return prompt_text(messages) if messages else "\n".join(lines)

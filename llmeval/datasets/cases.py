@@ -12,14 +12,13 @@ from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Form
-from llmeval.core.types import Case, Message, Turn
+from llmeval.core.types import ROW_COLUMNS, Case, Message, Turn
 from llmeval.core.yamltext import as_typed, as_values
 from llmeval.datasets.files import loaded_rows
 from llmeval.datasets.table import Row
 
-_ROLES = ("id", "expected", "output", "tags")
 CASE_KEYS = dict.fromkeys(
-    ("input", "name", *_ROLES, "outputs", "skip", "metrics", "history", "turns"),
+    ("input", "name", *ROW_COLUMNS, "outputs", "skip", "metrics", "history", "turns"),
 ).keys()
 _SPEAKERS = {"human": "user", "ai": "assistant"}
 _TAG_BREAK = re.compile("[,;]")
@@ -61,7 +60,7 @@ def read_cases(
     `variables` are the names that the prompt uses. `columns` maps a variable, or `id`, `expected`,
     `output` or `tags`, to the column that holds it. The rest is as for `read_rows`.
     """
-    wanted = [*columns.values(), *(key for key in (*variables, *_ROLES) if key not in columns)]
+    wanted = [*columns.values(), *(key for key in (*variables, *ROW_COLUMNS) if key not in columns)]
     where = ""
     for where, row in loaded_rows(path, name, wanted, sheet, encoding):
         if isinstance(row.get("input"), dict):
@@ -120,7 +119,7 @@ def _remapped(row: Row, columns: Mapping[str, str], where: str) -> Row:
         for part in (row, row["input"])
     )
     for target in columns:
-        (outer if target in _ROLES else inner)[target] = moved[target]
+        (outer if target in ROW_COLUMNS else inner)[target] = moved[target]
     return outer | {"input": inner}
 
 
@@ -133,7 +132,7 @@ def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
                 lists[key] = row[key]
                 del values[key]
     if lists:
-        roles = {key: row[key] for key in _ROLES if key in row}
+        roles = {key: row[key] for key in ROW_COLUMNS if key in row}
         return _structured({"input": values, **roles, **lists}, where)
     return Case(
         input=values,

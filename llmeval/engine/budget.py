@@ -1,8 +1,9 @@
 """Holds a run to its budget by setting aside the worst case of each call in flight."""
 
 import asyncio
+from typing import NamedTuple
 
-from llmeval.core.errors import ConfigError, Stopped
+from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import dumps
 from llmeval.core.types import Message, Usage
 from llmeval.models import Model
@@ -31,12 +32,19 @@ def most_tokens(model: Model, messages: list[Message]) -> int:
     return size
 
 
+class Hold(NamedTuple):
+    """The worst case of a call in flight. An `outer` one may make calls of its own."""
+
+    amount: float
+    outer: bool
+
+
 class Budget:
     """`limit` US dollars, of which `spent` are gone."""
 
     def __init__(self, limit: float, spent: float = 0) -> None:
         self.limit, self.spent = limit, spent
-        self._held: list[float] = []
+        self._held: list[Hold] = []
         self._changed = asyncio.Event()
         self._longest = GUESSED_REPLY
 
@@ -51,17 +59,24 @@ class Budget:
         """Learn how long replies get."""
         self._longest = max(self._longest, usage.output_tokens if usage else 0)
 
-    async def hold(self, amount: float) -> None:
-        """Set `amount` aside, once calls in flight leave room. Raises Stopped if they cannot."""
-        while amount and self.spent + sum(self._held) + amount > self.limit:
-            if self.spent + amount > self.limit:
-                raise Stopped(f"the budget of ${self.limit:g} does not cover another call.")
+    async def take(self, hold: Hold, *, nested: bool) -> bool:
+        """Set a hold aside once calls in flight leave room, or say that they never will.
+
+        A `nested` call is made by an application, so it cannot wait for applications to finish.
+        """
+        while hold.amount:
+            held = sum(other.amount for other in self._held if not (nested and other.outer))
+            if self.spent + held + hold.amount <= self.limit:
+                break
+            if self.spent + hold.amount > self.limit:
+                return False
             self._changed.clear()
             await self._changed.wait()
-        self._held.append(amount)
+        self._held.append(hold)
+        return True
 
-    def settle(self, amount: float, cost: float) -> None:
+    def settle(self, hold: Hold, cost: float) -> None:
         """Replace what was set aside by what was spent."""
-        self._held.remove(amount)
+        self._held.remove(hold)
         self.spent += cost
         self._changed.set()

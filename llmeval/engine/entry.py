@@ -12,6 +12,7 @@ from llmeval.core.jsontext import digest
 from llmeval.core.rules import status_of
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Message, Reply, Score, Try, total_usage
+from llmeval.engine.ambient import AMBIENT
 from llmeval.engine.job import Job
 from llmeval.engine.session import Session
 from llmeval.metrics import Sample
@@ -78,6 +79,9 @@ class EntryRun:
         for number in numbers if self._verbose else ():
             self._tell(Event("generating_response", progress, number))
         request = Request(progress.messages, numbers[0], len(numbers), self._case)
+        ambient = AMBIENT.get() if subject.traits.reads_case else None
+        if ambient:
+            AMBIENT.set(ambient._replace(in_subject=True))
         try:
             if self._case.turns:
                 replies = [await self._converse(request)]
@@ -88,6 +92,9 @@ class EntryRun:
         except ModelError as error:
             progress.tries |= {number: Try(number, error=str(error)) for number in numbers}
             return ()
+        finally:
+            if ambient:
+                AMBIENT.set(ambient)
         for number, reply in zip(numbers, replies, strict=False):
             progress.tries[number] = Try(number, None, reply)
             self._tell(Event("response_generated", progress, number))

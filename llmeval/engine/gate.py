@@ -96,7 +96,7 @@ class Gate:
             # By Little's law, this is how long a request sent now would take.
             expected = self.limit * latency / (self.answered - answered_before)
             if expected > timeout / 3:
-                self.limit = max(1, self.limit - 1)
+                self.limit = max(1, self.limit - (latency > 2 * self._best_latency))
                 return
             if latency > max(1, 4 * self._best_latency):  # the server queues: more would only wait
                 return

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from llmeval import metrics
 from llmeval.core.errors import ConfigError
-from llmeval.core.jsontext import digest
+from llmeval.core.jsontext import DIGEST_LENGTH, digest
 from llmeval.core.parse import inside
 from llmeval.core.rules import Rule
-from llmeval.core.types import Case, Message, Turn
+from llmeval.core.types import ROW_COLUMNS, Case, Message, Turn
 from llmeval.core.variants import Variant
 from llmeval.engine.budget import require_price
 from llmeval.engine.rendering import Renderer
@@ -60,7 +60,7 @@ class Job:
         if output := settings.structured_output:
             self._structure = metrics.Structure(output, variant.place("structured_output.schema"))
         self._shared = self.build(tests.metrics, tests.metrics_where, trusted=True)
-        self._scorer = Scorer(self._shared, self._structure)
+        self._scorer = Scorer(self._shared, self._structure, lenient=lenient)
         self._scorers: dict[str, Scorer] = {}
         self._grading = self._identity(self._scorer, (tests.metrics, settings.structured_output))
 
@@ -90,9 +90,11 @@ class Job:
             place = case.where if turn is None else inside(inside(case.where, "turns"), turn)
             own = self.build(specs, inside(place, "metrics"), trusted=trusted)
             if turn is None:
-                self._scorers[key] = Scorer([*self._shared, *own], self._structure)
+                self._scorers[key] = Scorer(
+                    [*self._shared, *own], self._structure, lenient=self._lenient
+                )
             else:
-                self._scorers[key] = Scorer(own, prefix=f"turn {turn + 1}: ")
+                self._scorers[key] = Scorer(own, prefix=f"turn {turn + 1}: ", lenient=self._lenient)
         return self._scorers[key]
 
     @property
@@ -120,7 +122,9 @@ class Job:
             return ""
         traits = self.subject.traits
         seen = (case.input, case.name, case.outputs or None) if traits.reads_case else None
-        return digest((traits.identity, messages, case.turns and _said(case), seen, case.key[24:]))
+        return digest(
+            (traits.identity, messages, case.turns and _said(case), seen, case.key[DIGEST_LENGTH:])
+        )
 
     def grading(self, case: Case) -> str:
         """Names all that determines the scores of a reply to a bound case."""
@@ -134,9 +138,14 @@ class Job:
         """Check each case against the prompt and its metrics."""
         recorded = self.settings.model == "recorded"
         asks = bool(self.subject and not self.subject.traits.reads_case)
-        for case in map(self.bound, cases):
+        used = self.variables
+        unasked: Case | None = None
+        for own in cases:
+            case = self.bound(own)
             if self.subject:
                 self.renderer.validate(case, needs_question=asks)
+            if asks and not (case.history or case.turns) and used.isdisjoint(own.input):
+                self._refuse_same_question(unasked := unasked or own, own)
             if recorded and self.subject:
                 self._validate_recorded(case)
             if case.metrics or case.turns or not self._enough:
@@ -144,6 +153,15 @@ class Job:
             else:
                 for metric in self._shared:
                     metric.validate(case)
+
+    def _refuse_same_question(self, first: Case, other: Case) -> None:
+        """Cases with different inputs, none of which the prompt uses, test one question."""
+        names = [name for name in other.input if name not in ROW_COLUMNS]
+        if names and first.key[:DIGEST_LENGTH] != other.key[:DIGEST_LENGTH]:
+            raise ConfigError(
+                f"{self.variant.prompt.where} uses no variable of {other.where}, so every case "
+                f'would ask the same. Write <<{names[0]}>> in it, in quotes if the text holds " #".'
+            )
 
     @property
     def _enough(self) -> bool:

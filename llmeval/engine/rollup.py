@@ -10,6 +10,11 @@ from llmeval.core.types import Try, Verdict
 from llmeval.core.variants import Rollup
 from llmeval.metrics.python import truth
 
+_NAMES = "num_passes", "num_fails", "num_skip_passes", "num_skip_fails"
+
+Counts = tuple[int, int, int, tuple[int, int, int] | None]
+"""Passes, fails and all tries; and by skipped metrics, passes, fails and those not known."""
+
 
 class PythonRule:
     """Counts tries. `num_skip_*` count them again by their skipped metrics alone."""
@@ -17,31 +22,31 @@ class PythonRule:
     def __init__(self, rollup: Rollup, root: Path, where: str, timeout: float) -> None:
         self._snippet = usercode.Snippet(rollup.code, root, where)
         self._timeout = timeout
-        self._known: dict[tuple[int, ...], Verdict] = {}
+        self._known: dict[Counts, Verdict] = {}
 
     async def verdict(self, tries: Collection[Try], total: int, *, skipped: bool) -> Verdict:
         """It holds only if every way that the errors and missing tries could have gone agrees."""
         statuses = [attempt.status for attempt in tries]
-        aside = statuses
-        if not skipped:
-            aside = [status_of([s for s in attempt.scores if s.skip]) for attempt in tries]
-        counts = tuple(c.count(s) for c in (statuses, aside) for s in ("pass", "fail"))
-        if not counts[0] + counts[1]:
+        aside = [status_of(found) for t in tries if (found := [s for s in t.scores if s.skip])]
+        passes, fails = statuses.count("pass"), statuses.count("fail")
+        if not passes + fails:
             return "inconclusive"
+        graded = aside.count("pass"), aside.count("fail")
+        unknown = total - sum(graded) - aside.count("ungraded") if aside else 0
+        counts = passes, fails, total, None if skipped else (*graded, unknown)
         if counts not in self._known:
-            self._known[counts] = await usercode.call(self._decide, (*counts, total), self._timeout)
+            self._known[counts] = await usercode.call(self._decide, counts, self._timeout)
         return self._known[counts]
 
-    def _decide(self, counts: tuple[int, ...]) -> Verdict:
-        passes, fails, skip_passes, skip_fails, total = counts
+    def _decide(self, counts: Counts) -> Verdict:
+        passes, fails, total, aside = counts
         results = set()
-        for possible in range(passes, total - fails + 1):
-            names = {"num_passes": possible, "num_fails": total - possible}
-            names = self._snippet(
-                names | {"num_skip_passes": skip_passes, "num_skip_fails": skip_fails}
-            )
-            result = names.get("result", "not set")
-            if (passed := truth(result)) is None:
-                raise UserCodeError(f"result is {shown(result)}, but must be True or False")
-            results.add(passed)
+        for won in range(passes, total - fails + 1):
+            skip_passes, skip_fails, unknown = aside or (won, total - won, 0)
+            for more in range(unknown + 1):
+                numbers = won, total - won, skip_passes + more, skip_fails + unknown - more
+                names = self._snippet(dict(zip(_NAMES, numbers, strict=True)))
+                if (passed := truth(result := names.get("result", "not set"))) is None:
+                    raise UserCodeError(f"result is {shown(result)}, but must be True or False")
+                results.add(passed)
         return "inconclusive" if len(results) > 1 else "pass" if results.pop() else "fail"

@@ -1,13 +1,13 @@
 """Pulls cases as each model has room for them, so that memory does not grow with the run."""
 
 import asyncio
-import contextvars
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from llmeval.core.events import Listener
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
+from llmeval.engine.ambient import AMBIENT, Ambient
 from llmeval.engine.entry import EntryRun
 from llmeval.engine.gate import Gate
 from llmeval.engine.job import Job
@@ -23,17 +23,6 @@ class Work(NamedTuple):
     job: Job
     info: VariantInfo
     cases: Iterable[Case]
-
-
-class Ambient(NamedTuple):
-    """Lets the user's own code call models within the run that called it."""
-
-    session: Session
-    job: Job
-    loop: asyncio.AbstractEventLoop
-
-
-AMBIENT: contextvars.ContextVar[Ambient | None] = contextvars.ContextVar("ambient", default=None)
 
 
 class Engine:
@@ -64,6 +53,8 @@ class _Lane:
     def __init__(self, engine: Engine, tasks: asyncio.TaskGroup, gate: Gate | None) -> None:
         self._engine, self._tasks, self._gate = engine, tasks, gate
         self._buying = self._working = 0
+        # Under a budget, replies must not run ahead and spend what their judges need.
+        self._backlog = AHEAD if engine.session.budget else BACKLOG
         self._wake: asyncio.Future[None] | None = None
 
     async def run(self, items: list[Work]) -> None:
@@ -82,7 +73,7 @@ class _Lane:
 
     def _full(self) -> bool:
         limit = min(self._gate.limit, BACKLOG) if self._gate else AHEAD
-        return self._buying >= limit + AHEAD or self._working >= BACKLOG + limit
+        return self._buying >= limit + AHEAD or self._working >= self._backlog + limit
 
     def _start(self, entry: EntryRun, numbers: Sequence[int]) -> None:
         self._buying += 1

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from llmeval import usercode
-from llmeval.core.errors import LlmevalError, StoreError
+from llmeval.core.errors import LlmevalError, StoreError, shown
 from llmeval.core.types import Score
 from llmeval.metrics import Metric, Sample, Structure
 from llmeval.models import Asker
@@ -17,11 +17,20 @@ Watcher = Callable[[str, Score | None], None]
 
 
 class Scorer:
-    """Metrics under names that are unique: a second `contains` is `contains_2`."""
+    """Metrics under names that are unique: a second `contains` is `contains_2`.
+
+    Unless `lenient`, a bare value from a Python metric that gates is an error.
+    """
 
     def __init__(
-        self, metrics: Iterable[Metric], structure: Structure | None = None, prefix: str = ""
+        self,
+        metrics: Iterable[Metric],
+        structure: Structure | None = None,
+        prefix: str = "",
+        *,
+        lenient: bool,
     ) -> None:
+        self._lenient = lenient
         self.structure = structure
         self.metrics: dict[str, Metric] = {}
         seen: Counter[str] = Counter()
@@ -42,7 +51,7 @@ class Scorer:
         fit = []
         if self.structure:
             sample, score = self.structure.apply(sample)
-            if score.status == "fail":
+            if score.status != "pass":
                 return [score]
             fit = [score]
         if self._together:
@@ -74,6 +83,12 @@ class Scorer:
             score = Score(name, "error", reason=str(error))
         except Exception as error:
             score = Score(name, "error", reason=str(LlmevalError(usercode.explain(error))))
+        bare = score.status == "ungraded" and metric.runs_user_code and score.scale is None
+        if bare and not (metric.skip or sample.case.skip or self._lenient):  # 0 may mean "fail"
+            advice = 'Return a bool, or give the metric "pass_at" or "skip: true".'
+            score = Score(
+                name, "error", reason=f"{shown(score.value)} is no pass or fail. {advice}"
+            )
         if score.name != name or score.skip != metric.skip:
             score = replace(score, name=name, skip=metric.skip)
         if watch:

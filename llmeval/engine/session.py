@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import random
 import time
+import uuid
+from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
@@ -12,15 +14,16 @@ from msgspec.structs import replace
 from llmeval.core.errors import LlmevalError, ModelError, Stopped
 from llmeval.core.events import Progress
 from llmeval.core.jsontext import digest
-from llmeval.core.types import Message, Reply
-from llmeval.engine.budget import Budget
+from llmeval.core.types import Message, Reply, total_usage
+from llmeval.engine.ambient import AMBIENT
+from llmeval.engine.budget import Budget, Hold
 from llmeval.engine.gate import Flushed, Gate
+from llmeval.engine.line import LONGEST_WAIT, Line
 from llmeval.models import Model, Request
+from llmeval.models.catalog import FREE
 
-LONGEST_WAIT = 120  # seconds of Retry-After that a run sits out
-UNREACHABLE_FOR = 3  # seconds without a connection that end a model which never answered
-LOST_FOR = 30  # and one which has
-HOPELESS = 20  # calls in a row that used up their retries
+TIMEOUT_RETRIES = 2  # each may be billed
+REFUSED = 100  # identical refusals that end a variant which never had a reply
 
 _BACKOFF = {"limited": (0.5, 20), "timeout": (0, 0)}  # first and longest wait, in seconds
 
@@ -35,23 +38,6 @@ class Archive(Protocol):
     def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None: ...
 
 
-class Line:
-    """How one model has been faring, across the variants that use it."""
-
-    def __init__(self, name: str, gate: Gate) -> None:
-        self.name, self.gate = name, gate
-        self.answered = self.hopeless = 0
-        self.unreachable_since: float | None = None
-        self.cause: str | None = None
-        self.stopped = asyncio.Event()
-
-    def stop(self, cause: str) -> None:
-        """Wake every call that waits for this model, to find that it may not be made."""
-        self.cause = self.cause or cause
-        self.stopped.set()
-        self.gate.flush()
-
-
 class Session:
     """`notify` hears, once each, of warnings and of why work was stopped."""
 
@@ -64,12 +50,14 @@ class Session:
         cache: bool = False,
     ) -> None:
         self.archive, self.budget = archive, budget
-        self.stopped = False
+        self.stopped = self._broke = False
         self._notify, self._cache = notify, cache
         self._notices: set[str] = set()
         self._gates: dict[str, Gate] = {}
         self._lines: dict[Model, Line] = {}
         self._shared: dict[tuple[str, str, str | None], Line] = {}
+        self._refusals: dict[Model, Counter[str] | None] = {}  # None once it has answered
+        self._refused: dict[Model, str] = {}
         self._asking: dict[str, asyncio.Task[Reply | LlmevalError]] = {}
 
     def notice(self, text: str) -> None:
@@ -93,15 +81,12 @@ class Session:
     async def call(self, model: Model, request: Request) -> list[Reply]:
         """At least one of the replies asked for. Raises ModelError, or Stopped if none was sent."""
         line = self.line(model)
-        gate = line.gate
         failure: ModelError | None = None
-        attempts, answered = 0, line.answered
-        progress = gate.answered
+        attempts = timeouts = 0
+        answered, progress = line.answered, line.gate.answered
         while True:
             try:
-                if replies := await self._attempt(model, request, line, attempts):
-                    return replies
-                continue
+                return await self._attempt(model, request, line, attempts)
             except Stopped:
                 if failure and line.cause:
                     raise failure from None
@@ -111,12 +96,11 @@ class Session:
             if failure.fault == "request" or line.cause:
                 raise failure
             # While others get through, a 429 only means that it was not this request's turn.
-            attempts += failure.fault != "limited" or gate.answered == progress
-            progress = gate.answered
-            if attempts > model.settings.retries:
-                line.hopeless += line.answered == answered
-                if line.hopeless >= HOPELESS:
-                    self._stop(line, str(failure))
+            attempts += failure.fault != "limited" or line.gate.answered == progress
+            timeouts += failure.fault == "timeout"
+            progress = line.gate.answered
+            if attempts > model.settings.retries or timeouts > TIMEOUT_RETRIES:
+                self._stop(line, line.gave_up(failure, answered))
                 raise failure
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(line.stopped.wait(), _pause(failure, attempts))
@@ -131,60 +115,68 @@ class Session:
                 break
         else:
             raise Stopped(f"not asked, as it was stopped: {line.cause}")
-        held = cost = None
+        hold, cost = None, 0.0
         try:
             if self.budget:
-                request, held = await self._hold(self.budget, model, request)
-            if line.cause:
-                raise Stopped(f"not asked, as it was stopped: {line.cause}")
+                request, hold = await self._hold(self.budget, model, request)
+            if cause := line.cause or self._refused.get(model):
+                raise Stopped(f"not asked, as it was stopped: {cause}")
             started, before = time.monotonic(), gate.answered
             try:
                 replies = await model.generate(request)
             except ModelError as error:
-                cost = held if error.fault == "timeout" else 0  # the provider may bill it anyway
+                cost = self._assume(hold.amount) if hold and error.billable else 0
                 gate.failed(error, _pause(error, attempts + 1))
-                self._diagnose(line, error, started)
+                self._note_fault(model, error)
+                self._stop(line, line.failed(error, started, model.settings.timeout))
                 raise
-            if replies:
-                gate.succeeded(time.monotonic() - started, before, model.settings.timeout)
-                line.answered += 1
-                line.hopeless, line.unreachable_since = 0, None
-            if self.budget and held is not None:
-                cost = sum(held / request.count if r.cost is None else r.cost for r in replies)
-                self.budget.saw(replies[0].usage if replies else None)
+            gate.succeeded(time.monotonic() - started, before, model.settings.timeout)
+            line.succeeded()
+            self._refusals[model] = None
+            if self.budget and hold:
+                known = total_usage(replies)[1]
+                cost = self._assume(hold.amount) if known is None else known
+                self.budget.saw(replies[0].usage)
             return replies
         finally:
             gate.leave()
-            if self.budget and held is not None:
-                self.budget.settle(held, cost or 0)
+            if self.budget and hold:
+                self.budget.settle(hold, cost)
 
-    async def _hold(self, budget: Budget, model: Model, request: Request) -> tuple[Request, float]:
+    async def _hold(self, budget: Budget, model: Model, request: Request) -> tuple[Request, Hold]:
         """If the budget cannot cover a group of samples, it may still cover them one by one."""
-        for count in sorted({min(request.count, model.group), 1}, reverse=True):
-            amount = budget.worst_case(model, request.messages, count)
-            with contextlib.suppress(Stopped):
-                await budget.hold(amount)
-                return replace(request, count=count), amount
-        self.stopped = True
         cause = f"the budget of ${budget.limit:g} does not cover another call."
-        self.notice(
-            f'Stopped: {cause} Go on with a higher one, as in "budget={budget.limit * 2:g}".'
-        )
+        ambient, outer = AMBIENT.get(), model.traits.reads_case
+        nested = bool(ambient and ambient.in_subject and not outer)
+        for count in sorted({min(request.count, model.group), 1}, reverse=True):
+            hold = Hold(budget.worst_case(model, request.messages, count), outer)
+            # Once a judge cannot be paid, the rest is not spent on replies that nobody will grade.
+            if hold.amount and request.case and self._broke:
+                break
+            if await budget.take(hold, nested=nested):
+                return replace(request, count=count), hold
+        self.stopped = self._broke = True
+        self.notice(f'Stopped: {cause} To go on, add a higher "budget=".')
         raise Stopped(cause)
 
-    def _diagnose(self, line: Line, error: ModelError, started: float) -> None:
-        if error.fault == "fatal":
-            self._stop(line, str(error))
-        elif (error.retry_after or 0) > LONGEST_WAIT:
-            self._stop(line, f"{error} It asks for a wait of {error.retry_after:,.0f} seconds.")
-        elif error.fault == "unreachable":
-            line.unreachable_since = line.unreachable_since or started
-            patience = LOST_FOR if line.answered else UNREACHABLE_FOR
-            if time.monotonic() - line.unreachable_since > patience:
-                self._stop(line, str(error))
+    def _assume(self, amount: float) -> float:
+        """Count a cost that may have arisen, and keep it for when the run is resumed."""
+        self.archive.keep_call("", Reply(cost=amount), "assumed", usable=False)
+        return amount
 
-    def _stop(self, line: Line, cause: str) -> None:
-        if not line.cause:
+    def _note_fault(self, model: Model, error: ModelError) -> None:
+        name = model.traits.name
+        if error.fault == "timeout" and model.traits.rates is not FREE:
+            self.notice(f"Requests to {name} timed out. If they are billed, the cost is higher.")
+        refusals = self._refusals.setdefault(model, Counter())
+        if error.fault == "request" and refusals is not None and not model.traits.reads_case:
+            refusals[cause := str(error)] += 1
+            if refusals[cause] == REFUSED:
+                self.stopped, self._refused[model] = True, cause
+                self.notice(f"Stopped a variant of {name}: {cause}")
+
+    def _stop(self, line: Line, cause: str | None) -> None:
+        if cause and not line.cause:
             self.stopped = True
             self.notice(f"Stopped {line.name}: {cause}")
             line.stop(cause)
@@ -201,6 +193,8 @@ class Session:
         """A judge's reply. Identical requests in a run are paid for once."""
         if not model.loaded:  # one that the user's code has only now named
             await asyncio.to_thread(model.load)
+        if (ambient := AMBIENT.get()) and ambient.in_subject:  # a sample, so never shared
+            return await self.once(uuid.uuid4().hex, model, Request(messages), "subject", False)
         key = digest((model.traits.identity, messages))
         cache = self._cache and not model.traits.reads_case
         return await self.once(key, model, Request(messages), "judge", cache, usable)

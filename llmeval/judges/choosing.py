@@ -20,26 +20,27 @@ class JudgeModels:
 
     def __init__(self, models: Models, settings: Settings) -> None:
         self.models, self._settings = models, settings
+        self._providers: set[str | None] = set()
 
     def get(self, choice: Mapping[str, Any], schema: dict[str, Any] | None, where: str) -> Model:
         """`choice` holds model settings. Without a `model`, they add to `judge_model`."""
         own = self._own(choice, where)
-        secrets.masked(own)
+        secrets.masked_settings(own)
         inherited = {key: getattr(self._settings, key) for key in _INHERITED}
         settings = parse(inherited | own, ModelSettings, where)
         settings = replace(settings, extra=as_values(settings.extra))
-        if "api_base" not in own and self._shares_endpoint(settings, where):
-            key = settings.api_key or self._settings.api_key
-            settings = replace(settings, api_base=self._settings.api_base, api_key=key)
-        if schema:
-            settings = replace(settings, structured_output=StructuredOutput(schema=schema))
-        model = self.models.get(settings, where, schema_optional=True)
-        if schema is None or "temperature" in own or model.traits.reasons:
+        if not own.keys() & {"api_base", "api_key"} and self._shares_endpoint(settings, where):
+            project = self._settings
+            settings = replace(settings, api_base=project.api_base, api_key=project.api_key)
+        if not schema:
+            return self.models.get(settings, where)
+        settings = replace(settings, structured_output=StructuredOutput(schema=schema))
+        model = self.models.get(settings, where, ("response_format",))
+        if "temperature" in own or model.traits.reasons:
             return model
-        try:  # a judge should give the same verdict twice, where its model allows that
-            return self.models.get(replace(settings, temperature=0), where, schema_optional=True)
-        except ConfigError:
-            return model
+        # A judge should give the same verdict twice, where its model allows that.
+        steady = replace(settings, temperature=0)
+        return self.models.get(steady, where, ("response_format", "temperature"))
 
     def _own(self, choice: Mapping[str, Any], where: str) -> dict[str, Any]:
         own = dict(choice)
@@ -55,8 +56,15 @@ class JudgeModels:
         return (dict(default) if isinstance(default, Mapping) else {"model": default}) | own
 
     def _shares_endpoint(self, judge: ModelSettings, where: str) -> bool:
-        """`api_base` and `api_key` belong to the subject's provider, if the subject has one."""
+        """`api_base` and `api_key` are one provider's: the subject's, or else the judges'."""
         if not (self._settings.api_base or self._settings.api_key):
             return False
-        provider = self.models.provider(self._settings, where)
-        return provider in (None, self.models.provider(judge, where))
+        provider = self.models.provider(judge, where)
+        if subjects := self.models.provider(self._settings, where):
+            return provider == subjects
+        self._providers |= {provider} - {None}
+        if self._settings.api_key and len(self._providers) > 1:
+            raise ConfigError(
+                f'{where}: "api_key" would go to more than one provider. Give each judge its own.'
+            )
+        return True

@@ -120,7 +120,9 @@ def build(
     if kind == "not":
         inner = {**value, **options} if isinstance(value, Mapping) else value
         if options and inner is value:
-            inner = {"python": value, **options} if callable(value) else {value: None, **options}
+            inner = (
+                {"python": value, **options} if callable(value) else {str(value): None, **options}
+            )
         place = inside(where, kind)
         metric: Metric = Negated(build(inner, context, place, trusted=trusted, negated=not negated))
     elif kind in CHECKS:
@@ -154,6 +156,8 @@ def _kind(options: dict[str, Any], where: str) -> str:
         )
     if not kinds:
         word = str(next(iter(options), ""))
+        if (kind := word.partition(":")[0]) in KINDS:
+            raise ConfigError(f'{where}: {shown(word)} needs a space after "{kind}:".')
         if word.startswith("not_") and word[4:] in KINDS:
             raise ConfigError(f'{where}: write {word} as "not: {{{word[4:]}: ...}}".')
         what = f"{shown(word)} is not a metric" if word else "says nothing about what to check"
@@ -169,8 +173,10 @@ def _check(kind: str, value: Any, options: dict[str, Any], where: str, negated: 
         if not check.main and value is not True:
             raise ConfigError(f'{where}: {kind} takes no value. Write just "- {kind}".')
         options |= {check.main: value} if check.main else {}
-    if kind == "contains" and negated:  # "none of these words", rather than "not all of them"
-        options.setdefault("any", True)
+    if negated:  # "none of these", rather than "not just all of them"
+        options = {
+            key: True for key in ("any", "other_arguments") if key in check.__struct_fields__
+        } | options
     return Builtin(parse(options, check, inside(where, kind)), kind, inside(where, kind))
 
 
@@ -187,11 +193,16 @@ def _judge(options: dict[str, Any], context: Context, where: str) -> Metric:
 
 def _python(kind: str, value: Any, options: PythonOptions, context: Context, where: str) -> Metric:
     place, timeout = inside(where, kind), context.settings.timeout
+    fingerprint = context.judges.models.fingerprint
     if kind == "code":
         snippet = usercode.Snippet(parse(value, str, place), context.root, place)
-        return PythonMetric(inline(snippet, options), options, timeout)
-    function = usercode.load(value, context.root, place)
-    metric = PythonMetric(function, options, timeout)
-    metric.name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    metric.identity = context.judges.models.fingerprint(function)
+        metric, source = (
+            PythonMetric(inline(snippet, options), options, timeout),
+            fingerprint(snippet),
+        )
+    else:
+        function = usercode.load(value, context.root, place)
+        metric, source = PythonMetric(function, options, timeout), fingerprint(function, value)
+        metric.name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    metric.identity = source, context.settings.judge_model  # which its code may ask
     return metric

@@ -93,6 +93,7 @@ class ToolCalls(Check, frozen=True):
 
     value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
     ordered: Annotated[bool, about("The calls must come in this order.")] = False
+    any: Annotated[bool, about("One of them is enough. The default under not.")] = False
     other_calls: Annotated[bool, about("Allow further calls.")] = False
     other_arguments: Annotated[bool, about("Allow arguments that are not listed.")] = False
 
@@ -110,6 +111,8 @@ class ToolCalls(Check, frozen=True):
     def __call__(self, sample: Sample, target: list[ToolCall]) -> Outcome:
         made = sample.reply.tool_calls
         passed = (self.other_calls or len(made) == len(target)) and self._matched(target, made)
+        if self.any and target:
+            passed = any(self._fits(call, want) for call in made for want in target)
         reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(target)}")
         return Outcome(passed, passed, reason)
 
@@ -158,10 +161,13 @@ class Structure:
         """The sample as metrics should see it, and whether it fits."""
         try:
             data = jsontext.loads(sample.response)
+            if misfit := self._schema.problem(data):
+                problem = f"does not fit the schema: {misfit}"
+            else:
+                fit = Score(self.NAME, "pass", True, "fits the schema", 1)
+                return replace(sample, response=self._write(data), data=data), fit
         except ValueError as error:
             problem = f"a schema was asked for, but the reply is not JSON: {error}"
-            return sample, Score(self.NAME, "fail", False, problem, 0)
-        if misfit := self._schema.problem(data):
-            return sample, Score(self.NAME, "fail", False, f"does not fit the schema: {misfit}", 0)
-        sample = replace(sample, response=self._write(data), data=data)
-        return sample, Score(self.NAME, "pass", True, "fits the schema", 1)
+        except RecursionError:
+            return sample, Score(self.NAME, "error", reason="the reply is nested too deeply")
+        return sample, Score(self.NAME, "fail", False, problem, 0)

@@ -121,6 +121,11 @@ class Regex(Check, frozen=True):
     def prepare(self, where: str) -> Any:
         import regex  # unlike re, it can give up on a pattern that backtracks without end
 
+        if re.search(r"[\0-\x08]", self.pattern):
+            raise ConfigError(
+                f"{where} holds a control character, as \\b gives within double quotes. "
+                "Write the pattern in single quotes."
+            )
         try:
             return regex.compile(self.pattern, regex.IGNORECASE if self.ignore_case else 0)
         except regex.error as error:

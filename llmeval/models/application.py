@@ -4,7 +4,7 @@ import ast
 import copy
 import re
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from llmeval.core.types import Case, Data, Message, Reply, prompt_text
 from llmeval.core.yamltext import as_typed
 from llmeval.models import catalog, requests
 from llmeval.models.base import Request, Traits
-from llmeval.models.replies import split_reasoning
+from llmeval.models.replies import answered
 
 THREADS = 16
 
@@ -28,7 +28,8 @@ THREADS = 16
 class Call(Data, frozen=True, kw_only=True):
     """What the user's function gets for one try.
 
-    It returns text, data that becomes JSON, or a `Reply` to add usage, cost or tool calls.
+    It returns or yields text. Or it returns data, which becomes JSON, or a `Reply` to add usage,
+    cost or tool calls.
     """
 
     input: dict[str, Any]
@@ -80,6 +81,9 @@ class Application:
         started = time.perf_counter()
         try:
             result = await usercode.call(self._function, call, self.settings.timeout)
+            if isinstance(result, Iterator | AsyncIterator):  # a stream of text
+                join = "".join if isinstance(result, Iterator) else _joined
+                result = await usercode.call(join, result, self.settings.timeout)
         except ModelError:
             raise
         except LlmevalError as error:
@@ -91,21 +95,24 @@ class Application:
             raise ModelError("the function returned None. Return text, data or a Reply.")
         try:
             if isinstance(result, Reply):
-                fields = plain(result)
+                fields = plain(result, strict=True)
                 reply = msgspec.convert(fields | {"text": as_text(fields.get("text", ""))}, Reply)
             else:
-                reply = Reply(result if type(result) is str else as_text(plain(result)))
+                reply = Reply(
+                    str(result) if isinstance(result, str) else as_text(plain(result, strict=True))
+                )
         except (TypeError, ValueError, RecursionError) as error:
             raise ModelError(f"the function's result cannot be stored: {error}.") from None
-        text, thought = split_reasoning(reply.text)
         rates, cost = self.traits.rates, reply.cost
         return replace(
-            reply,
-            text=text,
-            reasoning=reply.reasoning or thought,
+            answered(reply),
             latency=latency if reply.latency is None else reply.latency,
             cost=rates.cost(reply.usage) if cost is None and rates and reply.usage else cost,
         )
+
+
+async def _joined(pieces: AsyncIterator[str]) -> str:
+    return "".join([piece async for piece in pieces])
 
 
 class PromptCode:
@@ -117,19 +124,19 @@ class PromptCode:
         self._names = sorted(template.names)
         marks = {name: f"llmeval_value_{index}_" for index, name in enumerate(self._names)}
         self._marks = marks
-        self._snippet = usercode.Snippet(template.fill(marks), root, template.where)
+        self.snippet = usercode.Snippet(template.fill(marks), root, template.where)
 
     def __call__(self, call: Call) -> Any:
-        tree = copy.deepcopy(self._snippet.tree)
+        tree = copy.deepcopy(self.snippet.tree)
         for node in ast.walk(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 node.value = self._MARK.sub(
                     lambda mark: as_text(call.input[self._names[int(mark[1])]]), node.value
                 )
         values = {mark: call.input[name] for name, mark in self._marks.items()}
-        names = self._snippet({"input": call.input, **call.input, **values}, tree)
+        names = self.snippet({"input": call.input, **call.input, **values}, tree)
         if "output" not in names:
-            raise UserCodeError(f'{self._snippet.where} must set "output".')
+            raise UserCodeError(f'{self.snippet.where} must set "output".')
         return getattr(names["output"], "content", names["output"])
 
 
@@ -152,5 +159,4 @@ class Recorded:
     async def generate(self, request: Request) -> list[Reply]:
         if not request.case or not request.case.outputs:
             raise ModelError('"recorded" only replays a case\'s "output".', "fatal")
-        text, thought = split_reasoning(request.case.outputs[request.number - 1])
-        return [Reply(text, cost=0.0, reasoning=thought)]
+        return [answered(Reply(request.case.outputs[request.number - 1], cost=0.0))]

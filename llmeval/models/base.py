@@ -31,6 +31,8 @@ class Traits(Data, frozen=True, kw_only=True):
     reads_case: bool = False
     """It answers from the case and from code that may change, so its replies are not cached."""
     reasons: bool = False
+    optional: tuple[str, ...] = ()
+    """The keys of its requests that it does without if they are refused."""
 
 
 class Model(Protocol):
@@ -50,7 +52,7 @@ class Model(Protocol):
         """Do any slow preparation, such as a download. Calling it again does nothing."""
 
     async def generate(self, request: Request) -> list[Reply]:
-        """Make one attempt, or raise ModelError. Fewer replies than asked for mean: ask again."""
+        """Make one attempt: at least one reply, if fewer than were asked for, or ModelError."""
 
 
 class Asker(Protocol):

@@ -15,7 +15,6 @@ from llmeval.models import replies, requests
 from llmeval.models.base import Request, Traits
 
 _LOADING = threading.Lock()  # metrics may ask for one model from several threads at once
-_ABOUT_SCHEMAS = re.compile(r"(?i)response_format|json_schema|structured output")
 
 
 class Transport(Protocol):
@@ -29,8 +28,7 @@ class Transport(Protocol):
 class ChatModel:
     """`body` is the part of the request that never changes.
 
-    `connect` gives the transport, and the number of slots where that is known. With
-    `schema_optional`, a server that refuses `response_format` is asked without it.
+    `connect` gives the transport, and the number of slots where that is known.
     """
 
     def __init__(
@@ -42,13 +40,11 @@ class ChatModel:
         root: Path,
         *,
         group: int = 1,
-        schema_optional: bool = False,
     ) -> None:
         self.settings, self.traits = settings, traits
         self.slots: int | None = None
         self.group = 1 if "seed" in body else group  # each try needs a seed of its own
         self._body, self._connect, self._root = body, connect, root
-        self._schema_optional = schema_optional
         self._send: Transport | None = None
 
     @property
@@ -61,7 +57,6 @@ class ChatModel:
                 self._send, self.slots = self._connect()
 
     async def generate(self, request: Request) -> list[Reply]:
-        assert self._send
         count = min(request.count, self.group)
         messages = [requests.with_images(message, self._root) for message in request.messages]
         body = {**self._body, "messages": messages}
@@ -69,6 +64,14 @@ class ChatModel:
             body["n"] = count
         if "seed" in body:
             body["seed"] += request.number - 1
+        found = await self._complete(body)
+        if len(found) < count:  # the server ignores, limits or refuses `n`
+            self.group = len(found)
+        return found[:count]
+
+    async def _complete(self, body: dict[str, Any]) -> list[Reply]:
+        """A refused request is sent again with less. Only if that helps is the lesson kept."""
+        assert self._send
         started = time.perf_counter()
         try:
             async with asyncio.timeout(self.settings.timeout):
@@ -77,25 +80,31 @@ class ChatModel:
             message = (
                 f'no reply within {self.settings.timeout:g} s. Raise "timeout" to wait longer.'
             )
-            raise ModelError(message, "timeout") from None
+            raise ModelError(message, "timeout", billable=True) from None
         except ModelError as error:
-            if self._ask_for_less(body, error):
-                return []
-            raise
-        latency = round(time.perf_counter() - started, 6)
-        found = replies.read(completion, self.traits.rates, latency)
-        if len(found) < count:
-            self.group = len(found)
-        return found[:count]
+            if not (change := self._concession(body, error)):
+                raise
+            found = await self._complete(_changed(body, change))
+            self._body = _changed(self._body, change)
+            return found
+        return replies.read(completion, self.traits.rates, round(time.perf_counter() - started, 6))
 
-    def _ask_for_less(self, body: dict[str, Any], error: ModelError) -> bool:
-        """Give up an optional part of a request that was refused, if it has one."""
-        refused = error.fault == "request"
-        if "n" in body and (refused or re.search(r"\bn\b|choices? is allowed", str(error))):
-            self.group = 1
-            return True
-        optional = self._schema_optional and "response_format" in body
-        if optional and refused and _ABOUT_SCHEMAS.search(str(error)):
-            self._body.pop("response_format", None)
-            return True
-        return False
+    def _concession(self, body: dict[str, Any], error: ModelError) -> dict[str, Any]:
+        """What could be changed in a request without changing what it tests. None removes a key."""
+        said, refused = str(error).lower(), error.fault == "request"
+        if "n" in body and (refused or re.search(r"\bn\b|choices? is allowed", said)):
+            return {"n": None}
+        about_schema = refused and re.search(r"response_format|schema|structured output", said)
+        schema = body.get("response_format", {}).get("json_schema", {})
+        if about_schema and "response_format" in body and "response_format" in self.traits.optional:
+            return {"response_format": None}
+        if about_schema and schema.get("strict"):  # the reply is checked here in any case
+            loose = {"type": "json_schema", "json_schema": schema | {"strict": False}}
+            return {"response_format": loose}
+        if refused and "temperature" in said and "temperature" in self.traits.optional:
+            return {"temperature": None} if "temperature" in body else {}
+        return {}
+
+
+def _changed(body: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in (body | change).items() if change.get(key, 0) is not None}

@@ -10,9 +10,13 @@ from llmeval.core.errors import Fault, ModelError
 from llmeval.core.jsontext import as_text
 from llmeval.core.secrets import redact
 
-_SPENT = re.compile(r"(?i)insufficient_quota|credit balance|usage limits|billing_hard|PerDay")
-_BAD_KEY = re.compile(r"(?i)API_KEY_INVALID|api key (not valid|expired)|invalid_api_key")
-_BAD_MODEL = re.compile(r"(?i)model_not_found|invalid model|not a valid model|unknown model")
+# Each looks at an error's code or at the start of its message, since the rest may quote the prompt.
+_SPENT = re.compile(
+    r'"insufficient_quota"|"billing_hard_limit|"quotaId":\s*"[^"]*PerDay'
+    r'|"message":\s*"(Your credit balance|You have reached your specified)'
+)
+_BAD_KEY = re.compile(r'"API_KEY_INVALID"|"invalid_api_key"|"message":\s*"API key (not|expired)')
+_BAD_MODEL = re.compile(r'(?i)"model_not_found"|"message":\s*"(invalid|unknown) model')
 _THIS_REQUEST = re.compile(r"(?i)request too large|flagged|moderation")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _MASKED_KEY = re.compile(r"\S*\*{4,}\S*")  # providers echo a rejected key with its ends in clear
@@ -44,8 +48,10 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelErro
 def no_completion(body: Any) -> ModelError:
     """The error for an HTTP 200 that holds an error, a web page or no choices."""
     text = as_text(body)
-    fault: Fault = "fatal" if _SPENT.search(text) else "transient"
-    return ModelError(f"the server's reply holds no completion: {_detail(text)}.", fault)
+    fault: Fault = "fatal" if "insufficient_quota" in text else "transient"
+    return ModelError(
+        f"the server's reply holds no completion: {_detail(text)}.", fault, billable=True
+    )
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -74,7 +80,9 @@ def from_network(error: BaseException) -> ModelError | None:
         if isinstance(cause, aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError):
             return ModelError("the server or its proxy accepts no connection.", "unreachable")
         if isinstance(cause, aiohttp.ClientError | ConnectionError):
-            return ModelError("the connection was dropped before the reply was whole.", "transient")
+            return ModelError(
+                "the connection was dropped before the reply was whole.", "transient", billable=True
+            )
     return None
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -51,27 +52,29 @@ def split(model: str, where: str = "model") -> tuple[str, str]:
     return via_litellm.provider_of(model, where)
 
 
-def route(settings: ModelSettings, where: str, *, schema_optional: bool, keyed: bool) -> Route:
+def route(settings: ModelSettings, where: str, *, optional: Collection[str], keyed: bool) -> Route:
     """Raises ConfigError for a parameter that would not arrive or, if `keyed`, a missing key."""
     provider, name = split(settings.model, where)
     known = catalog.entry(provider, name)
     base = _base(settings, provider, where)
     body = checked_parameters(settings, where)
     if "response_format" in body and known and not known.get("supports_response_schema"):
-        if not schema_optional:
+        if "response_format" not in optional:
             raise ConfigError(
                 f'{where}: {settings.model} cannot take "structured_output". Ask for JSON in the '
                 'prompt, and check it with the metric "json: {schema: ...}".'
             )
         del body["response_format"]
+    if base == OPENAI and "top_k" in body:
+        raise ConfigError(f'{where}: OpenAI has no "top_k". Give it the value null for this model.')
     direct = _is_plain(provider, name, known, settings, base)
     if direct and known.get("supports_reasoning") and "max_tokens" in body:
         body["max_completion_tokens"] = body.pop("max_tokens")
     if not direct:
         checked = {key: value for key, value in body.items() if key not in settings.extra}
-        if schema_optional and via_litellm.refusal(provider, name, checked):
-            body.pop("response_format", None)
-            checked.pop("response_format", None)
+        for key in checked.keys() & optional:
+            if via_litellm.refusal(provider, name, {key: checked[key]}):
+                del checked[key], body[key]
         if problem := via_litellm.refusal(provider, name, checked):
             raise ConfigError(
                 f"{where}: {settings.model} cannot take these parameters: {problem}. Remove the "
@@ -140,6 +143,12 @@ def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
 def _key(settings: ModelSettings, provider: str, name: str, base: str | None, where: str) -> str:
     variable = f"{provider.upper()}_API_KEY"
     key = (settings.api_key or os.environ.get(variable, "")).strip()
+    if key == secrets.MASK and settings.api_base:  # another key must not go to that host unasked
+        raise ConfigError(
+            f'{where}: the key for "api_base" was not stored. Give "api_key=..." again, or '
+            f'"api_key=null" to send {variable}.'
+        )
+    key = os.environ.get(variable, "").strip() if key == secrets.MASK else key
     secrets.remember(key)
     if not re.fullmatch(r"[!-~]*", key):
         raise ConfigError(

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from llmeval import usercode
-from llmeval.core import secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
@@ -32,22 +31,23 @@ class Models:
         self._fingerprints: dict[int, tuple[Any, str]] = {}
         self._transports: dict[Any, Transport] = {}
 
-    def get(self, settings: ModelSettings, where: str, *, schema_optional: bool = False) -> Model:
-        """The model that `settings` describe, checked but not yet loaded."""
-        key = digest((settings, schema_optional))
+    def get(self, settings: ModelSettings, where: str, optional: tuple[str, ...] = ()) -> Model:
+        """The model that `settings` describe, checked but not yet loaded. See `Traits`."""
+        key = digest((settings, optional))
         if key not in self._models:
-            self._models[key] = self._make(settings, where, schema_optional)
+            self._models[key] = self._make(settings, where, optional)
         return self._models[key]
 
     def code(self, template: Template, settings: ModelSettings) -> Model:
         """The subject of a prompt that has `code`."""
-        return Application(PromptCode(template, self.root), settings, template.text)
+        code = PromptCode(template, self.root)
+        return Application(code, settings, self.fingerprint(code.snippet))
 
-    def fingerprint(self, function: Any) -> str:
-        """Names the source of one of the user's functions, which is read once in a run."""
-        if id(function) not in self._fingerprints:  # kept with it, so that its id is not reused
-            self._fingerprints[id(function)] = function, usercode.fingerprint(function, self.root)
-        return self._fingerprints[id(function)][1]
+    def fingerprint(self, code: Any, target: Any = None) -> str:
+        """`usercode.fingerprint`, with each function's files read once in a run."""
+        if id(code) not in self._fingerprints:  # kept with it, so that its id is not reused
+            self._fingerprints[id(code)] = code, usercode.fingerprint(code, self.root, target)
+        return self._fingerprints[id(code)][1]
 
     def provider(self, settings: ModelSettings, where: str) -> str | None:
         """Whose API the model is behind; None for one that runs in this process."""
@@ -59,32 +59,41 @@ class Models:
     def _provided(self, settings: ModelSettings, where: str) -> Any:
         """The function that one of the user's own providers has for this name."""
         for target in settings.providers:
-            if (function := usercode.load(target, self.root, where)(settings.model)) is not None:
+            provider = usercode.load(target, self.root, where)
+            try:
+                function = provider(settings.model)
+            except Exception as error:
+                raise ConfigError(
+                    f"{where}: a provider raised {usercode.explain(error)}."
+                ) from None
+            if function is not None:
                 return usercode.load(function, self.root, where)
         return None
 
-    def _make(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
+    def _make(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
         if settings.model == "recorded":
             return Recorded(settings)
+        name = None
         if not (function := self._provided(settings, where)):
             provider, name = hosted.split(settings.model, where)
             if provider == "local":
                 return self._local(settings, name, where)
             if provider != "python":
-                return self._hosted(settings, where, schema_optional)
+                return self._hosted(settings, where, optional)
             function = usercode.load(name, self.root, where)
-        return Application(function, settings, self.fingerprint(function))
+        return Application(function, settings, self.fingerprint(function, name))
 
-    def _hosted(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
-        route = hosted.route(settings, where, schema_optional=schema_optional, keyed=self._keyed)
+    def _hosted(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
+        route = hosted.route(settings, where, optional=optional, keyed=self._keyed)
         name, known = f"{route.provider}/{route.name}", catalog.entry(route.provider, route.name)
         traits = Traits(
             name=name,
             # Providers limit each model apart, while a server of one's own has one capacity.
             endpoint=name if route.base in (None, hosted.OPENAI) else str(route.base),
-            identity=digest((route.provider, secrets.masked((route.base, route.body)))),
+            identity=digest((route.provider, route.base, route.body)),
             rates=catalog.rates(settings, name, known),
             reasons=bool(known.get("supports_reasoning")),
+            optional=optional,
         )
 
         def connect() -> tuple[Transport, None]:
@@ -101,7 +110,6 @@ class Models:
             connect,
             self.root,
             group=route.group,
-            schema_optional=schema_optional,
         )
 
     def _local(self, settings: ModelSettings, name: str, where: str) -> Model:

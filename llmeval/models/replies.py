@@ -4,8 +4,9 @@ import itertools
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from llmeval.core import jsontext
-from llmeval.core.errors import ModelError
 from llmeval.core.types import Reply, ToolCall, Usage
 from llmeval.models.catalog import FREE, Rates
 from llmeval.models.faults import no_completion
@@ -16,16 +17,35 @@ _THOUGHT = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
-_ENDED = (None, "stop", "end_turn", "stop_sequence", "eos")
+_ENDED = ("end_turn", "stop_sequence", "eos")
+_BROKEN_OFF = {
+    *("error", "abort", "cancelled", "insufficient_system_resource", "content_filter", "safety"),
+    *("recitation", "blocklist", "prohibited_content", "spii", "malformed_function_call"),
+}
 
 
-def split_reasoning(text: str) -> tuple[str, str | None]:
-    """A reply's answer, and the `<think>` block before it."""
-    if "<think" not in text and "</think>" not in text:
-        return text, None
-    if match := _THOUGHT.match(text):
-        return text[match.end() :], (match[2] or match[3] or "").strip()
-    return text, None
+def answered(reply: Reply) -> Reply:
+    """A reply with any `<think>` block set apart, and with an `error` if that leaves no answer.
+
+    Half an answer or none at all would pass any check that something is absent.
+    """
+    text, finish = reply.text, reply.finish_reason
+    if ("<think" in text or "</think>" in text) and (match := _THOUGHT.match(text)):
+        thought = reply.reasoning or (match[2] or match[3] or "").strip()
+        reply = replace(reply, text=text[match.end() :], reasoning=thought)
+    if finish in _BROKEN_OFF:
+        return replace(reply, error=f'the provider broke off its reply (finish reason "{finish}")')
+    if reply.tool_calls or reply.text.strip():
+        return reply
+    if finish in _CUT_OFF:
+        problem = 'the reply hit the token limit before any answer. Raise "max_tokens"'
+    elif finish not in (None, "stop"):
+        problem = f'the provider gave no answer (finish reason "{finish}")'
+    elif reply.reasoning:
+        problem = "the reply holds reasoning, but no answer"
+    else:
+        return reply
+    return replace(reply, error=problem)
 
 
 def read(completion: Any, rates: Rates | None, latency: float) -> list[Reply]:
@@ -33,46 +53,36 @@ def read(completion: Any, rates: Rates | None, latency: float) -> list[Reply]:
     try:
         if completion.get("error") or not completion["choices"]:
             raise no_completion(completion)
-        choices = [_choice(choice) for choice in completion["choices"]]
         usage = _usage(completion.get("usage"))
+        cost = rates.cost(usage) if rates and usage else 0.0 if rates is FREE else None
+        found = [_choice(choice, usage, cost, latency) for choice in completion["choices"]]
     except (AttributeError, KeyError, TypeError, ValueError):
         raise no_completion(completion) from None
-    cost = rates.cost(usage) if rates and usage else 0.0 if rates is FREE else None
-    if len(choices) == 1:
-        return [Reply(choices[0][0], usage, cost, latency, *choices[0][1:])]
-    if usage is None:
-        return [Reply(choice[0], None, cost, latency, *choice[1:]) for choice in choices]
-    shares = _shares(usage, [1 + len(choice[0]) + len(choice[2] or "") for choice in choices])
+    if len(found) == 1 or usage is None:
+        return found
+    shares = _shares(usage, [1 + len(reply.text) + len(reply.reasoning or "") for reply in found])
     weights = [rates.cost(share) if rates else 0 for share in shares]
     scale = cost / sum(weights) if cost else 0  # above 1 where the whole prompt is in a higher tier
     return [
-        Reply(choice[0], share, None if cost is None else weight * scale, latency, *choice[1:])
-        for choice, share, weight in zip(choices, shares, weights, strict=True)
+        replace(reply, usage=share, cost=None if cost is None else weight * scale)
+        for reply, share, weight in zip(found, shares, weights, strict=True)
     ]
 
 
-def _choice(choice: Any) -> tuple[str, str | None, str | None, tuple[ToolCall, ...], str | None]:
+def _choice(choice: Any, usage: Usage | None, cost: float | None, latency: float) -> Reply:
     message = choice["message"]
     content = message.get("content") or message.get("refusal") or ""
     if not isinstance(content, str):
         content = "".join(part["text"] for part in content if part["type"] == "text")
-    text, thought = split_reasoning(content)
-    reasoning = message.get("reasoning_content") or message.get("reasoning") or thought
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
     calls = tuple(map(_tool_call, message["tool_calls"])) if message.get("tool_calls") else ()
-    finish = choice.get("finish_reason")
+    finish = "error" if choice.get("error") else choice.get("finish_reason")
     if finish == "stop" and (details := choice.get("provider_specific_fields")):
         finish = details.get("native_finish_reason", finish)  # litellm calls any unknown one "stop"
-    finish = str(finish).lower() if finish else None
-    if finish in _ENDED:
-        finish = "stop"
-    error = None
-    if finish == "error" or choice.get("error"):
-        raise ModelError("the provider broke off its reply", "transient")
-    if finish != "stop" and not calls and not text.strip():
-        error = f'the provider gave no answer (finish reason "{finish}")'
-        if finish in _CUT_OFF:
-            error = 'the reply hit the token limit before any answer. Raise "max_tokens"'
-    return text, finish, str(reasoning) if reasoning else None, calls, error
+    finish = str(finish or ("stop" if content or calls else "none")).lower()
+    finish = "stop" if finish in _ENDED else finish
+    thought = str(reasoning) if reasoning else None
+    return answered(Reply(content, usage, cost, latency, finish, thought, calls))
 
 
 def _tool_call(call: Any) -> ToolCall:
@@ -88,9 +98,11 @@ def _usage(usage: Any) -> Usage | None:
     if not usage or not usage.get("prompt_tokens"):  # litellm fills in zeros where there is none
         return None
     details = usage.get("prompt_tokens_details") or {}
+    prompt = int(usage["prompt_tokens"])
     return Usage(
-        int(usage["prompt_tokens"]),
-        int(usage.get("completion_tokens") or 0),
+        prompt,
+        # Some servers count reasoning in the total alone.
+        max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - prompt),
         int(details.get("cached_tokens") or 0),
         int(details.get("cache_creation_tokens") or details.get("cache_write_tokens") or 0),
     )

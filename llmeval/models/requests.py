@@ -29,19 +29,20 @@ def parameters(settings: ModelSettings) -> dict[str, Any]:
 
 
 def _is_closed(schema: Any) -> bool:
-    """OpenAI's strict mode refuses a schema with an optional or unlisted property, or logic."""
-    if isinstance(schema, list):
-        return all(map(_is_closed, schema))
-    if not isinstance(schema, dict):
-        return True
+    """OpenAI's strict mode refuses an untyped, optional or unlisted property, and most logic."""
+    if not isinstance(schema, dict) or not schema.keys() & {"type", "anyOf", "$ref"}:
+        return False
     if schema.keys() & {"allOf", "oneOf", "not", "if", "patternProperties", "uniqueItems"}:
         return False
-    if schema.get("type") == "object" and (
+    if "object" in schema.get("type", "") and (
         schema.get("additionalProperties") is not False
         or set(schema.get("required", ())) != set(schema.get("properties", ()))
     ):
         return False
-    return all(map(_is_closed, schema.values()))
+    parts = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    parts += schema.get("anyOf", [])
+    parts += [schema.get("items")] if "array" in schema.get("type", "") else []
+    return all(map(_is_closed, parts))
 
 
 def with_images(message: Message, root: Path) -> Message:

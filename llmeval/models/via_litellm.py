@@ -35,6 +35,8 @@ def provider_of(model: str, where: str) -> tuple[str, str]:
         name, provider, _, _ = _litellm().get_llm_provider(model)
     except Exception:
         hint = suggest(model, catalog.table())
+        if ".py:" in model or model.endswith(".gguf"):
+            hint = f'Did you mean "{"python" if ".py:" in model else "local"}/{model}"?'
         raise ConfigError(
             f"{where} is {shown(model)}, which names no known model or provider. "
             + (hint if hint.startswith("Did") else 'Write it as "provider/name".')
@@ -63,6 +65,9 @@ def refusal(provider: str, name: str, parameters: dict[str, Any]) -> str | None:
         return re.split(r"\.? +(To drop|For proxy|Set `?litellm)|, for model", text)[0].rstrip(". ")
     except Exception as error:
         return str(error).partition("\n")[0]
+    thinking = whole.get("thinking", {}).get("budget_tokens", 0)
+    if thinking >= parameters.get("max_tokens", thinking + 1):
+        return f'"reasoning_effort" needs a "max_tokens" above {thinking:,}'
     for key in parameters:
         try:
             if translated({k: v for k, v in parameters.items() if k != key}) == whole:

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError, shown
 from llmeval.core.jsontext import digest, dumps
-from llmeval.core.types import Case
+from llmeval.core.types import ROW_COLUMNS, Case
 
 decode_case = msgspec.json.Decoder(Case).decode
 
-_ABOUT_THE_ROW = {"id", "expected", "output", "tags"}
 _REPEATS = """
     SELECT key || '-' || iif(name = '', nth, name) AS key, position FROM (
         SELECT key, name, position, row_number() OVER (PARTITION BY key ORDER BY position) AS nth
@@ -32,7 +31,7 @@ class CaseSet:
     def __init__(
         self, cases: Iterable[Case], *, asked: Collection[str] = (), live: bool = False
     ) -> None:
-        self._unasked = _ABOUT_THE_ROW.difference(asked)
+        self._unasked = set(ROW_COLUMNS).difference(asked)
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._live: dict[int, Case] | None = {} if live else None

@@ -1,5 +1,6 @@
 """Opens the results file, brings it up to date, and turns SQLite's faults into advice."""
 
+import os
 import sqlite3
 import time
 import weakref
@@ -34,9 +35,12 @@ class Database:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
+        name = path.resolve().as_uri() if path else ""
+        if path and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
+            name += "?immutable=1"  # or even a reader would have to create files beside it
         with self._explained():
             self._connection = sqlite3.connect(
-                path or "", timeout=WAIT, isolation_level=None, check_same_thread=False
+                name, uri=True, timeout=WAIT, isolation_level=None, check_same_thread=False
             )
         weakref.finalize(self, self._connection.close)
         try:

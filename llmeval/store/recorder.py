@@ -10,24 +10,28 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Progress
+from llmeval.core.jsontext import dumps
 from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.secrets import redact
-from llmeval.core.types import Try
+from llmeval.core.secrets import MASK, redact
+from llmeval.core.types import Reply, Try
 from llmeval.store.calls import Calls
 from llmeval.store.caseset import CaseSet
 from llmeval.store.database import stored
 from llmeval.store.runs import Store, decode_messages, decode_try
 
 # Indexes on hashes slow every write, so each is made when a run first needs it.
-_BY_REQUEST = "CREATE INDEX IF NOT EXISTS tries_by_request ON tries (request)"
+_BY_REQUEST = "CREATE INDEX IF NOT EXISTS tries_by_request ON tries (request, grading)"
 _BY_KEY = "CREATE INDEX IF NOT EXISTS cases_by_key ON cases (case_set, key)"
 
 _EARLIER = """
-    SELECT t.id, t.paid, t.grading, t.body, v.run
-    FROM tries t INDEXED BY tries_by_request JOIN variants v ON v.id = t.variant
-    WHERE t.request = :request
-    AND (v.run = :run AND NOT v.current OR :cache AND v.run != :run)
-    ORDER BY v.run = :run DESC, v.label = :label DESC, t.grading = :grading DESC, t.id DESC"""
+    SELECT t.id, t.paid, t.grading, t.body, v.run, t.number
+    FROM tries t INDEXED BY tries_by_request CROSS JOIN variants v ON v.id = t.variant
+    WHERE t.request = :request AND t.number <= :total
+    AND (v.run = :run AND NOT v.current OR :cache AND v.run != :run) AND """
+_SEARCHES = (  # the same case's own tries first, and then those of any that asks the same
+    _EARLIER + "t.grading = :grading ORDER BY v.run = :run DESC, v.label = :label DESC, t.id DESC",
+    _EARLIER + "t.grading != :grading",
+)
 # CROSS JOIN fixes the order. Left to itself, SQLite scans all of a variant's tries for each case.
 _OF_SOURCE = """
     SELECT e.messages, t.body FROM variants v
@@ -177,9 +181,13 @@ class Recorder(Calls):
     def _recall_source(self, entry: Progress, source: int) -> None:
         for messages, body in self._db.rows(_OF_SOURCE, (source, entry.case.key)):
             old = decode_try(body)
+            reply, error = old.reply, None if old.reply else old.error
+            if reply and _redacted(reply):
+                reply, error = None, "the reply held a secret, so it was not stored whole"
+            elif reply and entry.variant.model == "recorded" and not _is_own(reply, entry, old):
+                continue  # another row's, which asked the same
             entry.messages = decode_messages(messages)
-            error = None if old.reply else old.error
-            entry.tries[old.number] = Try(old.number, reply=old.reply, error=error, cached=True)
+            entry.tries[old.number] = Try(old.number, reply=reply, error=error, cached=True)
 
     def _recall_request(self, entry: Progress, cache: bool) -> None:
         if not self._indexed:
@@ -192,12 +200,14 @@ class Recorder(Calls):
             "label": entry.variant.label,
             "run": self.run,
             "cache": cache,
+            "total": entry.variant.rule.total,
         }
-        for row, paid, grading, body, run in self._db.rows(_EARLIER, values):
+        found = (row for sql in _SEARCHES for row in self._db.rows(sql, values))
+        for row, paid, grading, body, run, number in found:
+            if number in entry.tries or row in self._taken:
+                continue
             old = decode_try(body)
-            number = old.number
-            wanted = number <= entry.variant.rule.total and number not in entry.tries
-            if not wanted or old.reply is None or old.reply.error or row in self._taken:
+            if old.reply is None or old.reply.error or _redacted(old.reply):
                 continue
             if run == self.run:
                 self._moved[entry.variant.id, entry.case.position, number] = row, paid
@@ -206,6 +216,8 @@ class Recorder(Calls):
                 entry.tries[number] = Try(number, None, old.reply, scores, cached=old.cached)
             else:
                 entry.tries[number] = Try(number, reply=old.reply, cached=True)
+            if len(entry.tries) == values["total"]:
+                return
 
     def notice(self, text: str) -> None:
         """Keep a warning, or a reason why work stopped, for the run's report."""
@@ -240,6 +252,19 @@ class Recorder(Calls):
             " AND id NOT IN (SELECT case_set FROM variants WHERE run = ?1)",
             [self.run],
         )
+
+
+def _redacted(reply: Reply) -> bool:
+    """Graded again without its secret, a reply that leaked one would pass."""
+    return MASK in dumps(reply)
+
+
+def _is_own(reply: Reply, entry: Progress, old: Try) -> bool:
+    """Whether a recorded reply is still what its case has on record."""
+    outputs = (entry.case.outputs or ())[old.number - 1 : old.number]
+    return any(
+        text == reply.text or (reply.reasoning and text.endswith(reply.text)) for text in outputs
+    )
 
 
 def _paid(attempt: Try) -> float | None:

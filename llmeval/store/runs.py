@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -130,7 +130,7 @@ class Store:
         rows = self.db.rows(_EXPECTATIONS, [variant.id, limit])
         return [json.loads(twice)[0] for (twice,) in rows]
 
-    def spent(self, run: int, purpose: Literal["subject", "judge"]) -> tuple[float, int]:
+    def spent(self, run: int, purpose: str) -> tuple[float, int]:
         """US dollars that a run paid, and how many paid replies had no known price."""
         total = "SELECT total(paid), count(*) - count(paid) FROM "
         known, unknown = self.db.one(total + "calls WHERE run = ? AND purpose = ?", [run, purpose])

@@ -6,11 +6,14 @@ import contextvars
 import inspect
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from llmeval.core.errors import LlmevalError, UserCodeError
 from llmeval.usercode.loading import explain
+
+APART = contextvars.ContextVar("apart", default=False)
+"""Set where the engine's loop is its own. In the caller's loop, the caller's async code stays."""
 
 
 class Hung(UserCodeError):
@@ -68,14 +71,51 @@ class _Worker(threading.Thread):
         )
 
 
+class _Loop:
+    """Where async functions run, so that one that blocks stalls no request and no timeout."""
+
+    current: "_Loop | None" = None
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True, name="llmeval-async").start()
+
+    @classmethod
+    async def run(cls, awaitable: Awaitable[Any]) -> Any:
+        if not APART.get():
+            return await awaitable
+        own = cls.current = cls.current or cls()
+        future = asyncio.run_coroutine_threadsafe(_outcome(awaitable), own._loop)
+        try:
+            result, error = await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            # It may be stuck for good. Until it shows otherwise, later calls get a new loop.
+            cls.current = None if cls.current is own else cls.current
+            own._loop.call_soon_threadsafe(own._recover)
+            raise
+        if error:
+            raise error
+        return result
+
+    def _recover(self) -> None:
+        _Loop.current = _Loop.current or self
+
+
+async def _outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+    try:
+        return await awaitable, None
+    except (Exception, SystemExit) as error:
+        return None, error
+
+
 async def call(function: Callable[[Any], Any], argument: Any, timeout: float) -> Any:
     """The function's result. Whatever else it does, `sys.exit` too, is an LlmevalError."""
     try:
         async with asyncio.timeout(timeout) as limit:
             if inspect.iscoroutinefunction(function):
-                return await function(argument)
+                return await _Loop.run(function(argument))
             result = await _Worker.call(function, argument)
-            return await result if inspect.isawaitable(result) else result
+            return await _Loop.run(result) if inspect.isawaitable(result) else result
     except (LlmevalError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:

@@ -16,6 +16,7 @@ from typing import Any
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import digest
 
+_MODULE_ENDINGS = ".py", "/__init__.py"
 _OURS = str(Path(__file__).parent.parent)
 
 
@@ -92,20 +93,30 @@ def _find(target: str, root: Path, where: str) -> Any:
     return getattr(module, name)
 
 
-def fingerprint(function: Any, root: Path) -> str:
-    """Changes with the function's file, or any file of the project that it imports in turn."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    pending, sources = [Path(code.co_filename)] if code else [], {}
+def fingerprint(code: Any, root: Path, target: Any = None) -> str:
+    """Changes with a function's file, or any of the project's that it or a snippet imports.
+
+    `target` is how the function was named, which may be by another file than it is defined in.
+    """
+
+    def imported(source: bytes, folder: Path) -> list[Path]:
+        names = [module.replace(".", "/") for module in _imports(source)]
+        return [up / f"{n}{end}" for n in names for up in (root, folder) for end in _MODULE_ENDINGS]
+
+    sources: dict[Path | None, bytes] = {}
+    if isinstance(code, Snippet):
+        sources[None] = ast.unparse(code.tree).encode()
+        pending = imported(sources[None], root)
+    else:
+        inner = inspect.unwrap(getattr(code, "func", code))
+        compiled = getattr(inner, "__code__", getattr(type(inner).__call__, "__code__", None))
+        pending = [Path(compiled.co_filename)] if compiled else []
+        pending += [root / target.rpartition(":")[0]] if isinstance(target, str) else []
     while pending:
         if (path := pending.pop()) not in sources and _is_users(path):
             sources[path] = path.read_bytes()
-            pending += [
-                folder / (module.replace(".", "/") + ending)
-                for module in _imports(sources[path])
-                for folder in (root, path.parent)
-                for ending in (".py", "/__init__.py")
-            ]
-    return digest((getattr(function, "__qualname__", None), sorted(sources.values())))
+            pending += imported(sources[path], path.parent)
+    return digest((getattr(code, "__qualname__", None), sorted(sources.values())))
 
 
 def _is_users(path: Path) -> bool:

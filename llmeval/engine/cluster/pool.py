@@ -17,8 +17,8 @@ from llmeval.core import __version__
 from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.settings import Settings
 from llmeval.core.variants import Tests, Variant
+from llmeval.engine.ambient import AMBIENT, Ambient
 from llmeval.engine.cluster.worker import Outcome, Question, Task, Worker, outcome_of
-from llmeval.engine.running import AMBIENT, Ambient
 from llmeval.models.application import THREADS
 
 ATTEMPTS = 3  # workers that may die under one task before it is an error
@@ -215,7 +215,7 @@ class Pool:
         AMBIENT.set(ambient)
         value: Any
         try:
-            model = ambient.job.models.get(question.settings, "ask():", schema_optional=True)
+            model = ambient.job.models.get(question.settings, "ask():", question.optional)
             value = await ambient.session.ask(model, question.messages, question.usable)
         except LlmevalError as error:
             value = error

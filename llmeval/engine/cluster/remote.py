@@ -23,11 +23,11 @@ class Cluster(Models):
         super().__init__(root, keyed=keyed)
         self.pool = Pool(root, settings)
 
-    def _make(self, settings: ModelSettings, where: str, schema_optional: bool) -> Model:
-        model = super()._make(settings, where, schema_optional)
+    def _make(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
+        model = super()._make(settings, where, optional)
         if not (isinstance(model, Application) or model.traits.name.startswith("local/")):
             return model
-        remake = methodcaller("get", settings, where, schema_optional=schema_optional)
+        remake = methodcaller("get", settings, where, optional)
         return _RemoteModel(model, remake, self.pool)
 
     def code(self, template: Any, settings: ModelSettings) -> Model:
@@ -61,6 +61,8 @@ def _metric(spec: Any, where: str, job: Job) -> Metric:
 
 
 class _RemoteMetric(Metric):
+    runs_user_code = True
+
     def __init__(self, metric: Metric, remake: Callable[[Job], Metric], pool: Pool) -> None:
         self.name, self.skip, self.identity = metric.name, metric.skip, metric.identity
         self._run = pool.define("score", remake)

@@ -12,8 +12,8 @@ from llmeval.core import __version__
 from llmeval.core.errors import LlmevalError
 from llmeval.core.types import Message, Reply
 from llmeval.core.variants import Variant
+from llmeval.engine.ambient import AMBIENT, Ambient
 from llmeval.engine.job import Job
-from llmeval.engine.running import AMBIENT, Ambient
 from llmeval.engine.session import Session
 from llmeval.metrics import Metric
 from llmeval.models import Model, Models
@@ -36,6 +36,7 @@ class Question(NamedTuple):
     id: int
     task: int
     settings: Any
+    optional: tuple[str, ...]
     messages: list[Message]
     usable: Callable[[Reply], bool] | None
 
@@ -110,6 +111,7 @@ class Worker:
             )
         job, session = self._jobs[task.variant.label], _DriverSession(self, task.id)
         AMBIENT.set(Ambient(session, job, asyncio.get_running_loop()))
+        usercode.APART.set(True)
         scoring = task.method == "score"
         if task.thing not in self._things:
             self._things[task.thing] = task.remake(job if scoring else self._models)
@@ -135,5 +137,7 @@ class _DriverSession(Session):
     async def ask(
         self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
     ) -> Reply:
-        reply: Reply = await self._worker.ask(self._task, model.settings, messages, usable)
+        reply: Reply = await self._worker.ask(
+            self._task, model.settings, model.traits.optional, messages, usable
+        )
         return reply

@@ -1,0 +1,21 @@
+"""Lets the user's own code call models within the run that called it."""
+
+import asyncio
+import contextvars
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from llmeval.engine.job import Job
+    from llmeval.engine.session import Session
+
+
+class Ambient(NamedTuple):
+    """`in_subject` is true within the application under test, whose calls are its samples."""
+
+    session: "Session"
+    job: "Job"
+    loop: asyncio.AbstractEventLoop
+    in_subject: bool = False
+
+
+AMBIENT: contextvars.ContextVar[Ambient | None] = contextvars.ContextVar("ambient", default=None)

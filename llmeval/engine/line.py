@@ -1,0 +1,58 @@
+"""Tells from a model's faults when asking it again has become pointless."""
+
+import asyncio
+import time
+
+from llmeval.core.errors import ModelError
+from llmeval.engine.gate import Gate
+
+LONGEST_WAIT = 120  # seconds of Retry-After that a run sits out
+HOPELESS = 20  # calls in a row that used up their retries
+
+# Seconds of nothing but this fault that end a model.
+_PATIENCE = {"unreachable": 30, "transient": 120, "limited": 300}
+_NEVER_REACHED = 3
+_TIMEOUTS = 3.5  # more than one call can have by itself
+
+
+class Line:
+    """How one model has been faring, across the variants that use it."""
+
+    def __init__(self, name: str, gate: Gate) -> None:
+        self.name, self.gate = name, gate
+        self.answered = 0
+        self.cause: str | None = None
+        self.stopped = asyncio.Event()
+        self._hopeless = 0
+        self._failing_since: float | None = None
+        self._last_answer = 0.0
+
+    def succeeded(self) -> None:
+        self.answered += 1
+        self._hopeless, self._failing_since, self._last_answer = 0, None, time.monotonic()
+
+    def failed(self, error: ModelError, started: float, timeout: float) -> str | None:
+        """Take note of an attempt that began at `started`. Returns any reason to stop."""
+        if error.fault == "request":
+            self._failing_since = None
+            return None
+        if error.fault == "fatal":
+            return str(error)
+        if (error.retry_after or 0) > LONGEST_WAIT:
+            return f"{error} It asks for a wait of {error.retry_after:,.0f} seconds."
+        self._failing_since = self._failing_since or max(started, self._last_answer)
+        patience = _PATIENCE.get(error.fault, _TIMEOUTS * timeout)
+        if error.fault == "unreachable" and not self.answered:
+            patience = _NEVER_REACHED
+        return str(error) if time.monotonic() - self._failing_since > patience else None
+
+    def gave_up(self, error: ModelError, answered_before: int) -> str | None:
+        """Take note of a call that used up its retries. Returns any reason to stop."""
+        self._hopeless += self.answered == answered_before
+        return str(error) if self._hopeless >= HOPELESS else None
+
+    def stop(self, cause: str) -> None:
+        """Wake every call that waits for this model, to find that it may not be made."""
+        self.cause = self.cause or cause
+        self.stopped.set()
+        self.gate.flush()
