@@ -18,7 +18,7 @@ from pathlib import Path
 
 from measure import LLMEVAL, Timing, isolate, reaped, standin, timed
 
-WORDS = "the parcel invoice café crashed late refund Zürich login twice broken 東京 please".split()
+WORDS = ["the", "parcel", "invoice", "café", "crashed", "late", "refund", "Zürich", "東京"]
 CODE = """
 def app(call):
     return call.input["expected"]
@@ -198,10 +198,10 @@ FEATURES: dict[str, tuple[int, str, Callable[[Path, int], Timing]]] = {
     ),
     "review import": (3000, "cases", reviewed("import")),
     "review page": (3000, "cases", reviewed("open")),
-    "review suggest": (300, "cases", reviewed("suggest", "--reviewer", "me")),
+    "review suggest": (300, "cases", reviewed("suggest", "--reviewer", "me", "--limit", "9999")),
     "review agreement": (3000, "cases", reviewed("agreement")),
-    "Ray, heavy metric, 1 worker": (20, "cases", on_ray(1)),
-    "Ray, heavy metric, 2 workers": (20, "cases", on_ray(2)),
+    "Ray, heavy metric, 1 worker": (40, "cases", on_ray(1)),
+    "Ray, heavy metric, 2 workers": (40, "cases", on_ray(2)),
 }
 
 

@@ -211,7 +211,7 @@ def test_a_baseline_that_no_longer_fits_the_cases_is_not_green(project):
     assert (outcome.code, "share only 1 case" in outcome.text) == (3, True)
     record(project, "+" * 3)
     record(project, "+" * 60)
-    assert project("compare", 1, 3, GATE).code == project("compare", 1, 4, GATE).code == 0
+    assert (project("compare", 1, 3, GATE).code, project("compare", 1, 4, GATE).code) == (3, 0)
 
 
 def test_long_replies_are_side_by_side_only_where_there_is_room(project, monkeypatch):
@@ -239,3 +239,19 @@ def test_a_judge_sees_whole_conversations_and_no_skipped_case(project, server):
     server.script = lambda asked: json.dumps({"reasoning": "so", "winner": "tie"})
     assert project("compare", "--judge-model", "openai/gpt-4o").code == 0
     assert ["user: second" in asked.prompt for asked in server.requests] == [True, True]
+
+
+@pytest.mark.parametrize("change", ["cases=1", "prompts.tests.metrics=[{max_length:99}]"])
+def test_the_gate_is_not_passed_by_checking_less(project, change):
+    project.prompt(cases=[{"input": {"x": n}, "expected": n} for n in range(20)])
+    assert (project("run").code, project("run", change).code) == (0, 0)
+    assert project("compare", GATE).code == 3
+
+
+@pytest.mark.parametrize("command", ["export", "report --format json", "review export"])
+def test_output_never_replaces_a_dataset(project, command):
+    dataset = project.write("d.csv", "x,expected\na,a\n")
+    project.prompt(dataset="d.csv")
+    project("run")
+    assert project(*command.split(), "-o", "d.csv").code == 2
+    assert dataset.read_text() == "x,expected\na,a\n"

@@ -10,6 +10,7 @@ import typer
 
 from llmeval.cli import reporting, review, running
 from llmeval.cli.options import USAGE_ERROR
+from llmeval.cli.output import say
 from llmeval.core.errors import LlmevalError
 from llmeval.core.secrets import redact
 
@@ -37,10 +38,10 @@ def main() -> None:
     try:
         app(prog_name="llmeval")
     except LlmevalError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}")
         sys.exit(USAGE_ERROR)
     except Exception:  # Python's own exit code would read as a failed case
         import traceback
 
-        print(redact(traceback.format_exc(), message=True), file=sys.stderr)
+        say(redact(traceback.format_exc(), message=True))
         sys.exit(USAGE_ERROR)

@@ -15,6 +15,7 @@ from llmeval.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from llmeval.reports.blocks import Block
+    from llmeval.store import Store
 
 Format = TypeVar("Format", bound=StrEnum)
 BlocksFormat = StrEnum("BlocksFormat", ["terminal", "md", "html", "json"])
@@ -38,6 +39,25 @@ def chosen_format(formats: type[Format], given: Format | None, output: Path | No
             f'"--format" with one of {", ".join(formats)}.'
         )
     return str(given or promised or next(iter(formats)))
+
+
+def say(text: str) -> None:
+    """Tell the user something that is not data, on standard error."""
+    from llmeval.reports.wording import visible
+
+    print(visible(text, keep="\n"), file=sys.stderr, flush=True)
+
+
+def refuse_input(store: "Store", output: Path | None) -> None:
+    """A slip after `-o` must not replace a file that the project is made of."""
+    if not (output and output.is_file()):
+        return
+    names = {info.dataset for run in store.runs() for info in store.variants(run.id)}
+    datasets = {((store.root or Path()) / name).resolve() for name in names if name}
+    if output.resolve() in datasets or output.name.endswith(
+        (".yaml", ".yml", ".py", ".db", ".env")
+    ):
+        raise ConfigError(f"{output} is one of the project's own files. Write to another.")
 
 
 def show(blocks: "Iterable[Block]", form: str = "terminal", output: Path | None = None) -> None:

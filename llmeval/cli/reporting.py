@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from llmeval.cli.options import EXIT_CODES, HERE, ProjectPath, RunName
-from llmeval.cli.output import FORMAT, BlocksFormat, Output, chosen_format, show, write, write_csv
+from llmeval.cli.output import (
+    FORMAT,
+    BlocksFormat,
+    Output,
+    chosen_format,
+    refuse_input,
+    show,
+    write,
+    write_csv,
+)
 from llmeval.core.errors import ConfigError, plural
 
 if TYPE_CHECKING:
@@ -45,6 +54,7 @@ def report(
     from llmeval.store import Store
 
     with Store(path) as store:
+        refuse_input(store, output)
         chosen = store.run(run)
         history = [summarize(store, each) for each in store.runs()]
         [summary] = [each for each in history if each.run.id == chosen.id]
@@ -87,6 +97,7 @@ def export(
     from llmeval.store import Store
 
     with Store(path) as store:
+        refuse_input(store, output)
         chosen = store.run(run)
         tries = records.try_records(store, chosen)
         match chosen_format(ExportFormat, form, output):
@@ -146,6 +157,7 @@ def compare(
     files_only = all(name and Path(name).is_file() for name in (before, after))
     contests, warnings = list["Contest"](), list[str]()
     with Store(None if files_only and not judged else path) as store:
+        refuse_input(store, output)
         result = compare.compare(*pairing.find_sides(store, before, after))
         if judged:
             from llmeval.api.preference import judge_comparisons

@@ -13,7 +13,17 @@ import typer
 from typer.core import TyperGroup
 
 from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
-from llmeval.cli.output import FORMAT, BlocksFormat, Output, chosen_format, show, write, write_csv
+from llmeval.cli.output import (
+    FORMAT,
+    BlocksFormat,
+    Output,
+    chosen_format,
+    refuse_input,
+    say,
+    show,
+    write,
+    write_csv,
+)
 from llmeval.core.errors import ConfigError, plural, shown
 
 if TYPE_CHECKING:
@@ -90,12 +100,6 @@ def _checked(overrides: list[str] | None) -> list[str]:
     return overrides or []
 
 
-def _say(text: str) -> None:
-    from llmeval.reports.wording import visible
-
-    typer.echo(visible(text), err=True)
-
-
 @app.command("open")
 def open_page(
     overrides: Overrides = None,
@@ -128,7 +132,7 @@ def open_page(
 
     def ready(link: str, door: Path) -> None:
         typer.echo(link)
-        _say(f"Reviewing as {queue.reviewer}. Keep this link to yourself. Stop with Ctrl-C.")
+        say(f"Reviewing as {queue.reviewer}. Keep this link to yourself. Stop with Ctrl-C.")
         if browser:  # some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
 
@@ -137,7 +141,7 @@ def open_page(
     with _desk(path, run, sample) as desk:
         queue = Queue(desk, getpass.getuser() if reviewer is None else reviewer, scale, metric)
         with contextlib.suppress(KeyboardInterrupt):
-            wait_for(serve(queue, texts, blind=blind, port=port, ready=ready, notify=_say))
+            wait_for(serve(queue, texts, blind=blind, port=port, ready=ready, notify=say))
 
 
 @app.command("import")
@@ -192,6 +196,7 @@ def export(
         raise ConfigError('"--scale" goes with "--pending", and "--history" without it.')
     chosen = chosen_format(SheetFormat, form, output)
     with _desk(path, run, sample, needed=pending) as desk:
+        refuse_input(desk.store, output)
         if output and output.is_file():
             sheets.refuse_unimported(desk, output)
         columns: tuple[str, ...] = sheets.PENDING if pending else sheets.COLUMNS
@@ -252,13 +257,13 @@ def suggest(
         queue = Queue(desk, known_reviewer(reviewer, desk.reviews()), scale, metric)
         items = [item for item in queue.pending() if item.key not in queue.sample]
         if not metric:
-            drafting, most = Drafting(queue, texts, _say), DRAFTED if limit is None else limit
+            drafting, most = Drafting(queue, texts, say), DRAFTED if limit is None else limit
             try:
                 failures = wait_for(drafting.draft(items, limit=most, again=again))
             except KeyboardInterrupt:
-                _say("Interrupted. The drafts so far are stored.")
+                say("Interrupted. The drafts so far are stored.")
                 raise typer.Exit(INTERRUPTED) from None
-            _say(f"Made {plural(drafting.paid[0], 'call')}; cost: {dollars(drafting.paid[1])}.")
+            say(f"Made {plural(drafting.paid[0], 'call')}; cost: {dollars(drafting.paid[1])}.")
         found = ((item, s) for item in items if (s := queue.suggestion(item)))
         made = list(islice(found, limit if metric else None))
         if chosen == "json":
@@ -266,11 +271,11 @@ def suggest(
         else:
             show(outline.suggestion_blocks(queue, made), chosen, output)
     for reason, count in Counter(failures).most_common(3):
-        _say(f"{plural(count, 'draft')} failed: {reason}")
+        say(f"{plural(count, 'draft')} failed: {reason}")
     if metric:
-        _say('To see them in the page, give "llmeval review" the same "--metric".')
+        say('To see them in the page, give "llmeval review" the same "--metric".')
     elif left := len(items) - len(made):
-        _say(f"No suggestion yet for {plural(left, 'reply')}.")
+        say(f"No suggestion yet for {plural(left, 'reply')}.")
     raise typer.Exit(EXIT_CODES["inconclusive" if failures else "pass"])
 
 

@@ -1,12 +1,12 @@
 """The commands that make runs: `init`, `run` and `rescore`, and `schema` for their files."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
+from llmeval.cli.output import say, show, write
 from llmeval.core.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def init(
     written, kept = scaffold.init(folder, model)
     for verb, names in ("Wrote", written), ("Kept your", kept):
         for name in names:
-            _say(f"{verb} {folder / name}")
+            say(f"{verb} {folder / name}")
     next_step = command("run", folder)
     # The model in an llmeval.yaml that was already there may be a paid one.
     if (and_run or model) and "llmeval.yaml" in kept and not scaffold.is_unedited(folder, model):
@@ -62,7 +62,7 @@ def init(
         )
     if and_run:
         run(path=folder)
-    _say(f"Next: {next_step}")
+    say(f"Next: {next_step}")
 
 
 def run(
@@ -131,32 +131,28 @@ def schema() -> None:
     """
     from llmeval.api.schema import schema_text
 
-    print(schema_text(), end="")
+    write([schema_text()], None)
 
 
 def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
     from llmeval.api.blocking import wait_for
     from llmeval.cli.progress import ProgressDisplay
     from llmeval.cli.watchdog import watchdog
-    from llmeval.reports.terminal import show_run
+    from llmeval.reports.outline import run_blocks
     from llmeval.reports.wording import command
 
     go_on = command(go_on, prepared.plan.root)
     store = prepared.open_store()
-    _say(prepared.plan.describe())
+    say(prepared.plan.describe())
     prepared.plan.load()
     timeout = max(job.settings.timeout for job in prepared.plan.jobs)
     try:
         with watchdog(timeout), ProgressDisplay(prepared.plan.size) as display:
             results = wait_for(prepared.execute(store, progress=display, notify=display.notify))
     except KeyboardInterrupt:
-        _say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")
+        say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")
         raise typer.Exit(INTERRUPTED) from None
     except StoreError as error:
         raise StoreError(f"{error} Afterwards, go on with: {go_on}") from None
-    show_run(results.store, results.summary)
+    show(run_blocks(results.store, results.summary))
     raise typer.Exit(EXIT_CODES[results.verdict])
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Form
+from llmeval.core.types import ROLE_ALIASES
 from llmeval.core.variants import MessageTemplate, Prompt, Rollup, Tests
 
 if TYPE_CHECKING:
     from llmeval.config.compose import Tree
-
-_ROLES = {"human": "user", "ai": "assistant"}
 
 
 class MessageForm(Form, frozen=True):
@@ -90,7 +89,7 @@ def _message(form: MessageForm, root: Path, where: str) -> MessageTemplate:
         content = _read(form.file, root, where)
     if not (content or "").strip() and not form.images:
         raise ConfigError(f'{where} is empty. Give it "content" or a "file".')
-    role = _ROLES.get(form.role, form.role)
+    role = ROLE_ALIASES.get(form.role, form.role)
     return MessageTemplate(role, content or "", form.file or where, tuple(form.images))
 
 

@@ -14,6 +14,8 @@ Status = Literal["pass", "fail", "error", "ungraded"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Winner = Literal["a", "b", "tie"]
 
+ROLE_ALIASES = {"human": "user", "ai": "assistant"}
+
 ROW_COLUMNS = ("id", "expected", "output", "tags")
 """The columns of a flat row that say something about the case, besides being variables."""
 

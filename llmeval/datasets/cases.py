@@ -12,7 +12,7 @@ from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Form
-from llmeval.core.types import ROW_COLUMNS, Case, Message, Turn
+from llmeval.core.types import ROLE_ALIASES, ROW_COLUMNS, Case, Message, Turn
 from llmeval.core.yamltext import as_typed, as_values
 from llmeval.datasets.files import loaded_rows
 from llmeval.datasets.table import Row
@@ -20,7 +20,6 @@ from llmeval.datasets.table import Row
 CASE_KEYS = dict.fromkeys(
     ("input", "name", *ROW_COLUMNS, "outputs", "skip", "metrics", "history", "turns"),
 ).keys()
-_SPEAKERS = {"human": "user", "ai": "assistant"}
 _TAG_BREAK = re.compile("[,;]")
 
 _LISTS: dict[str, Callable[[list[Any]], bool]] = {
@@ -216,7 +215,7 @@ def _history(value: Any, where: str) -> tuple[Message, ...]:
         said = parse(item, _Message, place := inside(where, index))
         if said.content is None and not said.tool_calls:
             raise ConfigError(f'{place} needs the key "content", with the text of the message.')
-        message: Message = {"role": _SPEAKERS.get(said.role, said.role), "content": said.content}
+        message: Message = {"role": ROLE_ALIASES.get(said.role, said.role), "content": said.content}
         for key in "name", "tool_calls", "tool_call_id":
             if extra := getattr(said, key):
                 message[key] = as_values(extra)

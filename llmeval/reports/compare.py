@@ -134,13 +134,13 @@ class _SharedCases:
         if {old.verdict, new.verdict} == {"pass", "fail"}:
             (self.fixed if new.verdict == "pass" else self.broken).append((old, new))
 
-    def doubts(self, unshared: int, tests: int) -> list[str]:
-        """`unshared` cases stand alone on each side, at least."""
+    def doubts(self, gone: int, tests: int) -> list[str]:
+        """`gone` cases of the old side have no partner."""
         scored = self.shares.total()
         if not self.count:
             return ["The two sides share no cases."]
-        if unshared > self.count:
-            return [f"Most cases have changed: the sides share only {plural(self.count, 'case')}."]
+        if self.count < ENOUGH_SCORED * (self.count + gone):
+            return [f"The sides share only {plural(self.count, 'case')} of {self.count + gone:,}."]
         if self.unsettled:
             return [f"The new side left {plural(self.unsettled, 'shared case')} inconclusive."]
         if scored < ENOUGH_SCORED * self.count:
@@ -190,8 +190,16 @@ def _compared(
         only_before=[label for key, label in gone.items() if key not in added],
         only_after=[label for key, label in added.items() if key not in gone],
         new_expectation=[label for key, label in added.items() if key in gone],
-        doubts=shared.doubts(min(len(gone), len(added)), tests),
+        doubts=shared.doubts(len(gone), tests) + _graded_apart(old, new),
     )
+
+
+def _graded_apart(old: VariantInfo, new: VariantInfo) -> list[str]:
+    """A weaker check would hide a worse reply."""
+    judges = {as_text(info.settings.get("judge_model")) for info in (old, new)}
+    if old.metrics == new.metrics and (len(judges) == 1 or '"judge"' not in as_text(new.metrics)):
+        return []
+    return ['The sides have different metrics or judges. "llmeval rescore" grades a run anew.']
 
 
 def changed_settings(before: VariantInfo, after: VariantInfo) -> dict[str, tuple[Any, Any]]:

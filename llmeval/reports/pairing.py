@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import dumps
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Data, Entry
@@ -92,9 +92,10 @@ def _narrowed(side: Side, name: str) -> Side:
         or [v for v in side.variants if set(name.split()) <= set(v.label.split())]
     )
     if len(found) != 1:
+        numbered = [f"{number} {v.label}" for number, v in enumerate(side.variants, 1)]
         raise ConfigError(
             f"{shown(name)} does not name one variant of {side.name}. Give a number from 1 to "
-            f"{len(side.variants)}, or a label. {suggest(name, (v.label for v in side.variants))}"
+            f"{len(side.variants)}, or a label: {'; '.join(numbered[:30])}."
         )
     return replace(side, variants=found)
 

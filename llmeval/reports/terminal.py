@@ -2,7 +2,6 @@
 
 import io
 import re
-import sys
 from collections.abc import Iterable
 from itertools import groupby
 from typing import TextIO
@@ -14,10 +13,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, stacked
-from llmeval.reports.outline import run_blocks
-from llmeval.reports.summary import Summary
 from llmeval.reports.wording import visible
-from llmeval.store import Store
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "muted": "dim", "": ""}
 _FOLD = 12  # a column of names no wider than this is never folded
@@ -25,11 +21,6 @@ _LABEL = 10  # the width of a detail's labels
 _AMPLE = 50  # a column this wide is pleasant to read even when folded
 _PADDING = re.compile(r"(?m)(?<! ) +(\x1b\[0m)?$")
 _PLAIN = {"✓": "+", "✗": "x", "○": "o", "·": ".", "×": "x", "…": "...", "›": ">"}
-
-
-def show_run(store: Store, summary: Summary) -> None:
-    """Print one run to standard output."""
-    print(drawn(run_blocks(store, summary), sys.stdout), end="")
 
 
 def drawn(blocks: Iterable[Block], stream: TextIO | None = None) -> str:

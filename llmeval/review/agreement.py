@@ -125,7 +125,7 @@ def _statement(found: Measures) -> str:
     if found.mae is None:
         return (
             f"Its values are not scores from {found.scale}, so only correlations are given. "
-            "Return Grade(value, min=..., max=...) to have them mapped."
+            "A Python metric can return Grade(value, min=..., max=...) to have them mapped."
         )
     said = {
         "reliable": "It agrees closely with people, and can be relied on for replies like these.",

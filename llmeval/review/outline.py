@@ -107,8 +107,10 @@ def _pass_rates(rates: Sequence[PassRate]) -> Iterator[Block]:
             "95%": percent_range(rate.interval) if rate.n < rate.replies else "exact",
         }
         for rate in rates
+        if not rate.refused
     ]
-    yield Table.of(rows, names=2)
+    if rows:
+        yield Table.of(rows, names=2)
     for reason in dict.fromkeys(rate.refused for rate in rates if rate.refused):
         names = list(dict.fromkeys(rate.variant for rate in rates if rate.refused == reason))
         yield Note(f"Not corrected for {listed(names)}. {reason}", "inconclusive")

@@ -13,6 +13,9 @@ from llmeval.review.desk import Desk, Item
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
 
+# Measured exactly, and not what people are asked about.
+_LIMITS = ("max_length", "min_length", "max_latency", "max_cost", "structured_output")
+
 
 class PassRate(Struct, frozen=True, kw_only=True):
     """A metric's pass rate over one variant's replies, and what people would make it."""
@@ -80,7 +83,8 @@ def pass_rates(desk: Desk, reviewer: str | None, pass_at: float | None) -> Itera
         people = [] if refused else [fmean(_passes(r, pass_at) for r in own) for own in reviews]
         for name in desk.metrics:
             statuses = [_status(item, name) for item in items]
-            if not (scored := statuses.count("pass") + statuses.count("fail")):
+            scored = statuses.count("pass") + statuses.count("fail")
+            if not scored or name.rstrip("_0123456789") in _LIMITS:
                 continue
             passes, corrected, interval = statuses.count("pass"), None, None
             if people and len(sample) == len(items):

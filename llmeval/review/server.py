@@ -10,7 +10,7 @@ import html
 import secrets
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from aiohttp.typedefs import Handler
 
 from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.jsontext import as_text, dumps
+from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Message
 from llmeval.models.requests import with_images
 from llmeval.reports.page import asset, page
@@ -61,6 +62,7 @@ class ReviewPage:
         self._queue, self._draft, self._blind = queue, draft, blind
         self._token = secrets.token_urlsafe(32)
         self._host = ""
+        self._rubrics = _rubrics(queue.desk.variants)
         self._drafting = asyncio.Lock()
 
     @contextlib.asynccontextmanager
@@ -131,6 +133,7 @@ class ReviewPage:
         return {
             "reviewer": queue.reviewer,
             "run": queue.desk.run and queue.desk.run.id,
+            "rubrics": self._rubrics,
             "scale": msgspec.structs.asdict(queue.scale),
             "done": len(done),
             "total": len(replies),
@@ -193,6 +196,18 @@ def _images(messages: list[Message], root: Path) -> Iterator[dict[str, str | Non
             yield {"file": image["file"], "url": sent["content"][0]["image_url"]["url"]}
         except ModelError:
             yield {"file": image["file"], "url": None}
+
+
+def _rubrics(variants: Iterable[VariantInfo]) -> list[str]:
+    """What the run's judges were asked, since a reviewer's scores are held against theirs."""
+    metrics = (metric for info in variants for metric in info.metrics if isinstance(metric, dict))
+    judges = (
+        metric | j if isinstance(j := metric["judge"], dict) else metric | {"rubric": j}
+        for metric in metrics
+        if "judge" in metric
+    )
+    asked = (judge.get("rubric") or judge.get("criteria") for judge in judges)
+    return list(dict.fromkeys(map(as_text, filter(None, asked))))
 
 
 def _label(review: Review) -> str:

@@ -1,6 +1,6 @@
 // Pass rates with their intervals, quality against cost, and history across runs.
 
-const COLOURS = 6;
+const COLOURS = 12;
 const HEIGHT = 200;
 const MARGIN = { left: 40, right: 14, top: 8, bottom: 24 };
 

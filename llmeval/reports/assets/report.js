@@ -7,7 +7,7 @@ function drawReport() {
     drawCards(DATA.errors),
     el("div", { class: "columns" }, costCard(), historyCard()),
     casesCard(),
-    el("div", { class: "stacked" }, drawCards(DATA.blocks)),
+    el("div", { class: DATA.variants.some((v) => v.label.length > 24) ? "stacked wide" : "stacked" }, drawCards(DATA.blocks)),
   ];
 }
 

@@ -151,6 +151,7 @@ function scoring(item) {
   const digits = steps().filter((score) => /^\d$/.test(score));
   return card(
     null,
+    view.rubrics.map((rubric) => el("p", { class: "muted" }, `The judge was asked: ${rubric}`)),
     el(
       "div",
       { class: "row" },
