@@ -10,6 +10,7 @@ from llmeval.core.errors import ModelError
 START = 8
 MOST = 256
 GROWTH = 3  # slots added by each reply until the first refusal: fourfold in one round trip
+SETTLED = 5  # pauses after a refusal without growth, since each probe may cost one more
 
 
 class Gate:
@@ -28,7 +29,7 @@ class Gate:
         self._safe = math.inf  # below this limit, growth is quick
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._closed_until = 0.0
+        self._closed_until = self._settled_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._latency = self._best_latency = math.inf
 
@@ -100,7 +101,7 @@ class Gate:
                 return
             if latency > max(1, 4 * self._best_latency):  # the server queues: more would only wait
                 return
-        if self._waiting and self.limit < self._ceiling:
+        if self._waiting and self.limit < self._ceiling and time.monotonic() > self._settled_until:
             step = self._growth if self.limit < self._safe else 1 / self.limit
             self.limit = min(self._ceiling, self.limit + step)
 
@@ -112,6 +113,7 @@ class Gate:
             others = self._in_flight - 1
             self.limit = self._safe = max(1, min(self.limit, others))
             self._growth = 1
+            self._settled_until = time.monotonic() + SETTLED * pause * bool(others)
             if not others:
                 self._closed_until = max(self._closed_until, time.monotonic() + pause)
                 self._safe = math.inf  # a limit on rate says nothing of how many may be in flight
