@@ -99,11 +99,7 @@ def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folde
             raise ConfigError("A rescore cannot sweep. Give each override one value.")
         variants.append(_as_stored(found[0], info))
     plan = Plan(variants, root, offline=True)
-    kept = "model", "params", "params_name", "template", "overrides"
-    plan.items = [
-        (job, replace(info, **{key: getattr(stored[info.label], key) for key in kept}), cases)
-        for job, info, cases in plan.items
-    ]
+    plan.items = [(job, _regraded(stored[new.label], new), cases) for job, new, cases in plan.items]
     record = {
         "origin": "rescore",
         "source": source.id,
@@ -133,6 +129,15 @@ def _is_gone(root: Path, override: str) -> bool:
 def _as_stored(variant: Variant, info: VariantInfo) -> Variant:
     settings = replace(variant.settings, n_tries=info.rule.total, early_stop=info.early_stop)
     return replace(variant, label=info.label, settings=settings)
+
+
+def _regraded(old: VariantInfo, new: VariantInfo) -> VariantInfo:
+    """The variant that gave the replies, with today's way of grading them."""
+    grading = "rule", "min_pass_rate", "judge_model", "structured_output"
+    settings = {key: value for key, value in old.settings.items() if key not in grading}
+    settings |= {key: value for key, value in new.settings.items() if key in grading}
+    kept = "model", "params", "params_name", "template", "overrides", "identity"
+    return replace(new, settings=settings, **{key: getattr(old, key) for key in kept})
 
 
 def _from_project(run: RunInfo) -> RunInfo:

@@ -11,7 +11,7 @@ MOST_PROMPTS = 5
 
 def preview(plan: Plan) -> list[str]:
     """The variants, each prompt's first case as it would be sent, and the calls and their cost."""
-    lines = [plan.describe(), "", "Variants"]
+    lines = [plan.headline(), "", "Variants"]
     for _, info, _ in plan.items[:MOST_VARIANTS]:
         size = f"{plural(info.n_cases, 'case')} x {plural(info.rule.total, 'try')}"
         model = "" if "model=" in info.label else f" on {info.model}"

@@ -143,7 +143,7 @@ def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
 
     go_on = command(go_on, prepared.plan.root)
     store = prepared.open_store()
-    say(prepared.plan.describe())
+    say(prepared.plan.headline())
     prepared.plan.load()
     timeout = max(job.settings.timeout for job in prepared.plan.jobs)
     try:

@@ -111,7 +111,9 @@ def read_tests(tree: "Tree", *, with_references: bool) -> Tests:
     path = ("prompts", "tests")
     node, places = tree.get(path) or {}, tree.places(path) if tree.get(path) else {}
     option = tree.choices.get("prompts")
-    where = next(iter(places.values()), f"prompts/{option}.yaml: tests")
+    where = next(
+        iter(places.values()), f"prompts/{option}.yaml: tests" if option else "prompts.tests"
+    )
     # Lists of cases can be long, and are checked as they are read.
     own = {key: value for key, value in node.items() if key in TEST_KEYS and key != "references"}
     form = parse(own, TestsForm, where, places)

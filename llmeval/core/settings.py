@@ -51,7 +51,7 @@ class ModelSettings(Form, frozen=True, kw_only=True):
     ]
     api_base: Annotated[str, about("The endpoint's URL.")] | None = None
     api_key: Annotated[str, about("Replaces the provider's environment variable.")] | None = None
-    timeout: Annotated[float, about("Seconds that a request or a metric may take.", gt=0)]
+    timeout: Annotated[float, about("Seconds that a request or a metric may take.", gt=0, le=10**6)]
     retries: Annotated[int, about("Further attempts after a passing fault.", ge=0, le=100)]
     concurrency: Annotated[int, about("Requests in flight per endpoint.", ge=1)] | Literal["auto"]
     rpm: Annotated[float, about("Requests a minute per endpoint.", gt=0)] | None = None

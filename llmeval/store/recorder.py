@@ -1,4 +1,4 @@
-"""Writes one run as it happens, and offers it the replies that need not be bought again."""
+"""Writes one run as it happens."""
 
 import asyncio
 import sqlite3
@@ -10,34 +10,14 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Progress
-from llmeval.core.jsontext import dumps
 from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.secrets import MASK, redact
-from llmeval.core.types import Reply, Try
+from llmeval.core.secrets import redact
+from llmeval.core.types import Try
 from llmeval.store.calls import Calls
 from llmeval.store.caseset import CaseSet
 from llmeval.store.database import stored
-from llmeval.store.runs import Store, decode_messages, decode_try
-
-# Indexes on hashes slow every write, so each is made when a run first needs it.
-_BY_REQUEST = "CREATE INDEX IF NOT EXISTS tries_by_request ON tries (request, grading)"
-_BY_KEY = "CREATE INDEX IF NOT EXISTS cases_by_key ON cases (case_set, key)"
-
-_EARLIER = """
-    SELECT t.id, t.paid, t.grading, t.body, v.run, t.number
-    FROM tries t INDEXED BY tries_by_request CROSS JOIN variants v ON v.id = t.variant
-    WHERE t.request = :request AND t.number <= :total
-    AND (v.run = :run AND NOT v.current OR :cache AND v.run != :run) AND """
-_SEARCHES = (  # the same case's own tries first, and then those of any that asks the same
-    _EARLIER + "t.grading = :grading ORDER BY v.run = :run DESC, v.label = :label DESC, t.id DESC",
-    _EARLIER + "t.grading != :grading",
-)
-# CROSS JOIN fixes the order. Left to itself, SQLite scans all of a variant's tries for each case.
-_OF_SOURCE = """
-    SELECT e.messages, t.body FROM variants v
-    CROSS JOIN cases c INDEXED BY cases_by_key ON c.case_set = v.case_set AND c.key = ?2
-    CROSS JOIN entries e ON e.variant = v.id AND e.position = c.position
-    CROSS JOIN tries t ON t.variant = v.id AND t.position = c.position WHERE v.id = ?1"""
+from llmeval.store.recall import Recall, Slot
+from llmeval.store.runs import Store
 
 
 def _now() -> str:
@@ -48,8 +28,8 @@ class Recorder(Calls):
     """A listener that commits what it has heard at the end of each turn of the event loop.
 
     `variants` pairs each variant with its cases. With `resume`, they replace that run's, whose
-    tries move over as `recall` matches them. With `sources`, which maps a variant's label to
-    the id of a stored variant, the run is a rescore of `source`.
+    tries move over as `recall` matches them. With `sources`, as `Recall` takes them, the
+    run is a rescore of `source`.
     """
 
     def __init__(
@@ -64,12 +44,9 @@ class Recorder(Calls):
         sources: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__(store, 0)
-        self._resuming, self._sources = resume is not None, sources
-        self._indexed = False
+        self._resuming = resume is not None
         self._entries: dict[tuple[int, int], Progress] = {}
-        self._tries: dict[tuple[int, int, int], Progress] = {}
-        self._moved: dict[tuple[int, int, int], tuple[int, float | None]] = {}
-        self._taken: set[int] = set()
+        self._tries: dict[Slot, Progress] = {}
         self._notices: list[str] = []
         self._due = False
         self._failure: StoreError | None = None
@@ -90,8 +67,7 @@ class Recorder(Calls):
                     lock.acquire()
                     self._lock = lock
             self.variants = self._add(db, variants)
-            if sources:
-                db.execute(_BY_KEY)
+        self._recall = Recall(store.db, self.run, sources, resuming=self._resuming)
 
     def _reopen(self, db: sqlite3.Connection, overrides: Sequence[str]) -> None:
         db.execute("UPDATE variants SET current = 0 WHERE run = ?", [self.run])
@@ -160,64 +136,19 @@ class Recorder(Calls):
         except StoreError as error:  # everything stays buffered, for `finish` to try once more
             self._failure = error
             return
-        for key, entry in self._tries.items() if self._moved else ():
-            if entry.tries[key[2]].status and key in self._moved:
-                self._taken.discard(self._moved.pop(key)[0])
+        for key, entry in self._tries.items() if self._recall.moved else ():
+            if entry.tries[key[2]].status:
+                self._recall.settle(key)
         self._failure = None
         self._tries, self._entries, self._calls = {}, {}, []
 
-    def _try_row(self, key: tuple[int, int, int], entry: Progress) -> tuple[Any, ...]:
+    def _try_row(self, key: Slot, entry: Progress) -> tuple[Any, ...]:
         attempt = entry.tries[key[2]]
-        row, paid = self._moved.get(key) or (None, _paid(attempt))
+        row, paid = self._recall.moved.get(key) or (None, _paid(attempt))
         return row, *key, attempt.status, paid, entry.request, entry.grading, stored(attempt)
 
     def recall(self, entry: Progress, *, cache: bool) -> None:
-        """Put the stored tries that `entry` can use into it, with any scores that still hold."""
-        if self._sources is not None:
-            self._recall_source(entry, self._sources[entry.variant.label])
-        elif cache or self._resuming:
-            self._recall_request(entry, cache)
-
-    def _recall_source(self, entry: Progress, source: int) -> None:
-        for messages, body in self._db.rows(_OF_SOURCE, (source, entry.case.key)):
-            old = decode_try(body)
-            reply, error = old.reply, None if old.reply else old.error
-            if reply and _redacted(reply):
-                reply, error = None, "the reply held a secret, so it was not stored whole"
-            elif reply and entry.variant.model == "recorded" and not _is_own(reply, entry, old):
-                continue  # another row's, which asked the same
-            entry.messages = decode_messages(messages)
-            entry.tries[old.number] = Try(old.number, reply=reply, error=error, cached=True)
-
-    def _recall_request(self, entry: Progress, cache: bool) -> None:
-        if not self._indexed:
-            with self._db.transaction() as db:
-                db.execute(_BY_REQUEST)
-            self._indexed = True
-        values: Any = {
-            "request": entry.request,
-            "grading": entry.grading,
-            "label": entry.variant.label,
-            "run": self.run,
-            "cache": cache,
-            "total": entry.variant.rule.total,
-        }
-        found = (row for sql in _SEARCHES for row in self._db.rows(sql, values))
-        for row, paid, grading, body, run, number in found:
-            if number in entry.tries or row in self._taken:
-                continue
-            old = decode_try(body)
-            if old.reply is None or old.reply.error or _redacted(old.reply):
-                continue
-            if run == self.run:
-                self._moved[entry.variant.id, entry.case.position, number] = row, paid
-                self._taken.add(row)
-                scores = old.scores if grading == entry.grading else ()
-                entry.tries[number] = Try(number, None, old.reply, scores, cached=old.cached)
-            else:
-                entry.tries[number] = Try(number, reply=old.reply, cached=True)
-            if len(entry.tries) == values["total"]:
-                return
+        self._recall.fill(entry, cache=cache)
 
     def notice(self, text: str) -> None:
         """Keep a warning, or a reason why work stopped, for the run's report."""
@@ -252,19 +183,6 @@ class Recorder(Calls):
             " AND id NOT IN (SELECT case_set FROM variants WHERE run = ?1)",
             [self.run],
         )
-
-
-def _redacted(reply: Reply) -> bool:
-    """Graded again without its secret, a reply that leaked one would pass."""
-    return MASK in dumps(reply)
-
-
-def _is_own(reply: Reply, entry: Progress, old: Try) -> bool:
-    """Whether a recorded reply is still what its case has on record."""
-    outputs = (entry.case.outputs or ())[old.number - 1 : old.number]
-    return any(
-        text == reply.text or (reply.reasoning and text.endswith(reply.text)) for text in outputs
-    )
 
 
 def _paid(attempt: Try) -> float | None:
