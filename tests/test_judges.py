@@ -239,7 +239,7 @@ def test_a_scalar_panel_takes_the_median(server):
 def test_a_judge_does_without_a_schema_that_its_server_refuses(server):
     server.script = lambda a: error(400, "no response_format") if a.schema else verdict(passed=True)
     assert llmeval.binary("Q", "A", model="openai/plain")
-    assert '"passed": true or false' in server.requests[-1].prompt
+    assert '"passed" (true or false)' in server.requests[-1].prompt
 
 
 def test_a_judge_does_without_a_temperature_that_its_server_refuses(server):

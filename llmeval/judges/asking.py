@@ -56,18 +56,19 @@ def conversation(task: str, schema: dict[str, Any]) -> list[Message]:
 
 
 def _instruction(schema: dict[str, Any]) -> str:
-    return f"Reply with one JSON object and nothing else, reasoning first:\n{_outline(schema)}"
+    """In words, since a small model copies any sample that it is shown."""
+    return f"Reply with JSON and nothing else: {_outline(schema)}."
 
 
 def _outline(schema: dict[str, Any]) -> str:
     if "enum" in schema:
         return " or ".join(map(shown, schema["enum"]))
     if schema["type"] == "object":
-        fields = (f'"{key}": {_outline(value)}' for key, value in schema["properties"].items())
-        return "{" + ", ".join(fields) + "}"
+        fields = (f'"{key}" ({_outline(value)})' for key, value in schema["properties"].items())
+        return f"an object with the keys {', then '.join(fields)}"
     if schema["type"] == "integer":
         return f"a whole number from {schema['minimum']} to {schema['maximum']}"
-    return "true or false" if schema["type"] == "boolean" else '"a few sentences"'
+    return "true or false" if schema["type"] == "boolean" else "a string that briefly explains why"
 
 
 def _check(data: Any, schema: dict[str, Any], name: str) -> None:

@@ -3,10 +3,9 @@ metrics:
   - regex: ^\s*(graph|flowchart)
   - name: quality
     judge:
-      rubric: The Mermaid diagram shows each step once, in order. Give one sentence of reasoning.
+      rubric: How well does the Mermaid diagram show the steps (<<process>>) in order?
       scale: 1-5
       pass_at: 4
-      max_tokens: 2000
     # Shown, but not gating: the default local model is too small to trust as a judge.
     # Remove this line once `judge_model` is a strong model.
     skip: true
