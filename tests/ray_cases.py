@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -135,3 +137,33 @@ def test_a_metric_that_kills_its_worker_is_an_error(project):
     project.prompt(metrics=[{"code": "import os; os._exit(1)"}])
     ran = project.process("run", "engine=ray", "ray_workers=1")
     assert (ran.code, "3 Ray workers in a row died" in ran.text) == (3, True)
+
+
+def test_an_applications_call_is_not_bought_again_when_its_worker_dies(project, server):
+    source = """
+        import os, llmeval
+
+        def answer(call):
+            text = llmeval.ask("SAY hi").text
+            if not os.path.exists("died"):
+                open("died", "w").close()
+                os._exit(1)
+            return text
+        """
+    project.write("app.py", source)
+    project.prompt(model="python/app.py:answer", judge_model="openai/a")
+    ran = project.process("run", "engine=ray", "ray_workers=1")
+    assert (ran.code, len(server.requests), Path("died").exists()) == (0, 1, True)
+
+
+def test_what_a_worker_cannot_load_is_an_error(project):
+    project.write("lib/checks.py", "def fine(sample): return True")
+    script = (
+        "import sys, llmeval; sys.path.append('lib'); import checks;"
+        "[result] = llmeval.run_experiment(models='recorded', prompts='-', metrics=checks.fine,"
+        "dataset=[{'output': 'a'}], engine='ray', ray_workers=1); print(result.error)"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=120
+    )
+    assert "cannot be sent to a Ray worker" in ran.stdout

@@ -147,6 +147,23 @@ def test_an_interrupted_experiment_hands_over_what_it_has():
     assert [result.response for result in interrupt.value.results] == ["9"]
 
 
+def test_one_timeout_leaves_an_applications_own_locks_working():
+    lock = asyncio.Semaphore(2)
+
+    async def subject(call):
+        if call.input["n"] == 0:
+            await asyncio.sleep(60)
+        async with lock:
+            await asyncio.sleep(0.01)
+        return "9"
+
+    rows = [{"n": n, "expected": 9} for n in range(250)]
+    results = llmeval.run_experiment(
+        models=subject, prompts="-", dataset=rows, metrics="number", n_tries=1, timeout=1
+    )
+    assert [result.entry for result in results if result.error] == ["1"]
+
+
 def test_experiments_and_projects_share_a_store(project):
     project.prompt()
     assert llmeval.run(["temperature=0,1"], path=project.root).passed

@@ -334,6 +334,7 @@ SECRET = "sk-live-9f8e7d6c5b4a"
         ({}, [f"api_base=http://me:{SECRET}@SERVER/v1"]),
         ({}, [f"api_key={SECRET}", "temperature=hot"]),
         ({}, [f"api_base=http://{SECRET}@SERVER/v1"]),
+        ({}, [f"api_base=http://SERVER/v1?api-key={SECRET}"]),
         ({"extra": {"extra_headers": {"Helicone-Auth": f"Bearer {SECRET}"}}}, []),
         ({"extra": {"metadata": {"credentials": {"private": SECRET}}}}, []),
         ({"judge_model": {"model": "openai/a", "api_key": SECRET}}, []),
@@ -353,6 +354,12 @@ def test_a_key_reaches_no_file_report_or_message(project, server, monkeypatch, s
     assert outcomes[0].code == (2 if "temperature=hot" in arguments else 1)
     assert not any(SECRET in outcome.text for outcome in outcomes)
     assert not any(SECRET.encode() in file.read_bytes() for file in project.root.glob(".llmeval/*"))
+
+
+def test_a_setting_that_is_merely_named_key_is_no_secret(project):
+    project.prompt()
+    project("run", "extra.prompt_cache_key=first-1234,second-1234")
+    assert project.variants()[0]["label"] == "p extra.prompt_cache_key=first-1234"
 
 
 def test_a_placeholder_key_does_not_garble_replies(project):

@@ -72,6 +72,7 @@ SCHEMA = {
         ("json", {"a": 1, "b": [2]}, ['{"b":[2.0],"a":1}'], ['{"a":true,"b":[2]}', '{"a":1}']),
         ("json", '{"a": 1}', ['{"a":1}'], ['{"a":"1"}']),
         ({"json": {"schema": {"format": "date-time"}}}, UNSET, ['"2027-01-02T03:04:05Z"'], ['"x"']),
+        ({"json": {"schema": {"format": "uuid4", "type": "string"}}}, UNSET, ['"x"'], ["1"]),
         ({"json": "equal"}, None, ["null"], ["0"]),
         ({"json": "valid"}, {"a": 1}, ["[]"], ["["]),
         ({"json": {"schema": SCHEMA}}, UNSET, ['{"a": 1}'], ['{"a": 0}', "{}", "[" * 9999]),

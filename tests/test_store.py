@@ -224,6 +224,8 @@ def test_a_reply_that_leaked_a_key_never_turns_green(project, server):
     server.script = lambda asked: f"It is {KEY}"
     project.prompt(metrics=[{"not": {"regex": "sk-"}}])
     assert [project(*c).code for c in (["run"], ["rescore"], ["run", "cache=true"])] == [1, 3, 1]
+    server.script = lambda asked: "It is [secret]"
+    assert [project(*c).code for c in (["run", "--resume"], ["run"], ["rescore"])] == [1, 0, 0]
 
 
 def test_test_data_that_looks_like_a_secret_is_left_alone(project):

@@ -76,9 +76,9 @@ def _refuse_replacing(plan: Plan, run: RunInfo) -> None:
             tries = (t for entry in store.entries(info, messages=False) for t in entry.tries)
             if info.identity not in todays and any(t.reply and not t.reply.error for t in tries):
                 raise ConfigError(
-                    f"Run {run.id} cannot be resumed: the prompt, model, parameters or choice of "
-                    f'cases of "{info.label}" have changed. Start a new run; "cache=true" reuses '
-                    "the replies that still apply."
+                    f"Run {run.id} cannot be resumed: the prompt, model, application, parameters "
+                    f'or choice of cases of "{info.label}" have changed. Start a new run, or grade '
+                    'its replies again with "llmeval rescore".'
                 )
 
 

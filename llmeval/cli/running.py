@@ -137,9 +137,9 @@ def schema() -> None:
 def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
     from llmeval.api.blocking import wait_for
     from llmeval.cli.progress import ProgressDisplay
-    from llmeval.cli.watchdog import watchdog
     from llmeval.reports.outline import run_blocks
     from llmeval.reports.wording import command
+    from llmeval.usercode.watchdog import watchdog
 
     go_on = command(go_on, prepared.plan.root)
     store = prepared.open_store()

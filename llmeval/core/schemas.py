@@ -25,7 +25,7 @@ class Schema:
         resource = DRAFT202012.create_resource(schema)
         resolver = referencing.Registry().resolver_with_root(resource)
         keywords = {*kind.VALIDATORS, *_ANNOTATIONS}
-        formats = {*kind.FORMAT_CHECKER.checkers, *_STORAGE_FORMATS}
+        formats = {*kind.FORMAT_CHECKER.checkers, *_UNCHECKED_FORMATS}
         for key, value in _keywords(resource):
             # A validator ignores what it does not know, so `requird` would pass anything.
             if key not in keywords and not key.startswith(("$", "x-")):
@@ -33,9 +33,7 @@ class Schema:
                 raise ConfigError(f'{where} has an unknown keyword "{key}". {hint}')
             if key == "format" and value not in formats:
                 hint = suggest(value, sorted(formats))
-                raise ConfigError(
-                    f'{where} has the format "{value}", which cannot be checked. {hint}'
-                )
+                raise ConfigError(f'{where} has the format "{value}", which is not known. {hint}')
             if key == "$ref":
                 try:
                     resolver.lookup(value)
@@ -62,7 +60,14 @@ _ANNOTATIONS = (
     *("definitions", "then", "else", "minContains", "maxContains", "discriminator"),
     *("contentEncoding", "contentMediaType", "contentSchema", "propertyOrdering", "nullable"),
 )
-_STORAGE_FORMATS = ("int32", "int64", "float", "double", "password", "binary")  # OpenAPI's hints
+_UNCHECKED_FORMATS = (  # from JSON Schema, OpenAPI and Pydantic; these may have no checker
+    *("duration", "hostname", "idn-hostname", "iri", "iri-reference", "uri-template"),
+    *("json-pointer", "relative-json-pointer", "int32", "int64", "float", "double", "byte"),
+    *("password", "binary", "base64", "base64url", "path", "file-path", "directory-path", "color"),
+    *("name-email", "multi-host-uri", "json-string", "time-delta", "fraction", "zoneinfo"),
+    *(f"uuid{version}" for version in range(1, 9)),
+    *(f"ipv{v}{kind}" for v in ("4", "6", "any") for kind in ("address", "interface", "network")),
+)
 
 
 def _keywords(resource: Any) -> Iterator[tuple[str, Any]]:

@@ -7,10 +7,14 @@ from typing import Any
 MASK = "[secret]"
 
 _SECRET_NAME = re.compile(
-    r"(?i)(^|[._-])(apikey|key|secret|token|password|auth|authorization|cookie|credentials?)$"
+    r"(?i)((^|[._-])((api|access|secret|private)[_-]?key|secret|token|password|authorization|cookie"
+    r"|credentials?)|-key|-auth)$"
 )
-_IN_URL = re.compile(r"(?i)://(?:[^/:@\s]*:)?([^/@\s]+)@|[?&](?:api_?key|key|token|code)=([^&\s]+)")
+_IN_URL = re.compile(
+    r"(?i)://(?:[^/:@\s]*:)?([^/@\s]+)@|[?&](?:api[_-]?key|key|token|code)=([^&\s]+)"
+)
 _OWN = ("api_key", "api_base", "extra")  # the settings that can hold a credential
+_DEFINITIONS = ("tools", "functions", "response_format")  # text for the model, even in "extra"
 _NESTED = ("judge_model", "judge", "models", "model", "not")  # and what can hold those
 # Keys such as "ollama" or "not-needed" are also words, and hiding those would change replies.
 _UNLIKE_A_WORD = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{8,}|(?=.*[A-Za-z]).{16,}")
@@ -36,6 +40,8 @@ def redact(text: str, *, message: bool = False) -> str:
 
 def masked(data: Any, name: str = "") -> Any:
     """A copy of a setting without its credentials, each of which is remembered."""
+    if name in _DEFINITIONS:
+        return data
     if isinstance(data, Mapping):
         inherited = _SECRET_NAME.search(name)
         return {key: masked(value, name if inherited else str(key)) for key, value in data.items()}

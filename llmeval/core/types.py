@@ -60,6 +60,8 @@ class Reply(Data, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     error: str | None = None
     """Why this reply, though paid for, holds no answer."""
+    redacted: bool = False
+    """It was stored without a secret that it held. Graded again, a leak would pass."""
     earlier: tuple["Reply", ...] = ()
     """In a scripted conversation, the replies before this one, which includes their usage."""
 

@@ -138,13 +138,13 @@ class Job:
         """Check each case against the prompt and its metrics."""
         recorded = self.settings.model == "recorded"
         asks = bool(self.subject and not self.subject.traits.reads_case)
-        used = self.variables
+        fixed = asks and not self.variables and not any(m.runs_user_code for m in self._shared)
         unasked: Case | None = None
         for own in cases:
             case = self.bound(own)
             if self.subject:
                 self.renderer.validate(case, needs_question=asks)
-            if asks and not (case.history or case.turns) and used.isdisjoint(own.input):
+            if fixed and not (case.history or case.turns or case.metrics):
                 self._refuse_same_question(unasked := unasked or own, own)
             if recorded and self.subject:
                 self._validate_recorded(case)

@@ -21,6 +21,7 @@ _ENDED = ("end_turn", "stop_sequence", "eos")
 _BROKEN_OFF = {
     *("error", "abort", "cancelled", "insufficient_system_resource", "content_filter", "safety"),
     *("recitation", "blocklist", "prohibited_content", "spii", "malformed_function_call"),
+    *("malformed_response", "unexpected_tool_call", "too_many_tool_calls"),
 }
 
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from llmeval.core.events import Progress
-from llmeval.core.jsontext import dumps
-from llmeval.core.secrets import MASK
 from llmeval.core.types import Reply, Try
 from llmeval.store.database import Database
 from llmeval.store.runs import decode_messages, decode_try
@@ -30,6 +28,8 @@ _OF_SOURCE = """
     CROSS JOIN entries e ON e.variant = v.id AND e.position = c.position
     CROSS JOIN tries t ON t.variant = v.id AND t.position = c.position WHERE v.id = ?1"""
 
+
+_DECIDED = "pass", "fail"
 
 Slot = tuple[int, int, int]
 """A try's variant, its case's position, and its number."""
@@ -70,7 +70,7 @@ class Recall:
         for messages, body in self._db.rows(_OF_SOURCE, (source, entry.case.key)):
             old = decode_try(body)
             reply, error = old.reply, None if old.reply else old.error
-            if reply and _redacted(reply):
+            if reply and reply.redacted:
                 reply, error = None, "the reply held a secret, so it was not stored whole"
             elif reply and entry.variant.model == "recorded" and not _is_own(reply, entry, old):
                 continue  # another row's, which asked the same
@@ -92,7 +92,8 @@ class Recall:
             if number in entry.tries or row in self._taken:
                 continue
             old = decode_try(body)
-            if old.reply is None or old.reply.error or _redacted(old.reply):
+            decided = run == self._run and grading == entry.grading and old.status in _DECIDED
+            if old.reply is None or old.reply.error or (old.reply.redacted and not decided):
                 continue
             if run == self._run:
                 self.moved[entry.variant.id, entry.case.position, number] = row, paid
@@ -103,11 +104,6 @@ class Recall:
                 entry.tries[number] = Try(number, reply=old.reply, cached=True)
             if len(entry.tries) == values["total"]:
                 return
-
-
-def _redacted(reply: Reply) -> bool:
-    """Graded again without its secret, a reply that leaked one would pass."""
-    return MASK in dumps(reply)
 
 
 def _is_own(reply: Reply, entry: Progress, old: Try) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Progress
+from llmeval.core.jsontext import dumps
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Try
@@ -145,7 +146,7 @@ class Recorder(Calls):
     def _try_row(self, key: Slot, entry: Progress) -> tuple[Any, ...]:
         attempt = entry.tries[key[2]]
         row, paid = self._recall.moved.get(key) or (None, _paid(attempt))
-        return row, *key, attempt.status, paid, entry.request, entry.grading, stored(attempt)
+        return row, *key, attempt.status, paid, entry.request, entry.grading, _body(attempt)
 
     def recall(self, entry: Progress, *, cache: bool) -> None:
         self._recall.fill(entry, cache=cache)
@@ -183,6 +184,17 @@ class Recorder(Calls):
             " AND id NOT IN (SELECT case_set FROM variants WHERE run = ?1)",
             [self.run],
         )
+
+
+def _body(attempt: Try) -> str:
+    whole = dumps(attempt)
+    if (
+        (body := redact(whole)) != whole
+        and attempt.reply
+        and stored(attempt.reply) != dumps(attempt.reply)
+    ):
+        return stored(replace(attempt, reply=replace(attempt.reply, redacted=True)))
+    return body
 
 
 def _paid(attempt: Try) -> float | None:

@@ -6,11 +6,14 @@ import contextvars
 import inspect
 import queue
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from llmeval.core.errors import LlmevalError, UserCodeError
 from llmeval.usercode.loading import explain
+
+STUCK = 1  # seconds of silence after a timeout, after which an event loop is given up
 
 APART = contextvars.ContextVar("apart", default=False)
 """Set where the engine's loop is its own. In the caller's loop, the caller's async code stays."""
@@ -77,28 +80,35 @@ class _Loop:
     current: "_Loop | None" = None
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop, self._doubted = asyncio.new_event_loop(), 0.0
         threading.Thread(target=self._loop.run_forever, daemon=True, name="llmeval-async").start()
 
     @classmethod
     async def run(cls, awaitable: Awaitable[Any]) -> Any:
         if not APART.get():
             return await awaitable
-        own = cls.current = cls.current or cls()
+        own = await cls._responsive()
         future = asyncio.run_coroutine_threadsafe(_outcome(awaitable), own._loop)
         try:
             result, error = await asyncio.wrap_future(future)
-        except asyncio.CancelledError:
-            # It may be stuck for good. Until it shows otherwise, later calls get a new loop.
-            cls.current = None if cls.current is own else cls.current
-            own._loop.call_soon_threadsafe(own._recover)
+        except asyncio.CancelledError:  # it may be stuck for good
+            own._doubted = own._doubted or time.monotonic()
+            own._loop.call_soon_threadsafe(setattr, own, "_doubted", 0.0)
             raise
         if error:
             raise error
         return result
 
-    def _recover(self) -> None:
-        _Loop.current = _Loop.current or self
+    @classmethod
+    async def _responsive(cls) -> "_Loop":
+        """The same loop while it answers, since the user's locks and clients are tied to it."""
+        while cls.current and (doubted := cls.current._doubted):
+            if time.monotonic() > doubted + STUCK:
+                cls.current = None
+            else:
+                await asyncio.sleep(0.01)
+        cls.current = cls.current or cls()
+        return cls.current
 
 
 async def _outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:

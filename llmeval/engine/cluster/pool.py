@@ -7,6 +7,7 @@ import itertools
 import logging
 import os
 import socket
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -15,44 +16,17 @@ from msgspec.structs import replace
 
 from llmeval.core import __version__
 from llmeval.core.errors import ConfigError, LlmevalError, ModelError
+from llmeval.core.jsontext import digest
 from llmeval.core.settings import Settings
 from llmeval.core.variants import Tests, Variant
-from llmeval.engine.ambient import AMBIENT, Ambient
+from llmeval.engine.ambient import AMBIENT
+from llmeval.engine.cluster.link import Assignment, Link
 from llmeval.engine.cluster.worker import Outcome, Question, Task, Worker, outcome_of
 from llmeval.models.application import THREADS
 
 ATTEMPTS = 3  # workers that may die under one task before it is an error
 START_TIMEOUT = 120  # seconds
 NOT_SHIPPED = [".env", ".env.*", "*.env", ".llmeval", ".git", ".venv", "venv", "llmeval.y*ml"]
-
-
-class _Link:
-    """One worker, with the tasks that it has been given and the batch that it has not."""
-
-    def __init__(self, actor: Any, node: str) -> None:
-        self.actor, self.node = actor, node
-        self.tasks: dict[int, tuple[asyncio.Future[Any], Ambient]] = {}
-        self._batch: list[Task | Outcome] = []
-
-    def send(self, item: Task | Outcome) -> None:
-        if not self._batch:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._batch.append(item)
-
-    def _flush(self) -> None:
-        batch, self._batch = self._batch, []
-        try:
-            self.actor.receive.remote(batch)
-        except Exception as error:  # such as a function that holds a lock, which cannot be sent
-            failure = LlmevalError(f"cannot be sent to a Ray worker: {error}".partition("\n")[0])
-            for task in batch:
-                if isinstance(task, Task):
-                    self.settle(Outcome(task.id, failure))
-
-    def settle(self, outcome: Outcome) -> None:
-        future, _ = self.tasks.pop(outcome.id, (None, None))
-        if future and not future.done():
-            future.set_result(outcome.value)
 
 
 _LOST = object()
@@ -63,7 +37,7 @@ class Pool:
 
     def __init__(self, root: Path, settings: Settings) -> None:
         self._root, self._settings = root, settings
-        self._links: list[_Link] = []
+        self._links: list[Link] = []
         self._ids = itertools.count()
         self._own_ray = self._started = False
         self._shared_root: Path | None = root
@@ -130,20 +104,20 @@ class Pool:
         names = dotenv.dotenv_values(self._root / ".env", encoding="utf-8-sig")
         environment = {name: os.environ[name] for name in names if name in os.environ}
         actor: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote()
-        return actor.start.remote(self._shared_root, environment), actor
+        return actor.start.remote(self._shared_root, environment, self._settings.timeout), actor
 
     @staticmethod
-    def _linked(actor: Any, greeting: tuple[str, str]) -> _Link:
+    def _linked(actor: Any, greeting: tuple[str, str]) -> Link:
         node, version = greeting
         if version != __version__:
             raise ConfigError(f"A Ray node has llmeval {version}, not {__version__}.")
-        return _Link(actor, node)
+        return Link(actor, node)
 
     def capacity(self, *, per_node: bool) -> int:
         """How many tasks the workers take at once."""
         return len(self._candidates(per_node)) * (1 if per_node else THREADS)
 
-    def _candidates(self, per_node: bool) -> list[_Link]:
+    def _candidates(self, per_node: bool) -> list[Link]:
         if not per_node:
             return self._links
         return list({link.node: link for link in reversed(self._links)}.values())
@@ -164,18 +138,20 @@ class Pool:
             for link in self._links:
                 self._in_background(self._listen(link))
         variant = _without_tests(ambient.job.variant)
+        answers: dict[tuple[str, int], asyncio.Future[Any]] = {}
         # A model's gate bounds its tasks. Taking no slot, it cannot wait for the metric that asked.
         async with self._slots if method == "score" else contextlib.nullcontext():
             for _ in range(ATTEMPTS):
                 link = await self._least_busy(per_node)
                 task = Task(next(self._ids), thing, method, remake, variant, argument)
-                link.tasks[task.id] = future, _ = ambient.loop.create_future(), ambient
+                future = ambient.loop.create_future()
+                link.tasks[task.id] = Assignment(future, ambient, answers, Counter())
                 link.send(task)
                 if (value := await outcome_of(future)) is not _LOST:
                     return value
         raise ModelError(f"{ATTEMPTS} Ray workers in a row died while running it.")
 
-    async def _least_busy(self, per_node: bool) -> _Link:
+    async def _least_busy(self, per_node: bool) -> Link:
         try:
             async with asyncio.timeout(START_TIMEOUT):
                 while not self._links:
@@ -189,7 +165,7 @@ class Pool:
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
 
-    async def _listen(self, link: _Link) -> None:
+    async def _listen(self, link: Link) -> None:
         """Hear one worker until it dies; then give its tasks back, and ask for another."""
         import ray
 
@@ -199,7 +175,7 @@ class Pool:
                     if isinstance(item, Outcome):
                         link.settle(item)
                     elif item.task in link.tasks:
-                        self._in_background(self._answer(link, item, link.tasks[item.task][1]))
+                        self._in_background(self._answer(link, item, link.tasks[item.task]))
         self._links.remove(link)
         ray.kill(link.actor)
         for task in list(link.tasks):
@@ -211,15 +187,20 @@ class Pool:
             self._in_background(self._listen(link))
 
     @staticmethod
-    async def _answer(link: _Link, question: Question, ambient: Ambient) -> None:
-        AMBIENT.set(ambient)
-        value: Any
-        try:
-            model = ambient.job.models.get(question.settings, "ask():", question.optional)
-            value = await ambient.session.ask(model, question.messages, question.usable)
-        except LlmevalError as error:
-            value = error
-        link.send(Outcome(question.id, value))
+    async def _answer(link: Link, question: Question, assignment: Assignment) -> None:
+        _, ambient, answers, asked = assignment
+        asked[name := digest((question.settings, question.messages))] += 1
+        if (key := (name, asked[name])) not in answers:
+            answers[key] = ambient.loop.create_future()
+            AMBIENT.set(ambient)
+            value: Any
+            try:
+                model = ambient.job.models.get(question.settings, "ask():", question.optional)
+                value = await ambient.session.ask(model, question.messages, question.usable)
+            except LlmevalError as error:
+                value = error
+            answers[key].set_result(value)
+        link.send(Outcome(question.id, await answers[key]))
 
     async def close(self) -> None:
         if not self._started:

@@ -1,6 +1,7 @@
 """The Ray actor. Tasks reach it in batches through `receive`, and leave through `collect`."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from llmeval.engine.job import Job
 from llmeval.engine.session import Session
 from llmeval.metrics import Metric
 from llmeval.models import Model, Models
+from llmeval.usercode.watchdog import watchdog
 
 
 class Task(NamedTuple):
@@ -66,12 +68,16 @@ class Worker:
         self._ids = itertools.count()
         self._running: set[asyncio.Task[None]] = set()
 
-    async def start(self, root: Path | None, environment: dict[str, str]) -> tuple[str, str]:
+    async def start(
+        self, root: Path | None, environment: dict[str, str], timeout: float
+    ) -> tuple[str, str]:
         """Returns its node's id and its version. With no `root`, it uses the shipped folder."""
         import ray
 
         os.environ.update(environment | dict(os.environ))
         os.chdir(root or ".")
+        self._for_life = contextlib.ExitStack()
+        self._for_life.enter_context(watchdog(timeout))
         self._models = Models(Path.cwd(), keyed=False)
         return ray.get_runtime_context().get_node_id(), __version__
 

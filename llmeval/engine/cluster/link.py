@@ -1,0 +1,58 @@
+"""The driver's line to one worker."""
+
+import asyncio
+from collections import Counter
+from typing import Any, NamedTuple
+
+from llmeval.core.errors import LlmevalError
+from llmeval.engine.ambient import Ambient
+from llmeval.engine.cluster.worker import Outcome, Task
+
+
+class Assignment(NamedTuple):
+    """One attempt at a task. `answers` outlives it, so that the next need not buy them again."""
+
+    future: "asyncio.Future[Any]"
+    ambient: Ambient
+    answers: dict[tuple[str, int], "asyncio.Future[Any]"]
+    asked: Counter[str]
+
+
+class Link:
+    """One worker, with the tasks that it has been given and the batch that it has not."""
+
+    def __init__(self, actor: Any, node: str) -> None:
+        self.actor, self.node = actor, node
+        self.tasks: dict[int, Assignment] = {}
+        self._batch: list[Task | Outcome] = []
+
+    def send(self, item: Task | Outcome) -> None:
+        if not self._batch:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._batch.append(item)
+
+    def _flush(self) -> None:
+        batch, self._batch = self._batch, []
+        try:
+            sent = asyncio.wrap_future(self.actor.receive.remote(batch).future())
+        except Exception as error:  # such as a function that holds a lock
+            self._refuse(batch, error)
+        else:
+            sent.add_done_callback(
+                lambda done: self._refuse(batch, None if done.cancelled() else done.exception())
+            )
+
+    def _refuse(self, batch: list[Task | Outcome], error: BaseException | None) -> None:
+        """Fail the tasks of a batch that did not arrive, unless that is as the worker has died."""
+        import ray
+
+        if error and not isinstance(error, ray.exceptions.RayActorError):
+            problem = str(error).strip().splitlines()[-1:]
+            failure = LlmevalError(f"cannot be sent to a Ray worker: {''.join(problem)}")
+            for task in batch:
+                if isinstance(task, Task):
+                    self.settle(Outcome(task.id, failure))
+
+    def settle(self, outcome: Outcome) -> None:
+        if (found := self.tasks.pop(outcome.id, None)) and not found.future.done():
+            found.future.set_result(outcome.value)
