@@ -13,9 +13,10 @@ from llmeval.config import settings as config
 from llmeval.core.errors import JudgeError, ModelError
 from llmeval.core.events import Progress
 from llmeval.core.settings import Settings
-from llmeval.core.types import Message, Preference, Reply, Score
+from llmeval.core.types import Case, Message, Preference, Reply, Score
 from llmeval.engine import AMBIENT, Session
 from llmeval.judges import Judge, JudgeModels, PairJudge, Scale
+from llmeval.metrics.base import variables as variables_of
 from llmeval.models import Models
 
 
@@ -74,8 +75,9 @@ async def _judging() -> AsyncIterator[tuple[Session, JudgeModels]]:
 
 
 async def _graded(
-    name: str, prompt: str, response: str, spec: dict[str, Any], variables: dict[str, Any]
+    name: str, prompt: str, response: str, spec: dict[str, Any], case: Case
 ) -> Judgement:
+    variables = variables_of(case)
     async with _judging() as (session, models):
         judge = Judge({k: v for k, v in spec.items() if v is not None}, models, f"{name}():")
         judge.variables.check(variables, f"{name}(): variables")
@@ -83,10 +85,6 @@ async def _graded(
     if score.status == "error":
         raise JudgeError(score.reason)
     return Judgement(**asdict(score))
-
-
-def _variables(variables: Mapping[str, Any] | None, expected: Any) -> dict[str, Any]:
-    return {**(variables or {}), **({} if expected is UNSET else {"expected": expected})}
 
 
 @in_run
@@ -109,7 +107,7 @@ async def binary_async(
     if not (rubric or judge_prompt):
         rubric = "Does the response do what the prompt asks, correctly?"
     spec = {"rubric": rubric, "model": model, "prompt": judge_prompt, **options}
-    return await _graded("binary", prompt, response, spec, _variables(variables, expected))
+    return await _graded("binary", prompt, response, spec, Case({**(variables or {})}, expected))
 
 
 @in_run
@@ -130,7 +128,7 @@ async def scalar_async(
     """A response's score on a scale, and on each criterion. The rest is as for `binary`."""
     spec = {"rubric": rubric, "model": model, "prompt": judge_prompt, **options}
     spec |= {"scale": scale, "criteria": criteria, "pass_at": pass_at}
-    return await _graded("scalar", prompt, response, spec, _variables(variables, expected))
+    return await _graded("scalar", prompt, response, spec, Case({**(variables or {})}, expected))
 
 
 @in_run

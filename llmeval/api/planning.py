@@ -16,6 +16,7 @@ from llmeval.core.runs import VariantInfo
 from llmeval.core.variants import Variant
 from llmeval.engine import Job
 from llmeval.engine.cluster import Cluster, ClusterJob
+from llmeval.judges import self_judging
 from llmeval.models import Models
 from llmeval.store import CaseSet
 
@@ -117,7 +118,7 @@ class Plan:
         if isinstance(self.models, Cluster):
             self.models.pool.start()
         for job in self.jobs:
-            for model in filter(None, [job.subject, *job.judges]):
+            for model in job.called:
                 model.load()
 
     @functools.cached_property
@@ -129,9 +130,7 @@ class Plan:
             for judge in job.judges
             if job.subject and judge.traits.name == job.subject.traits.name
         }
-        return [
-            f"{name} judges its own replies, which models tend to favour." for name in sorted(own)
-        ]
+        return [self_judging(name) for name in sorted(own)]
 
     @property
     def size(self) -> int:

@@ -10,7 +10,7 @@ from llmeval.api.projects import judging_settings
 from llmeval.core.types import Entry, Preference
 from llmeval.engine import Session
 from llmeval.engine.gate import MOST
-from llmeval.judges import PairJudge
+from llmeval.judges import PairJudge, self_judging
 from llmeval.reports.compare import Comparison, Comparisons
 from llmeval.reports.details import case_name
 from llmeval.reports.pairing import paired_entries
@@ -42,7 +42,7 @@ def judge_comparisons(
                 Contest.of(name, await _bouts(judge, session, result, p)) for p in result.pairs
             ]
         own = bool(subjects & {name, judge.model.settings.model})
-        return found, [f"{name} judges its own replies, which models tend to favour."] * own
+        return found, [self_judging(name)] * own
 
     return wait_for(judged())
 

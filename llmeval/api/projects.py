@@ -12,6 +12,7 @@ from llmeval.api.blocking import blocking
 from llmeval.api.execution import execute
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
+from llmeval.config import has_settings
 from llmeval.config.settings import finished, load_environment
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
@@ -47,6 +48,7 @@ def prepare_run(
     keyed: bool = True,
 ) -> Prepared:
     """Compose and check a run. `resume` and `failed` start from the latest run's overrides."""
+    from llmeval.config.compose import Project
     from llmeval.config.overrides import without_secrets
     from llmeval.config.sweep import load_variants
 
@@ -62,7 +64,7 @@ def prepare_run(
             raise ConfigError(f"Run {latest.id} is a {latest.origin} run. Start it again instead.")
         texts = _merged(latest.overrides, [*texts, f"failed_in={latest.id}"] if failed else texts)
         record["resume"] = latest if resume else None
-    plan = Plan(load_variants(root, texts), root, keyed=keyed)
+    plan = Plan(load_variants(Project(root), texts), root, keyed=keyed)
     if resume:
         _refuse_replacing(plan, latest)
     return Prepared(plan, record | {"overrides": [*map(without_secrets, texts)]})
@@ -84,6 +86,7 @@ def _refuse_replacing(plan: Plan, run: RunInfo) -> None:
 
 def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folder) -> Prepared:
     """Today's metrics, rule and expectations, for the variants of a stored run as they were."""
+    from llmeval.config.compose import Project
     from llmeval.config.overrides import without_secrets
     from llmeval.config.sweep import load_variants
 
@@ -92,9 +95,9 @@ def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folde
     with Store(root) as store:
         source = _from_project(store.run(run))
         stored = {info.label: info for info in store.variants(source.id)}
-    variants = []
+    project, variants = Project(root), []
     for info in stored.values():
-        found = load_variants(root, _merged(info.overrides, overrides), configured=False)
+        found = load_variants(project, _merged(info.overrides, overrides), configured=False)
         if len(found) > 1:
             raise ConfigError("A rescore cannot sweep. Give each override one value.")
         variants.append(_as_stored(found[0], info))
@@ -111,13 +114,14 @@ def prepare_rescore(run: int | str | None, overrides: Sequence[str], path: Folde
 
 def judging_settings(root: Path, overrides: Sequence[str]) -> Settings:
     """Today's settings for a stored variant, for judging that happens outside a run."""
+    from llmeval.config.compose import Project
     from llmeval.config.sweep import load_variants
 
     load_environment(root)
-    if not overrides and not any(root.glob("llmeval.y*ml")):  # it holds only experiments
+    if not overrides and not has_settings(root):  # it holds only experiments
         return finished({"model": "recorded"}, "settings:")
     kept = [text for text in _merged(overrides, []) if not _is_gone(root, text)]
-    return load_variants(root, kept, configured=False)[0].settings
+    return load_variants(Project(root), kept, configured=False)[0].settings
 
 
 def _is_gone(root: Path, override: str) -> bool:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from llmeval.config import has_settings
+
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 USAGE_ERROR = 2
 INTERRUPTED = 130
@@ -14,7 +16,7 @@ HERE = Path()
 
 def _project(path: Path) -> Path:
     """Without `--path`, a command in a project's subfolder is about that project."""
-    if path != HERE or any(path.glob("llmeval.y*ml")) or (path / ".llmeval").is_dir():
+    if path != HERE or has_settings(path) or (path / ".llmeval").is_dir():
         return path
     return next((up for up in Path.cwd().parents if (up / "llmeval.yaml").is_file()), path)
 

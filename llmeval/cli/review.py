@@ -24,6 +24,7 @@ from llmeval.cli.output import (
     write,
     write_csv,
 )
+from llmeval.config import has_settings
 from llmeval.core.errors import ConfigError, plural, shown
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def _desk(
     from llmeval.review import desk, sampling
     from llmeval.store import Store
 
-    with Store(path, create=not needed and any(path.glob("llmeval.y*ml"))) as store:
+    with Store(path, create=not needed and has_settings(path)) as store:
         found = desk.Desk(store, store.run(run) if needed or run or store.runs() else None)
         if needed and not found.items:
             raise ConfigError('The run has no replies to review. Name another with "--run".')

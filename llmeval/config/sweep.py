@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,9 +22,10 @@ _SWEEP = ("hydra", "sweeper", "params")
 _LISTS = ("stop", "tools", "cases", "tags", "providers")
 
 
-def load_variants(root: Path, texts: Sequence[str], *, configured: bool = True) -> list[Variant]:
+def load_variants(
+    project: Project, texts: Sequence[str], *, configured: bool = True
+) -> list[Variant]:
     """Every cell of the sweep. An override replaces an earlier or `configured` one of its key."""
-    project = Project(root)
     given = [overrides.read(text, "command line:", project.get_group_options) for text in texts]
     axes = {axis[0].key: axis for axis in given}
     chosen = [axis[0] for axis in axes.values() if len(axis) == 1 and _is_group(project, axis[0])]

@@ -102,6 +102,11 @@ class Job:
         """The names that the prompt and the test's metrics take from each case."""
         return self.renderer.variables.names.union(*(m.variables for m in self._shared))
 
+    @property
+    def called(self) -> list[Model]:
+        """The subject and the judges: all of them, once the cases have been validated."""
+        return [*filter(None, [self.subject]), *self.judges]
+
     def bound(self, case: Case) -> Case:
         """The case with the shared variables in its input."""
         if not self.settings.vars:
@@ -139,6 +144,7 @@ class Job:
         recorded = self.settings.model == "recorded"
         asks = bool(self.subject and not self.subject.traits.reads_case)
         fixed = asks and not self.variables and not any(m.runs_user_code for m in self._shared)
+        enough = bool(self._structure) or self._decided(self._shared, skipped=False)
         unasked: Case | None = None
         for own in cases:
             case = self.bound(own)
@@ -148,7 +154,7 @@ class Job:
                 self._refuse_same_question(unasked := unasked or own, own)
             if recorded and self.subject:
                 self._validate_recorded(case)
-            if case.metrics or case.turns or not self._enough:
+            if case.metrics or case.turns or not enough:
                 self._validate_metrics(case)
             else:
                 for metric in self._shared:
@@ -162,10 +168,6 @@ class Job:
                 f"{self.variant.prompt.where} uses no variable of {other.where}, so every case "
                 f'would ask the same. Write <<{names[0]}>> in it, in quotes if the text holds " #".'
             )
-
-    @property
-    def _enough(self) -> bool:
-        return bool(self._structure) or self._decided(self._shared, skipped=False)
 
     def _decided(self, found: list[Metric], *, skipped: bool) -> bool:
         gating = [metric for metric in found if not metric.skip]
@@ -211,7 +213,7 @@ class Job:
 
     def require_prices(self) -> None:
         """What a budget needs, once the cases have been validated."""
-        for model in filter(None, [self.subject, *self.judges]):
+        for model in self.called:
             require_price(model, self.variant.place("budget"))
 
 

@@ -1,6 +1,6 @@
 """Models as judges: pass or fail, a score on a scale, or the better of two replies."""
 
-from llmeval.judges.choosing import JudgeModels
+from llmeval.judges.choosing import JudgeModels, self_judging
 from llmeval.judges.grading import Judge, JudgeSpec
 from llmeval.judges.pairwise import PairJudge
 from llmeval.judges.scales import CRITERIA, SCALES, Scale
@@ -13,4 +13,5 @@ __all__ = [
     "JudgeSpec",
     "PairJudge",
     "Scale",
+    "self_judging",
 ]

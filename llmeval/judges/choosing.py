@@ -15,6 +15,11 @@ from llmeval.models import Model, Models
 _INHERITED = ("timeout", "retries", "concurrency", "rpm", "prices", "providers")
 
 
+def self_judging(name: str) -> str:
+    """The warning for a model that is both subject and judge."""
+    return f"{name} judges its own replies, which models tend to favour."
+
+
 class JudgeModels:
     """Finds the judges for one variant's `settings`. They never take its sampling parameters."""
 
