@@ -188,3 +188,20 @@ def test_a_blocking_call_in_an_async_metric_is_explained(server):
     assert llmeval.run_experiment(**options)
     (result,) = asyncio.run(llmeval.run_experiment_async(**options))
     assert "await binary_async" in result.error
+
+
+def test_judge_functions_of_one_name_do_not_share_a_verdict():
+    calls = []
+
+    def judge(passed):
+        return lambda call: calls.append(passed) or {"reasoning": "", "passed": passed}
+
+    lax, strict = judge(True), judge(False)
+
+    def metric(sample):
+        return all(llmeval.binary("Q", sample.response, model=m) for m in (lax, lax, strict))
+
+    results = llmeval.run_experiment(
+        models="recorded", prompts="-", dataset=[{"output": "x"}], metrics=metric
+    )
+    assert (results.verdict, calls) == ("fail", [True, False])

@@ -195,7 +195,7 @@ class Session:
             await asyncio.to_thread(model.load)
         if (ambient := AMBIENT.get()) and ambient.in_subject:  # a sample, so never shared
             return await self.once(uuid.uuid4().hex, model, Request(messages), "subject", False)
-        key = digest((model.traits.identity, messages))
+        key = digest((model.traits.identity, model.traits.instance, messages))
         cache = self._cache and not model.traits.reads_case
         return await self.once(key, model, Request(messages), "judge", cache, usable)
 

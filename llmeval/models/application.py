@@ -61,6 +61,7 @@ class Application:
             identity=digest((settings.model, code, requests.parameters(settings))),
             rates=catalog.rates(settings, settings.model, {}),
             reads_case=True,
+            instance=id(function),
         )
 
     def load(self) -> None:

@@ -30,6 +30,8 @@ class Traits(Data, frozen=True, kw_only=True):
     rates: Rates | None
     reads_case: bool = False
     """It answers from the case and from code that may change, so its replies are not cached."""
+    instance: int = 0
+    """Tells apart, within one process, functions that share a name and a source."""
     reasons: bool = False
     optional: tuple[str, ...] = ()
     """The keys of its requests that it does without if they are refused."""
