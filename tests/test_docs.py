@@ -8,7 +8,7 @@ import pytest
 
 import llmeval
 from llmeval.core.settings import Settings
-from llmeval.metrics.building import CHECKS
+from llmeval.metrics.registry import CHECKS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

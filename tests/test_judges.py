@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from standin import error
 
 import llmeval
-from llmeval.judges.asking import fenced
+from llmeval.judges.protocol import fenced
 
 JUDGE = "openai/gpt-4o"
 

@@ -14,7 +14,7 @@ from standin import Raw, error
 
 from llmeval.config.settings import finished
 from llmeval.core.errors import ModelError
-from llmeval.models import Models, Request, catalog, hosted, replies, requests, via_litellm
+from llmeval.models import Models, Request, catalog, replies, requests, routing, via_litellm
 from llmeval.models.direct import Direct
 
 PROVIDERS = ["openai/gpt-4o-mini", "anthropic/claude-haiku-4-5", "gemini/gemini-2.5-flash"]
@@ -64,7 +64,7 @@ def test_a_seed_does_not_make_the_tries_identical(project, server):
 def both_routes(server, **settings):
     """What the direct route and litellm make of one request."""
     settings = finished({"model": "openai/gpt-4o-mini", "timeout": 5} | settings, "test")
-    route = hosted.route(settings, "test", optional=(), keyed=True)
+    route = routing.route(settings, "test", optional=(), keyed=True)
     assert route.direct
     transports = [
         (Direct(route.base, route.key), route.body),
@@ -117,7 +117,7 @@ def test_every_model_that_goes_direct_is_one_that_litellm_would_not_rewrite(serv
     for name in names:
         settings = finished({"model": f"openai/{name}", "max_tokens": 5}, "test")
         known = catalog.entry("openai", name)
-        if hosted._is_plain("openai", name, known, settings, hosted.OPENAI):
+        if routing._is_plain("openai", name, known, settings, routing.OPENAI):
             both_routes(server, model=settings.model, max_tokens=5)
             first, second = server.requests
             assert (first.path, first.body) == (second.path, second.body)

@@ -12,7 +12,7 @@ from conftest import KEY
 from standin import error
 from test_engine import counting, many
 
-from llmeval.store.schema import MIGRATIONS
+from llmeval.store.migrations import MIGRATIONS
 
 
 def database(project):

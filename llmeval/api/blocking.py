@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from llmeval import usercode
 from llmeval.core.errors import UserCodeError
-from llmeval.engine import AMBIENT
+from llmeval.engine import RUN_CONTEXT
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -63,10 +63,12 @@ def in_run(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
 
     @functools.wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        coroutine, ambient = function(*args, **kwargs), AMBIENT.get()
-        if ambient is None or ambient.loop is asyncio.get_running_loop():
+        coroutine, run_context = function(*args, **kwargs), RUN_CONTEXT.get()
+        if run_context is None or run_context.loop is asyncio.get_running_loop():
             return await coroutine
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, ambient.loop))
+        return await asyncio.wrap_future(
+            asyncio.run_coroutine_threadsafe(coroutine, run_context.loop)
+        )
 
     return call
 
@@ -76,15 +78,17 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        if (ambient := AMBIENT.get()) is None:
+        if (run_context := RUN_CONTEXT.get()) is None:
             return wait_for(function(*args, **kwargs))
         try:
             running = asyncio.get_running_loop()
         except RuntimeError:
             running = None
-        if running is ambient.loop:
+        if running is run_context.loop:
             raise UserCodeError(f"in an async function, write: await {function.__name__}(...)")
-        return asyncio.run_coroutine_threadsafe(function(*args, **kwargs), ambient.loop).result()
+        return asyncio.run_coroutine_threadsafe(
+            function(*args, **kwargs), run_context.loop
+        ).result()
 
     call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
     return call

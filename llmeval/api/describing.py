@@ -39,5 +39,5 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
         min_pass_rate=settings.min_pass_rate,
         early_stop=settings.early_stop and not rollup,
         n_cases=n_cases,
-        identity=digest((template, job.subject and job.subject.traits.identity, shared, choice)),
+        identity=digest((template, job.subject and job.subject.info.identity, shared, choice)),
     )

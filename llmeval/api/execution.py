@@ -9,7 +9,7 @@ from llmeval.api.planning import Plan
 from llmeval.api.results import Results
 from llmeval.core.events import Event, Listener, broadcast
 from llmeval.engine import Budget, Engine, Session, Work
-from llmeval.store import Recorder, Store
+from llmeval.store import RunWriter, Store
 
 
 async def execute(
@@ -21,43 +21,43 @@ async def execute(
     notify: Callable[[str], None] | None = None,
     **record: Any,
 ) -> Results:
-    """Run a loaded plan. `record` goes to the `Recorder`, and `notify` hears of each notice.
+    """Run a loaded plan. `record` goes to the `RunWriter`, and `notify` hears of each notice.
 
     `listeners` hear every event, and `progress` only what the store does. If the run is
     cancelled, the exception's `results` holds what had been done.
     """
-    recorder = Recorder(store, [(info, cases) for _, info, cases in plan.items], **record)
+    writer = RunWriter(store, [(info, cases) for _, info, cases in plan.items], **record)
 
     def notice(text: str) -> None:
-        recorder.notice(text)
+        writer.notice(text)
         if notify:
             notify(text)
 
     budget = None
     if plan.budget is not None:
-        spent = sum(store.spent(recorder.run, p)[0] for p in ("subject", "judge", "assumed"))
+        spent = sum(store.spent(writer.run, p)[0] for p in ("subject", "judge", "assumed"))
         budget = Budget(plan.budget, spent)
-    session = Session(recorder, notice, budget=budget, cache=plan.cache)
+    session = Session(writer, notice, budget=budget, cache=plan.cache)
     for warning in plan.warnings:
         session.notice(warning)
     guarded = [_guarded(listener, session) for listener in listeners]
-    tell = broadcast([recorder, *filter(None, [progress]), *guarded])
-    pairs = zip(plan.items, recorder.variants, strict=True)
+    tell = broadcast([writer, *filter(None, [progress]), *guarded])
+    pairs = zip(plan.items, writer.variants, strict=True)
     work = [Work(job, info, cases) for (job, _, cases), info in pairs]
     state = "interrupted"
     try:
         await Engine(session, tell, verbose=bool(listeners)).run(work)
         state = "stopped" if session.stopped else "finished"
     except asyncio.CancelledError as cancelled:
-        cancelled.results = Results(store, recorder.run)  # type: ignore[attr-defined]
+        cancelled.results = Results(store, writer.run)  # type: ignore[attr-defined]
         raise
     finally:
         try:
             await session.close()
-            recorder.finish(state)
+            writer.finish(state)
         finally:
             await plan.models.close()
-    return Results(store, recorder.run)
+    return Results(store, writer.run)
 
 
 def _guarded(listener: Listener, session: Session) -> Listener:

@@ -14,7 +14,7 @@ from llmeval.core.errors import JudgeError, ModelError
 from llmeval.core.events import Progress
 from llmeval.core.settings import Settings
 from llmeval.core.types import Case, Message, Preference, Reply, Score
-from llmeval.engine import AMBIENT, Session
+from llmeval.engine import RUN_CONTEXT, Session
 from llmeval.judges import Judge, JudgeModels, PairJudge, Scale
 from llmeval.metrics.base import variables as variables_of
 from llmeval.models import Models
@@ -60,8 +60,8 @@ class _NoArchive:
 @contextlib.asynccontextmanager
 async def _judging() -> AsyncIterator[tuple[Session, JudgeModels]]:
     """The run that this call is part of, or else a session of its own."""
-    if ambient := AMBIENT.get():
-        yield ambient.session, ambient.job.judge_models
+    if run_context := RUN_CONTEXT.get():
+        yield run_context.session, run_context.job.judge_models
         return
     config.load_environment(None)
     settings: Settings = config.finished({"model": "recorded"}, "settings:")

@@ -8,14 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from llmeval import metrics
-from llmeval.api.cases import CaseSets
+from llmeval.api.case_sets import CaseSets
 from llmeval.api.describing import describe
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
 from llmeval.core.variants import Variant
 from llmeval.engine import Job
-from llmeval.engine.cluster import Cluster, ClusterJob
+from llmeval.engine.ray import Cluster, ClusterJob
 from llmeval.judges import self_judging
 from llmeval.models import Models
 from llmeval.store import CaseSet
@@ -72,12 +72,12 @@ class Plan:
 
     def job(self, variant: Variant) -> Job:
         kind = ClusterJob if isinstance(self.models, Cluster) else Job
-        return kind(variant, self.models, reviewer=_stand_in, **self.options)
+        return kind(variant, self.models, reviewer=_reviewer_judge, **self.options)
 
     def _validate(self, job: Job, cases: CaseSet) -> None:
         """Once for variants that differ only in what no case can be wrong about."""
         settings, subject = job.settings, job.subject
-        kind = settings.model if subject and subject.traits.reads_case else None
+        kind = settings.model if subject and subject.info.reads_case else None
         judging = settings.judge_model, settings.api_base and settings.model, settings.api_base
         parts = job.variant.prompt, job.variant.tests.metrics, settings.vars, settings.n_tries
         key = cases, digest((parts, kind, judging, bool(settings.structured_output)))
@@ -91,9 +91,9 @@ class Plan:
         """A judge that took a swept `api_base` would grade each variant differently."""
         seen: dict[str, set[str]] = {}
         for job in self.jobs:
-            names = sorted(judge.traits.name for judge in job.judges)
+            names = sorted(judge.info.name for judge in job.judges)
             key = digest((job.variant.prompt.name, job.settings.judge_model, names))
-            if seen.setdefault(key, places := {j.traits.endpoint for j in job.judges}) != places:
+            if seen.setdefault(key, places := {j.info.endpoint for j in job.judges}) != places:
                 raise ConfigError(
                     f"{job.variant.place('api_base')} would send each variant to a different "
                     'judge. Give the judge its own, as in "judge_model: {model: ..., api_base: '
@@ -125,10 +125,10 @@ class Plan:
     def warnings(self) -> list[str]:
         """What the user should know before trusting the results."""
         own = {
-            judge.traits.name
+            judge.info.name
             for job in self.jobs
             for judge in job.judges
-            if job.subject and judge.traits.name == job.subject.traits.name
+            if job.subject and judge.info.name == job.subject.info.name
         }
         return [self_judging(name) for name in sorted(own)]
 
@@ -163,7 +163,7 @@ def _models(variants: Sequence[Variant], root: Path, *, keyed: bool = True) -> M
     )
 
 
-def _stand_in(*arguments: Any) -> metrics.Metric:
-    from llmeval.review.standin import StandIn
+def _reviewer_judge(*arguments: Any) -> metrics.Metric:
+    from llmeval.review.reviewer_judge import ReviewerJudge
 
-    return StandIn(*arguments)
+    return ReviewerJudge(*arguments)

@@ -5,16 +5,16 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from llmeval.api.blocking import wait_for
-from llmeval.api.hiring import Hiring
+from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.core.types import Entry, Preference
 from llmeval.engine import Session
-from llmeval.engine.gate import MOST
+from llmeval.engine.rate_limiter import MOST
 from llmeval.judges import PairJudge, self_judging
 from llmeval.reports.compare import Comparison, Comparisons
 from llmeval.reports.details import case_name
 from llmeval.reports.pairing import paired_entries
-from llmeval.reports.preference import Bout, Contest
+from llmeval.reports.preference import JudgedCase, PreferenceSummary
 from llmeval.review.exchanges import exchanges
 from llmeval.store import Calls, Store
 
@@ -23,23 +23,24 @@ _MISSING = Preference(winner=None, reasoning="", error="a reply is missing", cos
 
 def judge_comparisons(
     store: Store, result: Comparisons, rubric: str | None, model: str | None
-) -> tuple[list[Contest], list[str]]:
-    """A contest for each pair of variants, on each case's first reply, and any warnings.
+) -> tuple[list[PreferenceSummary], list[str]]:
+    """A preference for each pair of variants, on each case's first reply, and any warnings.
 
     The verdicts are stored with the latest run, so that asking again costs nothing.
     """
     assert store.root
     settings = judging_settings(store.root, result.pairs[0].after.overrides if result.pairs else [])
     calls = Calls(store, store.run().id, "comparison")
-    hiring = Hiring(store.root, settings, calls, lambda notice: None)  # each bout has its error
+    runner = JudgeRunner(store.root, settings, calls, lambda notice: None)
     build = functools.partial(PairJudge, rubric, {"model": model}, where="compare --judge:")
     subjects = {info.model for pair in result.pairs for info in (pair.before, pair.after)}
 
-    async def judged() -> tuple[list[Contest], list[str]]:
-        async with hiring.session(build, cache=True) as (judge, session):
-            name = judge.model.traits.name
+    async def judged() -> tuple[list[PreferenceSummary], list[str]]:
+        async with runner.session(build, cache=True) as (judge, session):
+            name = judge.model.info.name
             found = [
-                Contest.of(name, await _bouts(judge, session, result, p)) for p in result.pairs
+                PreferenceSummary.of(name, await _judged_cases(judge, session, result, p))
+                for p in result.pairs
             ]
         own = bool(subjects & {name, judge.model.settings.model})
         return found, [self_judging(name)] * own
@@ -47,13 +48,13 @@ def judge_comparisons(
     return wait_for(judged())
 
 
-async def _bouts(
+async def _judged_cases(
     judge: PairJudge, session: Session, result: Comparisons, pair: Comparison
-) -> list[Bout]:
+) -> list[JudgedCase]:
     """One for each of the cases that the pair's own figures rest on."""
     entries = paired_entries(result.before.entries(pair.before), result.after.entries(pair.after))
     shared = enumerate((a, b) for a, b in entries if a and b and b.case.skip != pair.gating)
-    bouts: dict[int, Bout] = {}
+    judged_cases: dict[int, JudgedCase] = {}
 
     async def work(cases: Iterator[tuple[int, Sequence[Entry]]]) -> None:
         for index, (old, new) in cases:
@@ -65,9 +66,9 @@ async def _bouts(
                 # Where the prompts differ it sees both, with no sign of which reply had which.
                 asked = "\n\nOr, put another way:\n\n".join(sorted({a.prompt, b.prompt}))
                 preference = await judge.prefer(session, asked, a.reply, b.reply)
-                bouts[index] = Bout(case_name(new.case), a.reply, b.reply, preference)
+                judged_cases[index] = JudgedCase(case_name(new.case), a.reply, b.reply, preference)
             else:
-                bouts[index] = Bout(case_name(new.case), "", "", _MISSING)
+                judged_cases[index] = JudgedCase(case_name(new.case), "", "", _MISSING)
 
     await asyncio.gather(*(work(shared) for _ in range(MOST)))
-    return [bouts[index] for index in sorted(bouts)]
+    return [judged_cases[index] for index in sorted(judged_cases)]

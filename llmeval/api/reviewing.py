@@ -5,14 +5,14 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from llmeval.api.hiring import Hiring
+from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.config import settings as config
 from llmeval.core.errors import ConfigError, JudgeError
 from llmeval.core.settings import Settings
 from llmeval.core.types import Reply, total_usage
-from llmeval.review.desk import Item
-from llmeval.review.drafting import Drafter
+from llmeval.review.drafting import DraftJudge
+from llmeval.review.items import Item
 from llmeval.review.queue import Queue
 from llmeval.store import Calls, Store
 
@@ -34,7 +34,7 @@ class Drafting:
 
     def __init__(self, queue: Queue, overrides: Sequence[str], notify: Callable[[str], None]):
         self._queue, self._overrides, self._notify = queue, overrides, notify
-        store, run = queue.desk.store, queue.desk.run
+        store, run = queue.review_set.store, queue.review_set.run
         assert store.root and run
         self._root, self._run, self._bill = store.root.resolve(), run, _Bill(store, run.id)
 
@@ -49,12 +49,12 @@ class Drafting:
             config.load_environment(self._root)
             given = {override.key: override.value for [override] in axes}
             return config.finished({"model": "recorded", **given}, "command line:")
-        stored = self._queue.desk.variants[0].overrides
+        stored = self._queue.review_set.variants[0].overrides
         return judging_settings(self._root, [*stored, *self._overrides])
 
     @functools.cached_property
-    def _hiring(self) -> Hiring:
-        return Hiring(self._root, self._settings(), self._bill, self._notify)
+    def _runner(self) -> JudgeRunner:
+        return JudgeRunner(self._root, self._settings(), self._bill, self._notify)
 
     @property
     def paid(self) -> tuple[int, float | None]:
@@ -65,14 +65,14 @@ class Drafting:
         self, items: Sequence[Item], *, limit: int = 1, again: bool = False
     ) -> list[str]:
         """See `Queue.draft`. A judge that was stopped gets a new chance on the next call."""
-        if not self._hiring.settings.judge_model:
+        if not self._runner.settings.judge_model:
             raise ConfigError(
                 'Suggestions need a judge. Set "judge_model" in llmeval.yaml, add '
                 '"judge_model=NAME" to the command, or calibrate a metric with "--metric NAME".'
             )
-        build = functools.partial(Drafter, self._queue.scale, where="judge_model")
-        async with self._hiring.session(build) as (drafter, session):
-            return await self._queue.draft(drafter, session, items, limit=limit, again=again)
+        build = functools.partial(DraftJudge, self._queue.scale, where="judge_model")
+        async with self._runner.session(build) as (draft_judge, session):
+            return await self._queue.draft(draft_judge, session, items, limit=limit, again=again)
 
 
 async def serve(

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from llmeval.config.prompts import PromptForm, TestsForm
+from llmeval.config.prompts import PromptFile, TestsFile
 from llmeval.core.settings import ModelSettings, Settings
 from llmeval.datasets.cases import CASE_KEYS
 from llmeval.judges import JudgeSpec
-from llmeval.metrics.building import CHECKS, Common
 from llmeval.metrics.python import PythonOptions
+from llmeval.metrics.registry import CHECKS, Common
 
 Schema = dict[str, Any]
 
@@ -30,7 +30,7 @@ def _one_or_many(item: Schema) -> Schema:
 
 def schema_text() -> str:
     """`$defs` has `project`, `prompt`, `tests` and `params`: one for each kind of file."""
-    forms = [Settings, ModelSettings, PromptForm, TestsForm, JudgeSpec, Common, PythonOptions]
+    forms = [Settings, ModelSettings, PromptFile, TestsFile, JudgeSpec, Common, PythonOptions]
     _, defs = msgspec.json.schema_components([*forms, *CHECKS.values()])
 
     def keys(form: type) -> Schema:
@@ -76,8 +76,8 @@ def schema_text() -> str:
             ]
         },
         "params": _closed(settings, composed),
-        "tests": _closed(settings, composed, keys(TestsForm), metrics, cases),
-        "prompt": _closed(settings, composed, params, keys(PromptForm), {"tests": _ref("tests")}),
+        "tests": _closed(settings, composed, keys(TestsFile), metrics, cases),
+        "prompt": _closed(settings, composed, params, keys(PromptFile), {"tests": _ref("tests")}),
         # Open, since the user's own config groups and interpolated keys stand here.
         "project": {"type": "object", "properties": settings | composed | params | {"hydra": {}}},
     }

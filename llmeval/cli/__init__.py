@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from llmeval.cli import reporting, review, running
+from llmeval.cli import reporting, review, run
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.cli.output import say
 from llmeval.core.errors import LlmevalError
@@ -22,10 +22,10 @@ def llmeval() -> None:
     """Find out whether a change to a prompt, model or parameter helped or broke something."""
 
 
-app.command()(running.init)
-for starter in (running.run, running.rescore):  # so that "--model x" is told how overrides look
+app.command()(run.init)
+for starter in (run.run, run.rescore):  # so that "--model x" is told how overrides look
     app.command(context_settings={"ignore_unknown_options": True})(starter)
-for command in (*reporting.COMMANDS, running.schema):
+for command in (*reporting.COMMANDS, run.schema):
     app.command()(command)
 app.add_typer(review.app, name="review")
 

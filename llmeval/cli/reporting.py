@@ -22,7 +22,7 @@ from llmeval.cli.output import (
 from llmeval.core.errors import ConfigError, plural
 
 if TYPE_CHECKING:
-    from llmeval.reports.preference import Contest
+    from llmeval.reports.preference import PreferenceSummary
 
 ReportFormat = StrEnum("ReportFormat", ["terminal", "md", "html", "junit", "json"])
 ExportFormat = StrEnum("ExportFormat", ["jsonl", "csv", "baseline"])
@@ -155,24 +155,24 @@ def compare(
     chosen = chosen_format(BlocksFormat, form, output)
     judged = bool(judge or rubric or judge_model)
     files_only = all(name and Path(name).is_file() for name in (before, after))
-    contests, warnings = list["Contest"](), list[str]()
+    preferences, warnings = list["PreferenceSummary"](), list[str]()
     with Store(None if files_only and not judged else path) as store:
         refuse_input(store, output)
         result = compare.compare(*pairing.find_sides(store, before, after))
         if judged:
             from llmeval.api.preference import judge_comparisons
 
-            contests, warnings = judge_comparisons(store, result, rubric, judge_model)
+            preferences, warnings = judge_comparisons(store, result, rubric, judge_model)
     if chosen == "json":
-        write(records.comparison_json(result, contests), output)
+        write(records.comparison_json(result, preferences), output)
     else:
-        blocks = changes.comparison_blocks(result, limit, contests, gate=gate)
+        blocks = changes.comparison_blocks(result, limit, preferences, gate=gate)
         show(blocks, chosen, output)
     for warning in warnings:
         typer.echo(f"Note: {warning}", err=True)
-    if gate or not (contests or any(pair.scored_cases for pair in result.pairs)):
-        raise typer.Exit(EXIT_CODES[result.verdict_with(contests)])
-    if any(contest.errors for contest in contests):
+    if gate or not (preferences or any(pair.scored_cases for pair in result.pairs)):
+        raise typer.Exit(EXIT_CODES[result.verdict_with(preferences)])
+    if any(preference.errors for preference in preferences):
         raise typer.Exit(EXIT_CODES["inconclusive"])
 
 

@@ -28,7 +28,7 @@ from llmeval.config import has_settings
 from llmeval.core.errors import ConfigError, plural, shown
 
 if TYPE_CHECKING:
-    from llmeval.review.desk import Desk
+    from llmeval.review.items import ReviewSet
 
 DRAFTED = 200  # replies that one command pays for, unless told otherwise
 
@@ -76,15 +76,16 @@ app = typer.Typer(
 
 
 @contextlib.contextmanager
-def _desk(
+def _review_set(
     path: Path, run: str | None, sample: int | None = None, *, needed: bool = True
-) -> Iterator["Desk"]:
+) -> Iterator["ReviewSet"]:
     """Unless a run is `needed`, a project without any will do."""
-    from llmeval.review import desk, sampling
+    from llmeval.review import sampling
+    from llmeval.review.items import ReviewSet
     from llmeval.store import Store
 
     with Store(path, create=not needed and has_settings(path)) as store:
-        found = desk.Desk(store, store.run(run) if needed or run or store.runs() else None)
+        found = ReviewSet(store, store.run(run) if needed or run or store.runs() else None)
         if needed and not found.items:
             raise ConfigError('The run has no replies to review. Name another with "--run".')
         if sample:
@@ -139,8 +140,10 @@ def open_page(
 
     texts = _checked(overrides)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with _desk(path, run, sample) as desk:
-        queue = Queue(desk, getpass.getuser() if reviewer is None else reviewer, scale, metric)
+    with _review_set(path, run, sample) as review_set:
+        queue = Queue(
+            review_set, getpass.getuser() if reviewer is None else reviewer, scale, metric
+        )
         with contextlib.suppress(KeyboardInterrupt):
             wait_for(serve(queue, texts, blind=blind, port=port, ready=ready, notify=say))
 
@@ -165,8 +168,8 @@ def import_file(
     """
     from llmeval.review.importing import Importer
 
-    with _desk(path, run, needed=False) as desk:
-        typer.echo(Importer(desk, scale, reviewer).load(file, sheet, encoding))
+    with _review_set(path, run, needed=False) as review_set:
+        typer.echo(Importer(review_set, scale, reviewer).load(file, sheet, encoding))
 
 
 @app.command()
@@ -196,21 +199,23 @@ def export(
     if history if pending else scale:
         raise ConfigError('"--scale" goes with "--pending", and "--history" without it.')
     chosen = chosen_format(SheetFormat, form, output)
-    with _desk(path, run, sample, needed=pending) as desk:
-        refuse_input(desk.store, output)
+    with _review_set(path, run, sample, needed=pending) as review_set:
+        refuse_input(review_set.store, output)
         if output and output.is_file():
-            sheets.refuse_unimported(desk, output)
+            sheets.refuse_unimported(review_set, output)
         columns: tuple[str, ...] = sheets.PENDING if pending else sheets.COLUMNS
         if pending:
-            own = queue.Queue(desk, reviewer or "anyone", scale)
+            own = queue.Queue(review_set, reviewer or "anyone", scale)
             items = (item for item in own.pending() if not sample or item.key in own.sample)
             if not reviewer:
-                items = (i for i in items if not own.settled(desk.reviews(key=i.key)))
-            rows = sheets.pending_rows(desk, items, own.reviewer if reviewer else "", own.scale)
+                items = (i for i in items if not own.settled(review_set.reviews(key=i.key)))
+            rows = sheets.pending_rows(
+                review_set, items, own.reviewer if reviewer else "", own.scale
+            )
         else:
-            name = reviewer and known_reviewer(reviewer, desk.reviews())
-            reviews = desk.tables.entries() if history else desk.reviews()
-            of_run = (r for r in reviews if not run or r.key in desk.by_key)
+            name = reviewer and known_reviewer(reviewer, review_set.reviews())
+            reviews = review_set.tables.entries() if history else review_set.reviews()
+            of_run = (r for r in reviews if not run or r.key in review_set.by_key)
             rows = sheets.review_rows(r for r in of_run if not name or r.reviewer == name)
         if chosen == "csv":
             write_csv(records.csv_lines(columns, rows), output)
@@ -254,8 +259,8 @@ def suggest(
 
     texts, failures = _checked(overrides), []
     chosen = chosen_format(SuggestFormat, form, output)
-    with _desk(path, run) as desk:
-        queue = Queue(desk, known_reviewer(reviewer, desk.reviews()), scale, metric)
+    with _review_set(path, run) as review_set:
+        queue = Queue(review_set, known_reviewer(reviewer, review_set.reviews()), scale, metric)
         items = [item for item in queue.pending() if item.key not in queue.sample]
         if not metric:
             drafting, most = Drafting(queue, texts, say), DRAFTED if limit is None else limit
@@ -302,9 +307,9 @@ def agreement(
     from llmeval.review import agreement, outline
     from llmeval.review.reviewers import known_reviewer
 
-    with _desk(path, run) as desk:
-        name = known_reviewer(reviewer, desk.reviews()) if reviewer else None
-        found = agreement.agreement(desk, name, pass_at)
+    with _review_set(path, run) as review_set:
+        name = known_reviewer(reviewer, review_set.reviews()) if reviewer else None
+        found = agreement.agreement(review_set, name, pass_at)
     if (chosen := chosen_format(BlocksFormat, form, output)) == "json":
         write(json_document(found), output)
     else:

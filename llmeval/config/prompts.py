@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import about, inside, parse
-from llmeval.core.settings import Form
+from llmeval.core.settings import Options
 from llmeval.core.types import ROLE_ALIASES
 from llmeval.core.variants import MessageTemplate, Prompt, Rollup, Tests
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from llmeval.config.compose import Tree
 
 
-class MessageForm(Form, frozen=True):
+class MessageSpec(Options, frozen=True):
     """One message. It has `content` or `file`."""
 
     role: Literal["system", "developer", "user", "assistant", "human", "ai"] = "user"
@@ -22,20 +22,20 @@ class MessageForm(Form, frozen=True):
     images: Annotated[list[str], about("Image files; a name may hold <<placeholders>>.")] = []
 
 
-class PromptForm(Form, frozen=True):
+class PromptFile(Options, frozen=True):
     """What a prompt file holds besides settings."""
 
     name: Annotated[str, about("Default: the file's name.")] = ""
     version: Any = None
     description: str = ""
-    messages: list[MessageForm] = []
+    messages: list[MessageSpec] = []
     prompt: Annotated[str, about("Short for one user message, after any messages.")] | None = None
     file: Annotated[str, about("Like prompt, read from a file.")] | None = None
     variables: Annotated[list[Any], about("If listed, {name} is a placeholder too.")] | None = None
     code: Annotated[str, about("Python that sets output, in place of a model.")] | None = None
 
 
-class TestsForm(Form, frozen=True):
+class TestsFile(Options, frozen=True):
     """What a test file holds besides settings."""
 
     name: str = ""
@@ -47,15 +47,15 @@ class TestsForm(Form, frozen=True):
     metrics_rollup: Rollup | None = None
 
 
-PROMPT_KEYS = (*PromptForm.__struct_fields__, "tests", "params")
-TEST_KEYS = TestsForm.__struct_fields__
+PROMPT_KEYS = (*PromptFile.__struct_fields__, "tests", "params")
+TEST_KEYS = TestsFile.__struct_fields__
 TEXT_KEYS = {"messages", "prompt", "code", "description", "metrics", "references", "metrics_rollup"}
 
 
 def read_prompt(tree: "Tree", root: Path) -> Prompt:
     """The prompt at `prompts`."""
     node, option = tree.get(("prompts",), {}), tree.choices.get("prompts")
-    own = {key: value for key, value in node.items() if key in PromptForm.__struct_fields__}
+    own = {key: value for key, value in node.items() if key in PromptFile.__struct_fields__}
     where = f"prompts/{option}.yaml:" if option else "llmeval.yaml: prompts"
     return make_prompt(own, str(option or "prompt"), root, where, tree.places(("prompts",)))
 
@@ -66,7 +66,7 @@ def make_prompt(
     """From a prompt file's keys, a list of messages, or the text of one user message."""
     if not isinstance(written, dict):
         written = {"prompt" if isinstance(written, str) else "messages": written}
-    form, places = parse(written, PromptForm, where, places), places or {}
+    form, places = parse(written, PromptFile, where, places), places or {}
 
     def place(key: str) -> str:
         return inside(places.get(key, where), key)
@@ -76,12 +76,12 @@ def make_prompt(
         for index, message in enumerate(form.messages)
     ]
     if form.prompt is not None or form.file:
-        last = MessageForm(content=form.prompt, file=form.file)
+        last = MessageSpec(content=form.prompt, file=form.file)
         messages.append(_message(last, root, place("file" if form.file else "prompt")))
     return Prompt(form.name or name, where, tuple(messages), form.variables is not None, form.code)
 
 
-def _message(form: MessageForm, root: Path, where: str) -> MessageTemplate:
+def _message(form: MessageSpec, root: Path, where: str) -> MessageTemplate:
     content = form.content
     if form.file and content is not None:
         raise ConfigError(f'{where} has both text and a "file". Keep one.')
@@ -116,7 +116,7 @@ def read_tests(tree: "Tree", *, with_references: bool) -> Tests:
     )
     # Lists of cases can be long, and are checked as they are read.
     own = {key: value for key, value in node.items() if key in TEST_KEYS and key != "references"}
-    form = parse(own, TestsForm, where, places)
+    form = parse(own, TestsFile, where, places)
     return Tests(
         where=where,
         metrics=tuple(form.metrics or ()),

@@ -21,25 +21,25 @@ SAMPLING = (
 )
 
 
-class Form(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Options(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """Something that users write: its keys are its fields, and any other key is refused."""
 
 
-class StructuredOutput(Form, frozen=True):
+class StructuredOutput(Options, frozen=True):
     """Asks the model for data that fits a schema, and fails any reply that does not."""
 
     schema: Annotated[dict[str, Any], about("A JSON Schema.")]
     format: Annotated[Literal["json", "yaml"], about("How metrics see the reply.")] = "json"
 
 
-class Price(Form, frozen=True):
+class Price(Options, frozen=True):
     """US dollars per million tokens."""
 
     input: Annotated[float, about("Per million prompt tokens.", ge=0)]
     output: Annotated[float, about("Per million reply tokens.", ge=0)]
 
 
-class ModelSettings(Form, frozen=True, kw_only=True):
+class ModelSettings(Options, frozen=True, kw_only=True):
     """Which model to call, where, and with what parameters: the same for subjects and judges."""
 
     model: Annotated[

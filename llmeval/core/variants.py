@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from llmeval.core.parse import about
-from llmeval.core.settings import Form, Settings
+from llmeval.core.settings import Options, Settings
 from llmeval.core.types import Data
 
 
@@ -26,7 +26,7 @@ class Prompt(Data, frozen=True):
     code: str | None = None
 
 
-class Rollup(Form, frozen=True, kw_only=True):
+class Rollup(Options, frozen=True, kw_only=True):
     """A rule written in Python."""
 
     name: str = "metrics_rollup"

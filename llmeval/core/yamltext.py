@@ -17,7 +17,7 @@ _PASTED = re.compile(r"\xa0|([\w.]+:|-)\xa0")  # as in YAML copied from a web pa
 _MERGE = object()
 
 
-class Spelled(str):
+class RawScalar(str):
     """An unquoted scalar such as `1.10` or `True`: text in a case, its `value` in a setting."""
 
     value: Any
@@ -38,9 +38,9 @@ def scalar(text: str) -> Any:
         return text
     if type(value) in (int, float) and str(value) == text:
         return value
-    spelled = Spelled(text)
-    spelled.value = value
-    return spelled
+    raw = RawScalar(text)
+    raw.value = value
+    return raw
 
 
 def as_typed(data: Any) -> Any:
@@ -49,7 +49,7 @@ def as_typed(data: Any) -> Any:
         return {key: as_typed(value) for key, value in data.items()}
     if isinstance(data, list):
         return [as_typed(item) for item in data]
-    return str(data) if isinstance(data, Spelled) else data
+    return str(data) if isinstance(data, RawScalar) else data
 
 
 def as_values(data: Any) -> Any:
@@ -58,7 +58,7 @@ def as_values(data: Any) -> Any:
         return {key: as_values(value) for key, value in data.items()}
     if isinstance(data, list):
         return [as_values(item) for item in data]
-    return data.value if isinstance(data, Spelled) else data
+    return data.value if isinstance(data, RawScalar) else data
 
 
 class Reader:

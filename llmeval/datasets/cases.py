@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about, inside, parse
-from llmeval.core.settings import Form
+from llmeval.core.settings import Options
 from llmeval.core.types import ROLE_ALIASES, ROW_COLUMNS, Case, Message, Turn
 from llmeval.core.yamltext import as_typed, as_values
 from llmeval.datasets.files import loaded_rows
@@ -31,13 +31,13 @@ _LISTS: dict[str, Callable[[list[Any]], bool]] = {
 """The lists that mean in a flat row what they do in a structured one, and how each is known."""
 
 
-class _Turn(Form, frozen=True):
+class _Turn(Options, frozen=True):
     user: Annotated[str, about("What the user says.", min_length=1)]
     expected: Any = UNSET
     metrics: Any = None
 
 
-class _Message(Form, frozen=True):
+class _Message(Options, frozen=True):
     role: Literal["system", "developer", "user", "assistant", "tool", "human", "ai"]
     content: str | None = None
     name: str | None = None

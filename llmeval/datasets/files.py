@@ -43,7 +43,7 @@ def read_rows(
 def loaded_rows(
     path: Path, name: str, wanted: Collection[str], sheet: str | None, encoding: str | None
 ) -> Iterator[tuple[str, Row]]:
-    """As `read_rows`, but with `1.10` still a `yamltext.Spelled`."""
+    """As `read_rows`, but with `1.10` still a `yamltext.RawScalar`."""
     if (suffix := path.suffix.lower()) not in _SUFFIXES:
         raise ConfigError(f"{name}: not a known format. Save it as one of {', '.join(_SUFFIXES)}.")
     try:

@@ -15,10 +15,10 @@ _TOOL_PREAMBLE = 1000  # the instructions that providers add for tools and schem
 
 def require_price(model: Model, where: str) -> None:
     """A budget cannot hold a model whose cost is unknown."""
-    if model.traits.rates is None:
+    if model.info.rates is None:
         raise ConfigError(
-            f'{where}: "budget" needs a price for {model.traits.name}. Add it under "prices", '
-            f'in dollars per million tokens: "{model.traits.name}": {{input: 0.5, output: 1.5}}.'
+            f'{where}: "budget" needs a price for {model.info.name}. Add it under "prices", '
+            f'in dollars per million tokens: "{model.info.name}": {{input: 0.5, output: 1.5}}.'
         )
 
 
@@ -51,9 +51,9 @@ class Budget:
     def worst_case(self, model: Model, messages: list[Message], count: int) -> float:
         """The most that a request can cost: certain with `max_tokens`, and a guess without."""
         require_price(model, "settings")
-        assert model.traits.rates
+        assert model.info.rates
         reply = model.settings.max_tokens or self._longest
-        return model.traits.rates.cost(Usage(most_tokens(model, messages), count * reply))
+        return model.info.rates.cost(Usage(most_tokens(model, messages), count * reply))
 
     def saw(self, usage: Usage | None) -> None:
         """Learn how long replies get."""

@@ -32,10 +32,10 @@ class Range(Struct):
     def add(self, side: int, model: Model, calls: int, prompt: int, replies: int) -> None:
         """Count calls with prompts of `prompt` tokens each, and `replies` tokens in all."""
         self.calls[side] += calls
-        if rates := model.traits.rates:
+        if rates := model.info.rates:
             self.cost[side] += calls * rates.cost(Usage(prompt, replies // calls))
         else:
-            self.unpriced.add(model.traits.name)
+            self.unpriced.add(model.info.name)
 
 
 def _tokens(model: Model, messages: list[Message], side: int) -> int:
@@ -45,7 +45,7 @@ def _tokens(model: Model, messages: list[Message], side: int) -> int:
 
 
 def _longest(model: Model, guess: int) -> int:
-    return model.settings.max_tokens or guess * (REASONING if model.traits.reasons else 1)
+    return model.settings.max_tokens or guess * (REASONING if model.info.reasons else 1)
 
 
 def estimate(job: Job, cases: Iterable[Case], subject: Range, judges: Range) -> None:

@@ -125,10 +125,10 @@ class Job:
         """Names all that determines the replies to a bound case. A repeated case gets its own."""
         if not self.subject:
             return ""
-        traits = self.subject.traits
-        seen = (case.input, case.name, case.outputs or None) if traits.reads_case else None
+        info = self.subject.info
+        seen = (case.input, case.name, case.outputs or None) if info.reads_case else None
         return digest(
-            (traits.identity, messages, case.turns and _said(case), seen, case.key[DIGEST_LENGTH:])
+            (info.identity, messages, case.turns and _said(case), seen, case.key[DIGEST_LENGTH:])
         )
 
     def grading(self, case: Case) -> str:
@@ -142,7 +142,7 @@ class Job:
     def validate(self, cases: Iterable[Case]) -> None:
         """Check each case against the prompt and its metrics."""
         recorded = self.settings.model == "recorded"
-        asks = bool(self.subject and not self.subject.traits.reads_case)
+        asks = bool(self.subject and not self.subject.info.reads_case)
         fixed = asks and not self.variables and not any(m.runs_user_code for m in self._shared)
         enough = bool(self._structure) or self._decided(self._shared, skipped=False)
         unasked: Case | None = None

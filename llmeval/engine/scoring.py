@@ -10,7 +10,7 @@ from llmeval import usercode
 from llmeval.core.errors import LlmevalError, StoreError, shown
 from llmeval.core.types import Score
 from llmeval.metrics import Metric, Sample, Structure
-from llmeval.models import Asker
+from llmeval.models import ModelClient
 
 Watcher = Callable[[str, Score | None], None]
 """Hears a metric's name before it runs, and again with its score."""
@@ -45,7 +45,7 @@ class Scorer:
         self._together = waiting > 1
 
     async def score(
-        self, sample: Sample, asker: Asker, known: Mapping[str, Score], watch: Watcher | None
+        self, sample: Sample, client: ModelClient, known: Mapping[str, Score], watch: Watcher | None
     ) -> list[Score]:
         """Every score, reusing the `known`. A reply that breaks the schema gets no other."""
         fit = []
@@ -56,17 +56,17 @@ class Scorer:
             fit = [score]
         if self._together:
             scores = await asyncio.gather(
-                *(self._one(name, sample, asker, known, watch) for name in self.metrics)
+                *(self._one(name, sample, client, known, watch) for name in self.metrics)
             )
         else:
-            scores = [await self._one(name, sample, asker, known, watch) for name in self.metrics]
+            scores = [await self._one(name, sample, client, known, watch) for name in self.metrics]
         return scores + fit
 
     async def _one(
         self,
         name: str,
         sample: Sample,
-        asker: Asker,
+        client: ModelClient,
         known: Mapping[str, Score],
         watch: Watcher | None,
     ) -> Score:
@@ -76,7 +76,7 @@ class Scorer:
         if watch:
             watch(name, None)
         try:
-            score = await metric.score(sample, asker)
+            score = await metric.score(sample, client)
         except StoreError:
             raise
         except LlmevalError as error:

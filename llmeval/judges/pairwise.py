@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from llmeval.core.types import Preference, Usage, Winner, total_usage
-from llmeval.judges import asking
-from llmeval.judges.choosing import JudgeModels
-from llmeval.models import Asker
+from llmeval.judges import protocol
+from llmeval.judges.models import JudgeModels
+from llmeval.models import ModelClient
 
 RUBRIC = "Which response does what the prompt asks more correctly and usefully?"
-_SCHEMA = asking.reasoned(winner={"type": "string", "enum": ["first", "second", "tie"]})
+_SCHEMA = protocol.reasoned(winner={"type": "string", "enum": ["first", "second", "tie"]})
 
 
 class PairJudge:
@@ -22,13 +22,13 @@ class PairJudge:
         self._rubric = rubric or RUBRIC
         self.model = models.get(choice, _SCHEMA, where)
 
-    async def prefer(self, asker: Asker, prompt: str, a: str, b: str) -> Preference:
+    async def prefer(self, client: ModelClient, prompt: str, a: str, b: str) -> Preference:
         """Equal responses tie without a call."""
         if a == b:
             same = "The responses are the same."
             return Preference(winner="tie", reasoning=same, usage=Usage(0, 0), cost=0)
         answers = await asyncio.gather(
-            self._ask(asker, prompt, a, b), self._ask(asker, prompt, b, a)
+            self._ask(client, prompt, a, b), self._ask(client, prompt, b, a)
         )
         usage, cost = total_usage(answers)
         if error := answers[0].error or answers[1].error:
@@ -47,11 +47,13 @@ class PairJudge:
             reasoning += f"\nWith b first: {answers[1].data['reasoning']}"
         return Preference(winner=winner, reasoning=reasoning, orders=orders, usage=usage, cost=cost)
 
-    async def _ask(self, asker: Asker, prompt: str, first: str, second: str) -> asking.Answer:
+    async def _ask(
+        self, client: ModelClient, prompt: str, first: str, second: str
+    ) -> protocol.Answer:
         task = (
-            f"The prompt:\n{asking.fenced(prompt)}\n\n"
-            f"The first response:\n{asking.fenced(first)}\n\n"
-            f"The second response:\n{asking.fenced(second)}\n\n"
+            f"The prompt:\n{protocol.fenced(prompt)}\n\n"
+            f"The first response:\n{protocol.fenced(first)}\n\n"
+            f"The second response:\n{protocol.fenced(second)}\n\n"
             f"Compare the two responses. Their order means nothing.\n{self._rubric}"
         )
-        return await asking.ask(asker, self.model, asking.conversation(task, _SCHEMA))
+        return await protocol.ask(client, self.model, protocol.conversation(task, _SCHEMA))

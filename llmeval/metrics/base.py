@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct
 from llmeval.core.settings import Settings
 from llmeval.core.types import Case, Data, Message, Reply, Score, Usage, prompt_text
 from llmeval.judges import JudgeModels
-from llmeval.models import Asker, Model
+from llmeval.models import Model, ModelClient
 
 
 class Sample(Struct, frozen=True, gc=False):
@@ -81,7 +81,7 @@ class Metric:
         """The calls that scoring would make, as far as they are known."""
         return []
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
         """Raising anything makes the score an error."""
         raise NotImplementedError
 

@@ -6,14 +6,14 @@ from msgspec import UNSET
 
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.placeholders import Template, Variables
-from llmeval.core.settings import Form
+from llmeval.core.settings import Options
 from llmeval.core.types import Case, Score
 from llmeval.core.yamltext import as_typed
 from llmeval.metrics.base import Metric, Sample, variables
-from llmeval.models import Asker
+from llmeval.models import ModelClient
 
 
-class Outcome(NamedTuple):
+class CheckResult(NamedTuple):
     """The reason states what was found, so that it holds under negation too."""
 
     passed: bool
@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     reason: str
 
 
-class Check(Form, frozen=True):
+class Check(Options, frozen=True):
     """A built-in metric's options. `contains: x` is short for setting the `main` one."""
 
     main: ClassVar[str] = "value"
@@ -36,7 +36,7 @@ class Check(Form, frozen=True):
         """A case's target, ready for use. Raises ValueError saying what it must be."""
         return target
 
-    def __call__(self, sample: Sample, target: Any) -> Outcome:
+    def __call__(self, sample: Sample, target: Any) -> CheckResult:
         raise NotImplementedError
 
 
@@ -86,7 +86,7 @@ class Builtin(Metric):
         if self._varies:
             self._target(case)
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
         target = self._target(sample.case) if self._varies else self._fixed
         passed, value, reason = self._check(sample, target)
         normalized = +value if type(value) is bool else None

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from llmeval.core.errors import LlmevalError
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
-from llmeval.metrics.checks import Check, Outcome
+from llmeval.metrics.checks import Check, CheckResult
 
 
 class _Limit(Check, frozen=True, kw_only=True):
@@ -19,11 +19,13 @@ class _Limit(Check, frozen=True, kw_only=True):
         """The amount and its unit. An amount that is not known is an error, never a pass."""
         raise NotImplementedError
 
-    def __call__(self, sample: Sample, target: None) -> Outcome:
+    def __call__(self, sample: Sample, target: None) -> CheckResult:
         amount, unit = self.measure(sample)
         passed = amount >= self.limit if self.lower else amount <= self.limit
         bound = "minimum" if self.lower else "limit"
-        return Outcome(passed, amount, f"{amount:g} {unit}, against a {bound} of {self.limit:g}")
+        return CheckResult(
+            passed, amount, f"{amount:g} {unit}, against a {bound} of {self.limit:g}"
+        )
 
 
 class MaxLength(_Limit, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
-from llmeval.metrics.checks import Check, Outcome
+from llmeval.metrics.checks import Check, CheckResult
 
 # A dash after a word, a digit or a bracket is a hyphen or a subtraction, not a sign.
 _NUMBER = re.compile(
@@ -57,9 +57,9 @@ class Number(Check, frozen=True):
             raise ValueError("one number, such as 7, -0.5 or 1,200")
         return number
 
-    def __call__(self, sample: Sample, target: Decimal) -> Outcome:
+    def __call__(self, sample: Sample, target: Decimal) -> CheckResult:
         if not (numbers := numbers_in(sample.response)):
-            return Outcome(False, None, "has no number")
+            return CheckResult(False, None, "has no number")
         allowed = (_only_number(self.tolerance) if self.tolerance else None) or Decimal(0)
         if str(self.tolerance).endswith("%"):
             allowed *= abs(target) / 100
@@ -68,4 +68,4 @@ class Number(Check, frozen=True):
         value = int(last) if abs(last) < 2**53 and last == int(last) else float(last)
         relation = f"within {allowed} of " if allowed else ""
         reason = f"the last number, {value}, is {'' if passed else 'not '}{relation}{target}"
-        return Outcome(passed, value, reason)
+        return CheckResult(passed, value, reason)

@@ -13,16 +13,16 @@ from llmeval import usercode
 from llmeval.core.errors import UserCodeError, shown
 from llmeval.core.jsontext import plain
 from llmeval.core.parse import about
-from llmeval.core.settings import Form
+from llmeval.core.settings import Options
 from llmeval.core.types import Score, Status
 from llmeval.core.yamltext import as_typed
 from llmeval.metrics.base import Grade, Metric, Sample
-from llmeval.models import Asker
+from llmeval.models import ModelClient
 
 AT_ONCE = 32
 
 
-class PythonOptions(Form, frozen=True):
+class PythonOptions(Options, frozen=True):
     """What may stand beside `python` or `code`."""
 
     pass_at: Annotated[float, about("The lowest value that passes.")] | None = None
@@ -67,7 +67,7 @@ class PythonMetric(Metric):
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._hung = 0
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
         # With copies, so that a metric that changes them affects no other try.
         case = sample.case
         case = replace(case, input=as_typed(case.input), expected=as_typed(case.expected))

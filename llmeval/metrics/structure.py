@@ -13,7 +13,7 @@ from llmeval.core.schemas import Schema
 from llmeval.core.settings import StructuredOutput
 from llmeval.core.types import Score, ToolCall
 from llmeval.metrics.base import Sample
-from llmeval.metrics.checks import Check, Outcome
+from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.text import fence_hint
 
 
@@ -72,20 +72,20 @@ class Json(Check, frozen=True, dict=True):
         insists = self.check == "equal" or self.value is not UNSET
         return target if insists or isinstance(target, dict | list | tuple) else UNSET
 
-    def __call__(self, sample: Sample, target: Any) -> Outcome:
+    def __call__(self, sample: Sample, target: Any) -> CheckResult:
         data = sample.data
         if data is None:
             text = jsontext.unfenced(sample.response) if self.fenced else sample.response
             try:
                 data = jsontext.loads(text)
             except ValueError as error:
-                return Outcome(False, False, f"is not JSON: {error}{fence_hint(text)}")
+                return CheckResult(False, False, f"is not JSON: {error}{fence_hint(text)}")
         if self.schema is not None and (problem := self.__dict__["validator"].problem(data)):
-            return Outcome(False, False, f"does not fit the schema: {problem}")
+            return CheckResult(False, False, f"does not fit the schema: {problem}")
         if target is UNSET:
-            return Outcome(True, True, "is JSON" if self.schema is None else "fits the schema")
+            return CheckResult(True, True, "is JSON" if self.schema is None else "fits the schema")
         problem = difference(data, target)
-        return Outcome(not problem, not problem, problem or "equals the expected data")
+        return CheckResult(not problem, not problem, problem or "equals the expected data")
 
 
 class ToolCalls(Check, frozen=True):
@@ -108,13 +108,13 @@ class ToolCalls(Check, frozen=True):
             calls.append(ToolCall(call["name"], call.get("arguments")))
         return calls
 
-    def __call__(self, sample: Sample, target: list[ToolCall]) -> Outcome:
+    def __call__(self, sample: Sample, target: list[ToolCall]) -> CheckResult:
         made = sample.reply.tool_calls
         passed = (self.other_calls or len(made) == len(target)) and self._matched(target, made)
         if self.any and target:
             passed = any(self._fits(call, want) for call in made for want in target)
         reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(target)}")
-        return Outcome(passed, passed, reason)
+        return CheckResult(passed, passed, reason)
 
     def _matched(self, wanted: list[ToolCall], made: tuple[ToolCall, ...]) -> bool:
         """Whether each wanted call can have a call of its own."""

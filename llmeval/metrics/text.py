@@ -13,7 +13,7 @@ from llmeval.core.errors import ConfigError, LlmevalError, shown
 from llmeval.core.jsontext import as_text, unfenced
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
-from llmeval.metrics.checks import Check, Outcome
+from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.numbers import numbers_in
 
 REGEX_SECONDS = 2
@@ -52,12 +52,12 @@ class ExactMatch(Check, frozen=True):
     def aim(self, target: Any) -> str:
         return _text(target)
 
-    def __call__(self, sample: Sample, target: str) -> Outcome:
+    def __call__(self, sample: Sample, target: str) -> CheckResult:
         strip = str.strip if self.trim else str.lstrip
         actual = _folded(strip(sample.response), self.ignore_case)
         wanted = _folded(strip(target), self.ignore_case)
         if actual == wanted:
-            return Outcome(True, True, "is the expected text")
+            return CheckResult(True, True, "is the expected text")
         reason = f"is not {shown(target)}"
         if actual.strip() == wanted.strip():
             reason += ': only trailing whitespace differs, which "trim: true" forgives'
@@ -65,7 +65,7 @@ class ExactMatch(Check, frozen=True):
             reason += ": only whitespace differs"
         elif actual.casefold() == wanted.casefold():
             reason += ': only case differs, which "ignore_case: true" forgives'
-        return Outcome(False, False, reason)
+        return CheckResult(False, False, reason)
 
 
 class Contains(Check, frozen=True):
@@ -78,7 +78,7 @@ class Contains(Check, frozen=True):
     def aim(self, target: Any) -> list[Any]:
         return _several(target)
 
-    def __call__(self, sample: Sample, target: list[Any]) -> Outcome:
+    def __call__(self, sample: Sample, target: list[Any]) -> CheckResult:
         text = _folded(sample.response, self.ignore_case)
         found: list[str] = []
         missing: list[str] = []
@@ -89,8 +89,8 @@ class Contains(Check, frozen=True):
                 there = _folded(as_text(item), self.ignore_case) in text
             (found if there else missing).append(shown(item))
         if found if self.any else not missing:
-            return Outcome(True, True, f"contains {', '.join(found)}")
-        return Outcome(False, False, f"does not contain {', '.join(missing)}")
+            return CheckResult(True, True, f"contains {', '.join(found)}")
+        return CheckResult(False, False, f"does not contain {', '.join(missing)}")
 
 
 class OneOf(Check, frozen=True):
@@ -102,10 +102,12 @@ class OneOf(Check, frozen=True):
     def aim(self, target: Any) -> list[str]:
         return [as_text(item) for item in _several(target)]
 
-    def __call__(self, sample: Sample, target: list[str]) -> Outcome:
+    def __call__(self, sample: Sample, target: list[str]) -> CheckResult:
         allowed = {_folded(item.strip(), self.ignore_case) for item in target}
         passed = _folded(sample.response.strip(), self.ignore_case) in allowed
-        return Outcome(passed, passed, f"is {'one' if passed else 'none'} of {shown(target, 200)}")
+        return CheckResult(
+            passed, passed, f"is {'one' if passed else 'none'} of {shown(target, 200)}"
+        )
 
 
 class Regex(Check, frozen=True):
@@ -133,14 +135,14 @@ class Regex(Check, frozen=True):
                 f"{where}: {shown(self.pattern)} is not a pattern: {error}."
             ) from None
 
-    def __call__(self, sample: Sample, target: Any) -> Outcome:
+    def __call__(self, sample: Sample, target: Any) -> CheckResult:
         try:
             match = target.search(sample.response, timeout=REGEX_SECONDS)
         except TimeoutError:
             raise LlmevalError(f"the pattern took over {REGEX_SECONDS} s. Simplify it.") from None
         if match:
-            return Outcome(True, True, f"{shown(match[0])} matches /{self.pattern}/")
-        return Outcome(False, False, f"nothing matches /{self.pattern}/")
+            return CheckResult(True, True, f"{shown(match[0])} matches /{self.pattern}/")
+        return CheckResult(False, False, f"nothing matches /{self.pattern}/")
 
 
 class Similarity(Check, frozen=True):
@@ -155,12 +157,14 @@ class Similarity(Check, frozen=True):
     def aim(self, target: Any) -> str:
         return _text(target)
 
-    def __call__(self, sample: Sample, target: str) -> Outcome:
+    def __call__(self, sample: Sample, target: str) -> CheckResult:
         from rapidfuzz.distance import Levenshtein
 
         texts = (_folded(text.strip(), self.ignore_case) for text in (sample.response, target))
         value = round(Levenshtein.normalized_similarity(*texts), 9)
-        return Outcome(value >= self.min, value, f"similarity is {value:.3g}, against {self.min:g}")
+        return CheckResult(
+            value >= self.min, value, f"similarity is {value:.3g}, against {self.min:g}"
+        )
 
 
 class ParsesAsPython(Check, frozen=True):
@@ -171,7 +175,7 @@ class ParsesAsPython(Check, frozen=True):
 
     fenced: Annotated[bool, about("Accept one Markdown code block too.")] = False
 
-    def __call__(self, sample: Sample, target: None) -> Outcome:
+    def __call__(self, sample: Sample, target: None) -> CheckResult:
         source = (unfenced(sample.response) if self.fenced else sample.response).lstrip()
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -179,8 +183,8 @@ class ParsesAsPython(Check, frozen=True):
                 compile(tree, "reply", "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             reason = f"is not Python: {re.sub(r'<unknown>, |reply, ', '', str(error))}"
-            return Outcome(False, False, reason + fence_hint(source))
-        return Outcome(
+            return CheckResult(False, False, reason + fence_hint(source))
+        return CheckResult(
             bool(tree.body), bool(tree.body), "is Python" if tree.body else "has no code"
         )
 

@@ -19,7 +19,7 @@ from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Case, Data, Message, Reply, prompt_text
 from llmeval.core.yamltext import as_typed
 from llmeval.models import catalog, requests
-from llmeval.models.base import Request, Traits
+from llmeval.models.base import ModelInfo, Request
 from llmeval.models.replies import answered
 
 THREADS = 16
@@ -55,7 +55,7 @@ class Application:
 
     def __init__(self, function: Callable[[Call], Any], settings: ModelSettings, code: str) -> None:
         self._function, self.settings = function, settings
-        self.traits = Traits(
+        self.info = ModelInfo(
             name=settings.model,
             endpoint=settings.model,
             identity=digest((settings.model, code, requests.parameters(settings))),
@@ -104,7 +104,7 @@ class Application:
                 )
         except (TypeError, ValueError, RecursionError) as error:
             raise ModelError(f"the function's result cannot be stored: {error}.") from None
-        rates, cost = self.traits.rates, reply.cost
+        rates, cost = self.info.rates, reply.cost
         return replace(
             answered(reply),
             latency=latency if reply.latency is None else reply.latency,
@@ -147,7 +147,7 @@ class Recorded:
     group = 1
     loaded = True
     slots: int | None = 1024
-    traits = Traits(
+    info = ModelInfo(
         name="recorded", endpoint="recorded", identity="", rates=catalog.FREE, reads_case=True
     )
 

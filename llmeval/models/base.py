@@ -18,7 +18,7 @@ class Request(Data, frozen=True):
     """With the shared variables in its input. A judge's request has none."""
 
 
-class Traits(Data, frozen=True, kw_only=True):
+class ModelInfo(Data, frozen=True, kw_only=True):
     """What decides how a model's calls are scheduled, priced and reused."""
 
     name: str
@@ -41,7 +41,7 @@ class Model(Protocol):
     """A model with its parameters."""
 
     settings: ModelSettings
-    traits: Traits
+    info: ModelInfo
     group: int
     """The most samples that one request may ask for. It can fall as a server shows its limits."""
     slots: int | None
@@ -57,7 +57,7 @@ class Model(Protocol):
         """Make one attempt: at least one reply, if fewer than were asked for, or ModelError."""
 
 
-class Asker(Protocol):
+class ModelClient(Protocol):
     """Calls a model within a run's limits, retries, budget and store."""
 
     async def ask(

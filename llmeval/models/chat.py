@@ -12,7 +12,7 @@ from llmeval.core.errors import ModelError
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
 from llmeval.models import replies, requests
-from llmeval.models.base import Request, Traits
+from llmeval.models.base import ModelInfo, Request
 
 _LOADING = threading.Lock()  # metrics may ask for one model from several threads at once
 
@@ -34,14 +34,14 @@ class ChatModel:
     def __init__(
         self,
         settings: ModelSettings,
-        traits: Traits,
+        info: ModelInfo,
         body: dict[str, Any],
         connect: Callable[[], tuple[Transport, int | None]],
         root: Path,
         *,
         group: int = 1,
     ) -> None:
-        self.settings, self.traits = settings, traits
+        self.settings, self.info = settings, info
         self.slots: int | None = None
         self.group = 1 if "seed" in body else group  # each try needs a seed of its own
         self._body, self._connect, self._root = body, connect, root
@@ -87,7 +87,7 @@ class ChatModel:
             found = await self._complete(_changed(body, change))
             self._body = _changed(self._body, change)
             return found
-        return replies.read(completion, self.traits.rates, round(time.perf_counter() - started, 6))
+        return replies.read(completion, self.info.rates, round(time.perf_counter() - started, 6))
 
     def _concession(self, body: dict[str, Any], error: ModelError) -> dict[str, Any]:
         """What could be changed in a request without changing what it tests. None removes a key."""
@@ -96,12 +96,12 @@ class ChatModel:
             return {"n": None}
         about_schema = refused and re.search(r"response_format|schema|structured output", said)
         schema = body.get("response_format", {}).get("json_schema", {})
-        if about_schema and "response_format" in body and "response_format" in self.traits.optional:
+        if about_schema and "response_format" in body and "response_format" in self.info.optional:
             return {"response_format": None}
         if about_schema and schema.get("strict"):  # the reply is checked here in any case
             loose = {"type": "json_schema", "json_schema": schema | {"strict": False}}
             return {"response_format": loose}
-        if refused and "temperature" in said and "temperature" in self.traits.optional:
+        if refused and "temperature" in said and "temperature" in self.info.optional:
             return {"temperature": None} if "temperature" in body else {}
         return {}
 

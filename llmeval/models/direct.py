@@ -13,7 +13,7 @@ from yarl import URL
 
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import dumps
-from llmeval.models import faults
+from llmeval.models import errors
 
 CONNECT_TIMEOUT = 10
 _ACCOUNT_HEADERS = {
@@ -53,9 +53,9 @@ class Direct:
             async with self._session.post(self._url, data=data, allow_redirects=False) as response:
                 data = await response.read()
         except (aiohttp.ClientError, ConnectionError) as error:
-            raise faults.from_network(error) or error from None
+            raise errors.from_network(error) or error from None
         if response.status != 200:
-            raise faults.from_status(
+            raise errors.from_status(
                 response.status, data.decode(errors="replace"), response.headers
             )
         try:
@@ -74,7 +74,7 @@ def _forgiving(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        raise faults.no_completion(text) from None
+        raise errors.no_completion(text) from None
 
 
 def _proxy(url: URL) -> str | None:

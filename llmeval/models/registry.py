@@ -9,9 +9,9 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
 from llmeval.core.settings import ModelSettings
-from llmeval.models import catalog, hosted, local
+from llmeval.models import catalog, local, routing
 from llmeval.models.application import Application, PromptCode, Recorded
-from llmeval.models.base import Model, Traits
+from llmeval.models.base import Model, ModelInfo
 from llmeval.models.chat import ChatModel, Transport
 from llmeval.models.via_litellm import ViaLitellm
 
@@ -32,7 +32,7 @@ class Models:
         self._transports: dict[Any, Transport] = {}
 
     def get(self, settings: ModelSettings, where: str, optional: tuple[str, ...] = ()) -> Model:
-        """The model that `settings` describe, checked but not yet loaded. See `Traits`."""
+        """The model that `settings` describe, checked but not yet loaded. See `ModelInfo`."""
         key = digest((settings, optional))
         if key not in self._models:
             self._models[key] = self._make(settings, where, optional)
@@ -53,7 +53,7 @@ class Models:
         """Whose API the model is behind; None for one that runs in this process."""
         if settings.model == "recorded" or self._provided(settings, where):
             return None
-        provider, _ = hosted.split(settings.model, where)
+        provider, _ = routing.split(settings.model, where)
         return None if provider in ("local", "python") else provider
 
     def _provided(self, settings: ModelSettings, where: str) -> Any:
@@ -75,7 +75,7 @@ class Models:
             return Recorded(settings)
         name = None
         if not (function := self._provided(settings, where)):
-            provider, name = hosted.split(settings.model, where)
+            provider, name = routing.split(settings.model, where)
             if provider == "local":
                 return self._local(settings, name, where)
             if provider != "python":
@@ -84,12 +84,12 @@ class Models:
         return Application(function, settings, self.fingerprint(function, name))
 
     def _hosted(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
-        route = hosted.route(settings, where, optional=optional, keyed=self._keyed)
+        route = routing.route(settings, where, optional=optional, keyed=self._keyed)
         name, known = f"{route.provider}/{route.name}", catalog.entry(route.provider, route.name)
-        traits = Traits(
+        info = ModelInfo(
             name=name,
             # Providers limit each model apart, while a server of one's own has one capacity.
-            endpoint=name if route.base in (None, hosted.OPENAI) else str(route.base),
+            endpoint=name if route.base in (None, routing.OPENAI) else str(route.base),
             identity=digest((route.provider, route.base, route.body)),
             rates=catalog.rates(settings, name, known),
             reasons=bool(known.get("supports_reasoning")),
@@ -105,7 +105,7 @@ class Models:
 
         return ChatModel(
             settings,
-            traits,
+            info,
             route.body,
             connect,
             self.root,
@@ -117,12 +117,12 @@ class Models:
             weights = local.check(name, self.root)
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
-        body = {"model": name, **hosted.checked_parameters(settings, where)}
+        body = {"model": name, **routing.checked_parameters(settings, where)}
         if settings.reasoning_effort:
             raise ConfigError(f'{where}: a local model ignores "reasoning_effort". Remove it.')
         # Reusing a prompt's state is ten times quicker, but shifts replies that should repeat.
         body.setdefault("cache_prompt", settings.seed is None and settings.temperature != 0)
-        traits = Traits(
+        info = ModelInfo(
             name=f"local/{name}",
             endpoint=weights,
             identity=digest((weights, body)),
@@ -135,7 +135,7 @@ class Models:
                 raise ConfigError(f'{where}: {settings.model} cannot take "tools". Choose another.')
             return self._direct(server.base_url, server.api_key, proxied=False), server.slots
 
-        return ChatModel(settings, traits, body, connect, self.root)
+        return ChatModel(settings, info, body, connect, self.root)
 
     def _direct(self, base: str, key: str, *, proxied: bool) -> Transport:
         from llmeval.models.direct import Direct

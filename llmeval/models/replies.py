@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from llmeval.core import jsontext
 from llmeval.core.types import Reply, ToolCall, Usage
 from llmeval.models.catalog import FREE, Rates
-from llmeval.models.faults import no_completion
+from llmeval.models.errors import no_completion
 
 # Some chat templates open the tag themselves, so that the reply only closes it.
 _THOUGHT = re.compile(

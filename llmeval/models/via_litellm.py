@@ -9,7 +9,7 @@ from typing import Any
 
 from llmeval.core.errors import ConfigError, ModelError, shown, suggest
 from llmeval.core.settings import ModelSettings
-from llmeval.models import catalog, faults
+from llmeval.models import catalog, errors
 
 
 @functools.cache
@@ -110,16 +110,16 @@ class ViaLitellm:
 
 def _classified(error: Exception) -> ModelError:
     """Go by what the server said, since litellm's exception types differ among providers."""
-    chain: list[Any] = list(faults.causes(error))
+    chain: list[Any] = list(errors.causes(error))
     for cause in reversed(chain):
         if type(cause).__name__ == "HTTPStatusError":
             response = cause.response
-            return faults.from_status(response.status_code, response.text, response.headers)
-    if known := faults.from_network(error):
+            return errors.from_status(response.status_code, response.text, response.headers)
+    if known := errors.from_network(error):
         return known
     text = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", str(error))
     text = text.partition("\nTraceback")[0]
     status = getattr(error, "status_code", None)
     if status in (400, 401, 403, 404, 429):  # refused by litellm itself, or through an SDK
-        return faults.from_status(status, text, {})
-    return faults.no_completion(f"{text} ({status})" if isinstance(status, str) else text)
+        return errors.from_status(status, text, {})
+    return errors.no_completion(f"{text} ({status})" if isinstance(status, str) else text)

@@ -9,9 +9,9 @@ import pytest
 from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
+from llmeval.pytest_plugin.background import Run
 from llmeval.pytest_plugin.nodes import CaseItem, Project
-from llmeval.pytest_plugin.outcomes import UNFINISHED
-from llmeval.pytest_plugin.running import Run
+from llmeval.pytest_plugin.results import UNFINISHED
 from llmeval.pytest_plugin.workers import RemoteRun, serve
 
 

@@ -11,8 +11,8 @@ from llmeval.core.errors import LlmevalError
 from llmeval.core.jsontext import as_text, digest
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case
-from llmeval.pytest_plugin.outcomes import UNFINISHED, Key, Outcome
-from llmeval.pytest_plugin.running import Run
+from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.results import UNFINISHED, ItemResult, Key
 from llmeval.reports.details import inputs
 from llmeval.reports.wording import visible
 
@@ -56,7 +56,7 @@ class CaseItem(pytest.Item):
     key: Key
     outcome = UNFINISHED
 
-    def receive(self, outcome: Outcome) -> None:
+    def receive(self, outcome: ItemResult) -> None:
         self.outcome = outcome
         if outcome.kind == "not gating":  # `pytest.skip` would name this file as the case's place
             self.add_marker(pytest.mark.skip(reason=f"{self.name}: {outcome.headline}"))

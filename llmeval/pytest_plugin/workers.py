@@ -4,8 +4,8 @@ import contextlib
 import threading
 from typing import Any
 
-from llmeval.pytest_plugin.outcomes import Key, Outcome
-from llmeval.pytest_plugin.running import Run
+from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.results import ItemResult, Key
 
 
 class RemoteRun:
@@ -17,9 +17,9 @@ class RemoteRun:
     def start(self, chosen: dict[Key, bool]) -> None:
         self._channel.send(chosen)
 
-    def outcome(self, key: Key | None) -> Outcome:
+    def outcome(self, key: Key | None) -> ItemResult:
         self._channel.send(key)
-        return Outcome(*self._channel.receive())
+        return ItemResult(*self._channel.receive())
 
 
 def serve(run: Run, gateway: Any) -> Any:

@@ -17,7 +17,7 @@ from llmeval.reports.compare import (
     changed_prompt,
     changed_settings,
 )
-from llmeval.reports.preference import Contest
+from llmeval.reports.preference import PreferenceSummary
 from llmeval.reports.wording import listed, percent, points
 
 _TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}
@@ -48,7 +48,11 @@ def sentence(pair: Comparison) -> str:
 
 
 def comparison_blocks(
-    result: Comparisons, limit: int, contests: Sequence[Contest] = (), *, gate: bool = False
+    result: Comparisons,
+    limit: int,
+    preferences: Sequence[PreferenceSummary] = (),
+    *,
+    gate: bool = False,
 ) -> Iterator[Block]:
     """Each pair of variants, regressions first, with up to `limit` changed cases in all."""
     order = ["worse", "better", "unclear"]
@@ -65,8 +69,8 @@ def comparison_blocks(
         yield from _finding(pair)
         yield from _causes(pair)
         yield from _cases(pair, -(-limit // len(shown)))
-    for pair, contest in zip(result.pairs, contests, strict=False):
-        yield from contest.blocks(pair.label, -(-limit // len(contests)))
+    for pair, preference in zip(result.pairs, preferences, strict=False):
+        yield from preference.blocks(pair.label, -(-limit // len(preferences)))
     sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)
     for side, labels in sides:
         if labels:
@@ -76,7 +80,7 @@ def comparison_blocks(
     for name in dict.fromkeys(side.name for side, _ in sides if side.run.state != "finished"):
         yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
-        yield _gate(result, contests)
+        yield _gate(result, preferences)
 
 
 def _row(pair: Comparison) -> dict[str, str]:
@@ -165,9 +169,9 @@ def _replies(entry: Entry) -> Iterator[tuple[str, str]]:
         yield f"{label.removeprefix('reply ')} {text}".strip(), "\n".join(why for _, why in reasons)
 
 
-def _gate(result: Comparisons, contests: Sequence[Contest]) -> Banner:
+def _gate(result: Comparisons, preferences: Sequence[PreferenceSummary]) -> Banner:
     gating = [pair for pair in result.pairs if pair.gating]
-    verdict = result.verdict_with(contests)
+    verdict = result.verdict_with(preferences)
     if result.verdict == "fail":
         worse = [pair.after.label for pair in gating if pair.outcome == "worse"]
         text = f"Significant regression in {listed(worse)}."

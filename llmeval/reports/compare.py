@@ -13,9 +13,9 @@ from llmeval.core.jsontext import as_text
 from llmeval.core.rules import worst
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Data, Entry, Verdict
-from llmeval.reports.cases import ENOUGH_SCORED, pass_share
+from llmeval.reports.entries import ENOUGH_SCORED, pass_share
 from llmeval.reports.pairing import Side, paired_entries, paired_variants
-from llmeval.reports.preference import Contest
+from llmeval.reports.preference import PreferenceSummary
 
 SMALL_CHANGE = 0.05
 """The difference that `cases_needed` is for, when the sides are level."""
@@ -79,10 +79,12 @@ class Comparisons(Data, frozen=True, kw_only=True):
         ]
         return worst([*verdicts, "inconclusive"] if self.doubts else verdicts)
 
-    def verdict_with(self, contests: Sequence[Contest]) -> Verdict:
-        """The verdict, and that of the judge where there is a contest for each pair."""
-        judged = zip(self.pairs, contests, strict=False)
-        return worst([self.verdict, *(contest.verdict for pair, contest in judged if pair.gating)])
+    def verdict_with(self, preferences: Sequence[PreferenceSummary]) -> Verdict:
+        """The verdict, and that of the judge where there is a preference for each pair."""
+        judged = zip(self.pairs, preferences, strict=False)
+        return worst(
+            [self.verdict, *(preference.verdict for pair, preference in judged if pair.gating)]
+        )
 
 
 def compare(before: Side, after: Side) -> Comparisons:

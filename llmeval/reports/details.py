@@ -12,7 +12,7 @@ from llmeval.core.jsontext import as_text
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Entry, Reply, Score, Try
 from llmeval.reports.blocks import Block, Detail, Heading, Note
-from llmeval.reports.cases import missing_tries, seriousness
+from llmeval.reports.entries import missing_tries, seriousness
 from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.reports.tally import FIRST_PROBLEMS
 from llmeval.reports.wording import number, quoted, shortened, visible

@@ -11,7 +11,7 @@ from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Message, Try
 from llmeval.reports import details, outline, tables, wording
 from llmeval.reports.blocks import Block
-from llmeval.reports.cases import identity
+from llmeval.reports.entries import identity
 from llmeval.reports.page import asset, page
 from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.store import Store

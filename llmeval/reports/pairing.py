@@ -12,7 +12,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import dumps
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Data, Entry
-from llmeval.reports.cases import identity
+from llmeval.reports.entries import identity
 from llmeval.store import Store
 
 BASELINE_FORMAT = 1

@@ -14,7 +14,7 @@ _POINTS = {"a": 0.0, "tie": 0.5, "b": 1.0}
 _SIDES = {"a": "before", "b": "after", "tie": "tie"}
 
 
-class Bout(Data, frozen=True):
+class JudgedCase(Data, frozen=True):
     """One case: the reply before is response a, and the reply after is b."""
 
     case: str
@@ -23,7 +23,7 @@ class Bout(Data, frozen=True):
     preference: Preference
 
 
-class Contest(Data, frozen=True, kw_only=True):
+class PreferenceSummary(Data, frozen=True, kw_only=True):
     """Wins and losses are the later variant's. `win_rate` counts a tie as half."""
 
     judge: str
@@ -38,11 +38,11 @@ class Contest(Data, frozen=True, kw_only=True):
     flip_rate: float | None
     """The share of cases judged in both orders whose verdict the order changed."""
     cost: float | None
-    bouts: list[Bout]
+    judged_cases: list[JudgedCase]
 
     @classmethod
-    def of(cls, judge: str, bouts: Sequence[Bout]) -> Self:
-        found = [bout.preference for bout in bouts]
+    def of(cls, judge: str, judged_cases: Sequence[JudgedCase]) -> Self:
+        found = [judged_case.preference for judged_case in judged_cases]
         winners = Counter(preference.winner for preference in found)
         points = [_POINTS[preference.winner] for preference in found if preference.winner]
         flips = [preference.flipped for preference in found if preference.orders]
@@ -57,7 +57,7 @@ class Contest(Data, frozen=True, kw_only=True):
             flips=sum(flips),
             flip_rate=stats.mean(flips),
             cost=total_usage(found)[1],
-            bouts=list(bouts),
+            judged_cases=list(judged_cases),
         )
 
     @property
@@ -73,16 +73,16 @@ class Contest(Data, frozen=True, kw_only=True):
 
     def record(self) -> dict[str, Any]:
         """Its part of `compare --format json`."""
-        names = (name for name in self.__struct_fields__ if name != "bouts")
+        names = (name for name in self.__struct_fields__ if name != "judged_cases")
         cases = [
             {
-                "case": bout.case,
-                "winner": _SIDES.get(bout.preference.winner or ""),
-                "flipped": bout.preference.flipped,
-                "reasoning": bout.preference.reasoning,
-                "error": bout.preference.error,
+                "case": judged_case.case,
+                "winner": _SIDES.get(judged_case.preference.winner or ""),
+                "flipped": judged_case.preference.flipped,
+                "reasoning": judged_case.preference.reasoning,
+                "error": judged_case.preference.error,
             }
-            for bout in self.bouts
+            for judged_case in self.judged_cases
         ]
         return {name: getattr(self, name) for name in names} | {"cases": cases}
 
@@ -102,15 +102,25 @@ class Contest(Data, frozen=True, kw_only=True):
                 f"The order changed the verdict in {plural(self.flips, 'case')} "
                 f"({percent(self.flip_rate)}), counted as ties. Judge's cost: {dollars(self.cost)}."
             )
-        for cause, count in Counter(bout.preference.error for bout in self.bouts).most_common(6):
+        for cause, count in Counter(
+            judged_case.preference.error for judged_case in self.judged_cases
+        ).most_common(6):
             if cause:
                 yield Note(f"{plural(count, 'case')}: {cause}", "inconclusive")
-        decided = [bout for bout in self.bouts if bout.preference.winner in ("a", "b")]
-        for bout in sorted(decided, key=lambda bout: bout.preference.winner == "b")[:limit]:
-            won = bout.preference.winner == "b"
+        decided = [
+            judged_case
+            for judged_case in self.judged_cases
+            if judged_case.preference.winner in ("a", "b")
+        ]
+        for judged_case in sorted(
+            decided, key=lambda judged_case: judged_case.preference.winner == "b"
+        )[:limit]:
+            won = judged_case.preference.winner == "b"
             rows = [
                 ["", "before (a)", "after (b)"],
-                ["replies", shortened(bout.before, 400), shortened(bout.after, 400)],
-                ["why", shortened(bout.preference.reasoning, 600)],
+                ["replies", shortened(judged_case.before, 400), shortened(judged_case.after, 400)],
+                ["why", shortened(judged_case.preference.reasoning, 600)],
             ]
-            yield Detail("WON" if won else "LOST", bout.case, "pass" if won else "fail", rows)
+            yield Detail(
+                "WON" if won else "LOST", judged_case.case, "pass" if won else "fail", rows
+            )

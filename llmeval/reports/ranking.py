@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from llmeval.core import stats
 from llmeval.core.types import Case
-from llmeval.reports.cases import ENOUGH_SCORED, identity
+from llmeval.reports.entries import ENOUGH_SCORED, identity
 from llmeval.reports.summary import Place, Ranking, VariantSummary
 
 

@@ -15,7 +15,7 @@ from llmeval.core.runs import RunInfo
 from llmeval.core.types import Reply, Score, Verdict
 from llmeval.reports.changes import sentence
 from llmeval.reports.compare import Comparison, Comparisons, changed_prompt, changed_settings
-from llmeval.reports.preference import Contest
+from llmeval.reports.preference import PreferenceSummary
 from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.store import Store
 
@@ -66,18 +66,21 @@ def _variant(variant: VariantSummary) -> dict[str, Any]:
     }
 
 
-def comparison_json(result: Comparisons, contests: Sequence[Contest] = ()) -> Iterator[str]:
+def comparison_json(
+    result: Comparisons, preferences: Sequence[PreferenceSummary] = ()
+) -> Iterator[str]:
     """Every field of each comparison, with cases by their labels."""
     return json_document(
         {
-            "verdict": result.verdict_with(contests),
+            "verdict": result.verdict_with(preferences),
             "before": result.before.name,
             "after": result.after.name,
             "unpaired_before": result.unpaired_before,
             "unpaired_after": result.unpaired_after,
             "doubts": result.doubts,
             "comparisons": [
-                _comparison(pair) | ({"preference": contests[index].record()} if contests else {})
+                _comparison(pair)
+                | ({"preference": preferences[index].record()} if preferences else {})
                 for index, pair in enumerate(result.pairs)
             ],
         }

@@ -11,8 +11,8 @@ from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.rules import Rule, worst
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry, Reply, Usage, Verdict
-from llmeval.reports.cases import missing_tries, scored_tries, seriousness, stops_early
 from llmeval.reports.confusion import MAX_LABELS, ConfusionTally
+from llmeval.reports.entries import missing_tries, scored_tries, seriousness, stops_early
 from llmeval.reports.ranking import Shares, rank
 from llmeval.reports.scores import ScoreTally, score_summaries
 from llmeval.reports.summary import (

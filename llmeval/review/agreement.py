@@ -13,8 +13,8 @@ from msgspec.structs import asdict, replace
 from llmeval.core.errors import ConfigError
 from llmeval.review import sampling
 from llmeval.review.calibration import Calibration, Point, held_out_errors
-from llmeval.review.desk import Desk
 from llmeval.review.drafting import History
+from llmeval.review.items import ReviewSet
 from llmeval.review.measures import Measures, Pair, measure
 from llmeval.review.queue import metric_points
 from llmeval.review.scales import ReviewScale
@@ -67,14 +67,16 @@ class Agreement(Struct, frozen=True, kw_only=True):
     pass_rates: list[sampling.PassRate]
 
 
-def agreement(desk: Desk, reviewer: str | None = None, pass_at: float | None = None) -> Agreement:
+def agreement(
+    review_set: ReviewSet, reviewer: str | None = None, pass_at: float | None = None
+) -> Agreement:
     """Everything that the reviews of a run's replies show, separately for each scale."""
-    assert desk.run
-    given = [review for review in desk.reviews(reviewer) if review.key in desk.by_key]
+    assert review_set.run
+    given = [review for review in review_set.reviews(reviewer) if review.key in review_set.by_key]
     if not given:
         raise ConfigError(
-            f'No reply of run {desk.run.id} has been reviewed. Start with "llmeval review", or '
-            'name another run with "--run".'
+            f'No reply of run {review_set.run.id} has been reviewed. Start with "llmeval review", '
+            'or name another run with "--run".'
         )
     own = [review for review in given if review.origin != "accepted"]
     metrics: list[Compared] = []
@@ -83,26 +85,28 @@ def agreement(desk: Desk, reviewer: str | None = None, pass_at: float | None = N
     for scale in map(ReviewScale.parse, sorted({review.scale for review in own})):
         reviews = [review for review in own if review.scale == scale.name]
         names = sorted({review.reviewer for review in reviews})
-        histories = {name: History(desk.reviews(name), scale) for name in names}
-        for name in desk.metrics:
-            reading, fits = desk.reading(name, scale)
-            values = ((review, desk.value(review, reading)) for review in reviews)
+        histories = {name: History(review_set.reviews(name), scale) for name in names}
+        for name in review_set.metrics:
+            reading, fits = review_set.reading(name, scale)
+            values = ((review, review_set.value(review, reading)) for review in reviews)
             if pairs := [(review, value) for review, value in values if value is not None]:
                 metrics.append(_compared(name, pairs, scale, on_scale=fits))
             if fits:
-                points = {who: metric_points(desk, h, reading) for who, h in histories.items()}
+                points = {
+                    who: metric_points(review_set, h, reading) for who, h in histories.items()
+                }
                 suggestions += _held_out(name, points, scale)
-        suggestions += _drafted(desk, histories, scale)
+        suggestions += _drafted(review_set, histories, scale)
         reviewers += _between(reviews, scale)
     return Agreement(
-        run=str(desk.run.id),
+        run=str(review_set.run.id),
         reviews=len(own),
         accepted=len(given) - len(own),
         corrected=sum(review.origin == "corrected" for review in own),
         metrics=metrics,
         reviewers=reviewers,
         suggestions=suggestions,
-        pass_rates=list(sampling.pass_rates(desk, reviewer, pass_at)),
+        pass_rates=list(sampling.pass_rates(review_set, reviewer, pass_at)),
     )
 
 
@@ -152,11 +156,13 @@ def _between(reviews: Iterable[Review], scale: ReviewScale) -> Iterator[Compared
         yield replace(_compared(f"{first} and {second}", pairs, scale), statement="")
 
 
-def _drafted(desk: Desk, histories: dict[str, History], scale: ReviewScale) -> Iterator[HeldOut]:
+def _drafted(
+    review_set: ReviewSet, histories: dict[str, History], scale: ReviewScale
+) -> Iterator[HeldOut]:
     points: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(dict)
     for name, history in histories.items():
-        for judge in desk.tables.judges(name, scale.name):
-            drafts = desk.tables.drafts(name, scale.name, judge)
+        for judge in review_set.tables.judges(name, scale.name):
+            drafts = review_set.tables.drafts(name, scale.name, judge)
             points[next(iter(drafts.values())).model, judge][name] = history.points(drafts)
     for (model, _), own in points.items():
         yield from _held_out(model, own, scale)

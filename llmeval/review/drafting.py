@@ -11,8 +11,8 @@ from typing import Any
 from llmeval.core.jsontext import digest
 from llmeval.core.types import Message, Score
 from llmeval.judges import Judge, JudgeModels, Scale
-from llmeval.judges.asking import fenced
-from llmeval.models import Asker
+from llmeval.judges.protocol import fenced
+from llmeval.models import ModelClient
 from llmeval.reports.wording import shortened
 from llmeval.review.calibration import Point
 from llmeval.review.exchanges import Exchange
@@ -92,7 +92,7 @@ def _words(prompt: str, reply: str) -> set[str]:
     return set(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text))
 
 
-class Drafter:
+class DraftJudge:
     """A judge for one scale. `choice` holds model settings, over those of `judge_model`."""
 
     def __init__(
@@ -107,7 +107,7 @@ class Drafter:
             }
         self._scale, self._judge = scale, Judge({**choice, **spec}, models, where)
         [self.model] = self._judge.models
-        self.identity = digest((self.model.traits.identity, _TASK))
+        self.identity = digest((self.model.info.identity, _TASK))
 
     def _shown(self, examples: list[Review]) -> dict[str, str]:
         texts = [
@@ -123,17 +123,17 @@ class Drafter:
         return self._judge.messages(*exchange, self._shown(examples))
 
     async def draft(
-        self, asker: Asker, exchange: Exchange, examples: list[Review]
+        self, client: ModelClient, exchange: Exchange, examples: list[Review]
     ) -> tuple[Draft | None, Score]:
         """The draft, unless the judge failed, and the judge's score, which then says why."""
-        score = await self._judge.grade(asker, *exchange, self._shown(examples))
+        score = await self._judge.grade(client, *exchange, self._shown(examples))
         if score.status == "error":
             return None, score
         return Draft(
             key=exchange.key,
             score=float(score.value),
             comment=score.reason,
-            model=self.model.traits.name,
+            model=self.model.info.name,
             examples={review.id: review.key for review in examples},
             cost=score.cost,
         ), score

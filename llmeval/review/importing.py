@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from llmeval.core.errors import ConfigError, plural, shown, suggest
 from llmeval.core.parse import parse
 from llmeval.reports.wording import visible
-from llmeval.review.desk import Desk, Item, now
 from llmeval.review.exchanges import Exchange
-from llmeval.review.reviewers import spelled
+from llmeval.review.items import Item, ReviewSet, now
+from llmeval.review.reviewers import usual_spelling
 from llmeval.review.scales import VERDICTS, ReviewScale
 from llmeval.review.sheets import sheet_rows
 from llmeval.store.reviews import Origin, Review
@@ -24,12 +24,14 @@ _NAMED = 20  # rows in one error
 class Importer:
     """Stores every row of a file, or none. `reviewer` is for the rows that name nobody."""
 
-    def __init__(self, desk: Desk, scale: str | None, reviewer: str | None) -> None:
-        self._desk, self._reviewer = desk, reviewer
+    def __init__(self, review_set: ReviewSet, scale: str | None, reviewer: str | None) -> None:
+        self._review_set, self._reviewer = review_set, reviewer
         self._scale = ReviewScale.parse(scale) if scale else None
-        self._default = functools.cache(desk.scale)
-        self._names = {review.reviewer for review in desk.reviews()}
-        self._desk_of = functools.cache(lambda run: Desk(desk.store, desk.store.run(run)))
+        self._default = functools.cache(review_set.scale)
+        self._names = {review.reviewer for review in review_set.reviews()}
+        self._review_set_of = functools.cache(
+            lambda run: ReviewSet(review_set.store, review_set.store.run(run))
+        )
         self._cases_of = functools.cache(_by_name)
 
     def load(self, path: Path, sheet: str | None = None, encoding: str | None = None) -> str:
@@ -64,7 +66,7 @@ class Importer:
             raise ConfigError("\n".join([head, *problems[:_NAMED], *more]))
         if not found:
             raise ConfigError(f'{path} holds no reviews. Fill in its "score" column.')
-        self._desk.tables.add(fresh, replaced)
+        self._review_set.tables.add(fresh, replaced)
         scales = " and ".join(sorted({review.scale for review in fresh}))
         said = f"Imported {plural(len(fresh), 'review')}" + f" on the scale {scales}" * bool(fresh)
         said += f", replacing {len(replaced):,}." if replaced else "."
@@ -84,14 +86,18 @@ class Importer:
 
     def _outdated(self, review: Review, time: str) -> bool:
         """Importing an old sheet again must not undo a correction made in the page."""
-        own = [r for r in self._desk.tables.entries(review.key) if r.reviewer == review.reviewer]
+        own = [
+            r for r in self._review_set.tables.entries(review.key) if r.reviewer == review.reviewer
+        ]
         imported = [old for old in own if old.origin == "import" and old.case == review.case][-1:]
         exported = [old for old in own if old.time == time]
         return any(_said(old) == _said(review) for old in imported + exported)
 
     def _review(self, row: dict[str, str], where: str) -> tuple[Review, list[Review]]:
         """A row's review, and those that it would replace."""
-        name = spelled(row["reviewer"] or self._reviewer or "", self._names, f"{where}: reviewer")
+        name = usual_spelling(
+            row["reviewer"] or self._reviewer or "", self._names, f"{where}: reviewer"
+        )
         self._names.add(name)
         scale = self._scale
         if row["scale"]:
@@ -103,47 +109,58 @@ class Importer:
         score = scale.read(row["score"], f"{where}: score")
         origin: Origin = parse(row["origin"] or "import", Origin, f"{where}: origin")  # type: ignore[arg-type]
         origin = "import" if origin == "page" else origin
-        desk, key = self._desk, row["reply_id"]
-        if key and key not in desk.by_key and (kept := desk.reviews(key=key) or _whole(row)):
+        review_set, key = self._review_set, row["reply_id"]
+        if (
+            key
+            and key not in review_set.by_key
+            and (kept := review_set.reviews(key=key) or _whole(row))
+        ):
             same = (old for old in [*kept, *_whole(row)] if old.case == row["case"])
             base = next(same, kept[0])
-            earlier = [old for old in desk.reviews(name, key) if old.case_key == base.case_key]
+            earlier = [
+                old for old in review_set.reviews(name, key) if old.case_key == base.case_key
+            ]
             review = replace(base, reviewer=name, score=score, scale=scale.name, time=now())
             review = replace(review, comment=row["comment"], origin=origin)
         else:
-            desk, item = (self._by_id if key else self._by_case)(row, where)
-            review = desk.review(item, name, score, scale.name, row["comment"], origin)
-            earlier = desk.about(item, name)
+            review_set, item = (self._by_id if key else self._by_case)(row, where)
+            review = review_set.review(item, name, score, scale.name, row["comment"], origin)
+            earlier = review_set.about(item, name)
         if origin == "accepted" and any(old.score != score for old in earlier):
             review = replace(review, origin="corrected")
         return review, earlier
 
-    def _by_id(self, row: dict[str, str], where: str) -> tuple[Desk, Item]:
+    def _by_id(self, row: dict[str, str], where: str) -> tuple[ReviewSet, Item]:
         """A sheet may come back after further runs, so its reply is sought in all of them."""
-        for desk in self._desks():
-            if items := desk.by_key.get(row["reply_id"]):
-                return desk, next((item for item in items if item.case == row["case"]), items[0])
+        for review_set in self._review_sets():
+            if items := review_set.by_key.get(row["reply_id"]):
+                return review_set, next(
+                    (item for item in items if item.case == row["case"]), items[0]
+                )
         raise ConfigError(f"{where}: no stored run has the reply {shown(row['reply_id'])}.")
 
-    def _desks(self) -> Iterator[Desk]:
-        yield self._desk
-        for run in reversed(self._desk.store.runs()):
-            yield self._desk_of(str(run.id))
+    def _review_sets(self) -> Iterator[ReviewSet]:
+        yield self._review_set
+        for run in reversed(self._review_set.store.runs()):
+            yield self._review_set_of(str(run.id))
 
-    def _by_case(self, row: dict[str, str], where: str) -> tuple[Desk, Item]:
+    def _by_case(self, row: dict[str, str], where: str) -> tuple[ReviewSet, Item]:
         """A row of "llmeval export" names its run, whose replies a later run may not share."""
         try:
-            desk = self._desk_of(row["run"]) if row["run"] else self._desk
+            review_set = self._review_set_of(row["run"]) if row["run"] else self._review_set
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
-        run, cases = f"run {desk.run.id}" if desk.run else "this project", self._cases_of(desk)
+        run, cases = (
+            f"run {review_set.run.id}" if review_set.run else "this project",
+            self._cases_of(review_set),
+        )
         if not (items := cases.get(row["case"])):
             hint = suggest(row["case"], cases) if len(cases) <= 20 else ""
             raise ConfigError(
                 f"{where}: {run} has no reply for the case {shown(row['case'])}. {hint}".strip()
             )
         # "prompt" may hold a prompt's name, as "llmeval export" writes it, or merely its text.
-        named = any(variant.prompt == row["prompt"] for variant in desk.variants)
+        named = any(variant.prompt == row["prompt"] for variant in review_set.variants)
         for name in ("variant", "model", *["prompt"] * named, "try"):
             facts = [_facts(item)[name] for item in items]
             if wanted := row[name].removesuffix(".0") if name == "try" else row[name]:
@@ -159,12 +176,12 @@ class Importer:
                 f"{where}: the case {shown(row['case'])} has {count} different replies in {run}. "
                 f'Say which in a column "{name}", as in {shown(_facts(items[0])[name])}.'
             )
-        return desk, items[0]
+        return review_set, items[0]
 
 
-def _by_name(desk: Desk) -> dict[str, list[Item]]:
+def _by_name(review_set: ReviewSet) -> dict[str, list[Item]]:
     cases: dict[str, list[Item]] = {}
-    for item in desk.items:
+    for item in review_set.items:
         cases.setdefault(item.case.strip(), []).append(item)
     return cases
 

@@ -8,7 +8,7 @@ from llmeval.core.errors import plural
 from llmeval.reports.blocks import Banner, Block, Detail, Heading, Note, Table, Tone
 from llmeval.reports.wording import listed, percent, percent_range, quoted
 from llmeval.review.agreement import Agreement, Compared, HeldOut
-from llmeval.review.desk import Item
+from llmeval.review.items import Item
 from llmeval.review.queue import Queue, Suggestion
 from llmeval.review.sampling import PassRate
 from llmeval.review.scales import ReviewScale
@@ -124,7 +124,7 @@ def suggestion_blocks(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> 
     for item, suggestion in made[:10]:
         examples = [f"{review.case} ({label(review.score)})" for review in suggestion.examples]
         rows = [
-            ["reply", quoted(queue.desk.read(item)[0].reply, 200)],
+            ["reply", quoted(queue.review_set.read(item)[0].reply, 200)],
             ["comment", quoted(suggestion.comment, 300)],
             ["judge", f"{suggestion.judge} gave {label(round(suggestion.judge_score, 2))}"],
             ["drew on", listed(examples, 5) or "no reviews"],

@@ -8,12 +8,12 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from llmeval.core.errors import ConfigError, shown
-from llmeval.models import Asker
+from llmeval.models import ModelClient
 from llmeval.review import sampling
 from llmeval.review.calibration import Calibration, Method, Point
-from llmeval.review.desk import Desk, Item, Reading
-from llmeval.review.drafting import EXAMPLES, Drafter, History, Material
-from llmeval.review.reviewers import spelled
+from llmeval.review.drafting import EXAMPLES, DraftJudge, History, Material
+from llmeval.review.items import Item, Reading, ReviewSet
+from llmeval.review.reviewers import usual_spelling
 from llmeval.store.reviews import Origin, Review
 
 AT_ONCE = 64
@@ -32,9 +32,9 @@ class Suggestion(Struct, frozen=True, kw_only=True):
     examples: list[Review]
 
 
-def metric_points(desk: Desk, history: History, reading: Reading) -> list[Point]:
+def metric_points(review_set: ReviewSet, history: History, reading: Reading) -> list[Point]:
     """A metric's values beside a reviewer's own scores."""
-    values = ((review, desk.value(review, reading)) for review in history.own)
+    values = ((review, review_set.value(review, reading)) for review in history.own)
     return [Point(r.case_key, r.key, value, r.score) for r, value in values if value is not None]
 
 
@@ -42,36 +42,42 @@ class Queue:
     """Suggestions come from `metric`, or else from the drafts of the judge that was last used."""
 
     def __init__(
-        self, desk: Desk, reviewer: str, scale: str | None = None, metric: str | None = None
+        self,
+        review_set: ReviewSet,
+        reviewer: str,
+        scale: str | None = None,
+        metric: str | None = None,
     ) -> None:
-        self.desk, self.metric = desk, metric
-        self.reviewer = spelled(reviewer, {review.reviewer for review in desk.reviews()})
-        self.scale = desk.scale(scale, self.reviewer)
-        self.sample = sampling.sampled(desk)
+        self.review_set, self.metric = review_set, metric
+        self.reviewer = usual_spelling(
+            reviewer, {review.reviewer for review in review_set.reviews()}
+        )
+        self.scale = review_set.scale(scale, self.reviewer)
+        self.sample = sampling.sampled(review_set)
         self._reading: Reading | None = None
         if metric:
-            self._reading, fits = desk.reading(metric, self.scale)
+            self._reading, fits = review_set.reading(metric, self.scale)
             if not fits:
                 raise ConfigError(
                     f"The values of {shown(metric)} are not all within {self.scale.name}. Have it "
                     "return Grade(value, min=..., max=...)."
                 )
-        self.use(next(iter(desk.tables.judges(self.reviewer, self.scale.name)), ""))
-        self.order = sorted(desk.by_key, key=self._rank)
+        self.use(next(iter(review_set.tables.judges(self.reviewer, self.scale.name)), ""))
+        self.order = sorted(review_set.by_key, key=self._rank)
 
     def use(self, judge: str) -> None:
         """Take the stored drafts of the judge with this identity."""
-        self.drafts = self.desk.tables.drafts(self.reviewer, self.scale.name, judge)
+        self.drafts = self.review_set.tables.drafts(self.reviewer, self.scale.name, judge)
         self.refresh()
 
     def refresh(self) -> None:
         """Learn from the latest reviews and drafts."""
-        self.desk.refresh()
-        reviews = self.desk.reviews(self.reviewer)
+        self.review_set.refresh()
+        reviews = self.review_set.reviews(self.reviewer)
         self.history, self.done = History(reviews, self.scale), self.settled(reviews)
         self.points = self.history.points(self.drafts)
         if self._reading:
-            self.points = metric_points(self.desk, self.history, self._reading)
+            self.points = metric_points(self.review_set, self.history, self._reading)
         self.calibration = Calibration(self.points, self.scale)
 
     def settled(self, reviews: Iterable[Review]) -> dict[str, Review]:
@@ -95,12 +101,12 @@ class Queue:
 
     def _rank(self, key: str) -> tuple[float, str]:
         """Among equals, by a hash: the order of the run would tell which model wrote a reply."""
-        item = self.desk.by_key[key][0]
+        item = self.review_set.by_key[key][0]
         return -2 if key in self.sample else -max(item.split, self.doubt(item)), key
 
     def pending(self) -> Iterator[Item]:
         """One try of each reply that the reviewer has yet to score."""
-        return (self.desk.by_key[key][0] for key in self.order if key not in self.done)
+        return (self.review_set.by_key[key][0] for key in self.order if key not in self.done)
 
     def suggestion(self, item: Item) -> Suggestion | None:
         """For a pending reply. None if it has no draft, or is in a random sample."""
@@ -108,16 +114,16 @@ class Queue:
             return None
         fitted = self.calibration
         if self.metric:
-            [score] = (s for s in self.desk.read(item)[2].scores if s.name == self.metric)
+            [score] = (s for s in self.review_set.read(item)[2].scores if s.name == self.metric)
             # A panel's own reason names its models, which a blind page must not be sent.
             comment = next((v.reason for v in score.votes if v.value == score.value), score.reason)
             near = heapq.nsmallest(EXAMPLES, self.points, key=lambda point: abs(point.judge - raw))
             judge = f"the metric {self.metric}"
-            examples = [self.desk.reviews(self.reviewer, point.key)[-1] for point in near]
+            examples = [self.review_set.reviews(self.reviewer, point.key)[-1] for point in near]
         else:
             draft = self.drafts[item.key]
             comment, judge = draft.comment, draft.model
-            examples = self.desk.tables.numbered(draft.examples)
+            examples = self.review_set.tables.numbered(draft.examples)
         return Suggestion(
             key=item.key,
             score=self.scale.nearest(fitted.estimate(raw)),
@@ -130,19 +136,25 @@ class Queue:
         )
 
     async def draft(
-        self, drafter: Drafter, asker: Asker, items: Sequence[Item], *, limit: int, again: bool
+        self,
+        draft_judge: DraftJudge,
+        client: ModelClient,
+        items: Sequence[Item],
+        *,
+        limit: int,
+        again: bool,
     ) -> list[str]:
         """Buy what calibration and up to `limit` items lack; return the cause of each failure.
 
         With `again`, an item's draft is also bought if it would now be shown other reviews.
         """
-        self.use(drafter.identity)
+        self.use(draft_judge.identity)
         history, failures = self.history, []
 
         def wanted() -> Iterator[Material]:
             for item in items:
                 if again or item.key not in self.drafts:
-                    exchange = self.desk.read(item)[0]
+                    exchange = self.review_set.read(item)[0]
                     examples = history.nearest(exchange, item.case_key)
                     old = self.drafts.get(item.key)
                     if not old or list(old.examples) != [review.id for review in examples]:
@@ -150,10 +162,10 @@ class Queue:
 
         async def work(jobs: Iterator[Material]) -> None:
             for exchange, examples in jobs:
-                draft, score = await drafter.draft(asker, exchange, examples)
+                draft, score = await draft_judge.draft(client, exchange, examples)
                 if draft:
-                    slot = self.reviewer, self.scale.name, drafter.identity
-                    self.desk.tables.keep_draft(*slot, draft)
+                    slot = self.reviewer, self.scale.name, draft_judge.identity
+                    self.review_set.tables.keep_draft(*slot, draft)
                     self.drafts[draft.key] = draft
                 else:
                     failures.append(score.reason)
@@ -165,12 +177,14 @@ class Queue:
 
     def save(self, item: Item, score: float, comment: str, suggested: float | None) -> None:
         """Store a review. Agreeing with the score that was `suggested` counts as accepting it."""
-        earlier = self.desk.about(item, self.reviewer)
+        earlier = self.review_set.about(item, self.reviewer)
         origin: Origin = "page"
         if suggested is not None:
             origin = "accepted" if score == suggested else "corrected"
         elif earlier and earlier[-1].score == score and item.key not in self.sample:
             origin = earlier[-1].origin  # only the comment is new
-        review = self.desk.review(item, self.reviewer, score, self.scale.name, comment, origin)
-        self.desk.tables.add([review], [old.id for old in earlier])
+        review = self.review_set.review(
+            item, self.reviewer, score, self.scale.name, comment, origin
+        )
+        self.review_set.tables.add([review], [old.id for old in earlier])
         self.refresh()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from llmeval.core import stats
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import digest
-from llmeval.review.desk import Desk, Item
+from llmeval.review.items import Item, ReviewSet
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
 
@@ -31,10 +31,10 @@ class PassRate(Struct, frozen=True, kw_only=True):
     refused: str | None = None
 
 
-def _populations(desk: Desk) -> Iterator[tuple[str, list[Item]]]:
+def _populations(review_set: ReviewSet) -> Iterator[tuple[str, list[Item]]]:
     """Each variant's tries, named by their content, so that a rescore keeps their sample."""
     by_variant: dict[int, list[Item]] = {}
-    for item in desk.items:
+    for item in review_set.items:
         by_variant.setdefault(item.variant.id, []).append(item)
     for items in by_variant.values():
         yield digest(sorted((item.key, item.number) for item in items)), items
@@ -47,27 +47,31 @@ def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
     return [ordered[place] for place in places]
 
 
-def draw(desk: Desk, size: int) -> None:
+def draw(review_set: ReviewSet, size: int) -> None:
     """Record a sample of `size` tries from each variant, or enlarge the one that it has."""
-    for population, _ in _populations(desk):
-        desk.tables.keep_sample(population, int(digest((0, population))[:12], 16), size)
+    for population, _ in _populations(review_set):
+        review_set.tables.keep_sample(population, int(digest((0, population))[:12], 16), size)
 
 
-def sampled(desk: Desk) -> set[str]:
+def sampled(review_set: ReviewSet) -> set[str]:
     """The keys of the replies in the run's random samples."""
-    samples = desk.tables.samples()
-    drawn = ((items, samples.get(name)) for name, items in _populations(desk)) if samples else ()
+    samples = review_set.tables.samples()
+    drawn = (
+        ((items, samples.get(name)) for name, items in _populations(review_set)) if samples else ()
+    )
     return {item.key for items, sample in drawn if sample for item in _drawn(items, *sample)}
 
 
-def pass_rates(desk: Desk, reviewer: str | None, pass_at: float | None) -> Iterator[PassRate]:
+def pass_rates(
+    review_set: ReviewSet, reviewer: str | None, pass_at: float | None
+) -> Iterator[PassRate]:
     """Each metric's rate, plus the mean of people's verdicts minus its own over the sample."""
-    samples = desk.tables.samples()
-    for population, items in _populations(desk):
+    samples = review_set.tables.samples()
+    for population, items in _populations(review_set):
         sample, refused = items, None
-        if not all(_independent(desk, item, reviewer) for item in items):
+        if not all(_independent(review_set, item, reviewer) for item in items):
             sample = _drawn(items, *samples[population]) if population in samples else []
-        reviews = [_independent(desk, item, reviewer) for item in sample]
+        reviews = [_independent(review_set, item, reviewer) for item in sample]
         scales = {review.scale for own in reviews for review in own} - {"pass/fail"}
         if not sample:
             refused = (
@@ -81,7 +85,7 @@ def pass_rates(desk: Desk, reviewer: str | None, pass_at: float | None) -> Itera
         elif scales and pass_at is None:
             refused = 'Say which of people\'s scores pass, as in "--pass-at 4".'
         people = [] if refused else [fmean(_passes(r, pass_at) for r in own) for own in reviews]
-        for name in desk.metrics:
+        for name in review_set.metrics:
             statuses = [_status(item, name) for item in items]
             scored = statuses.count("pass") + statuses.count("fail")
             if not scored or name.rstrip("_0123456789") in _LIMITS:
@@ -113,8 +117,8 @@ def _status(item: Item, name: str) -> str | None:
     return score.status if (score := item.score(name)) else None
 
 
-def _independent(desk: Desk, item: Item, reviewer: str | None) -> list[Review]:
-    found = desk.about(item, reviewer) or desk.reviews(reviewer, item.key)
+def _independent(review_set: ReviewSet, item: Item, reviewer: str | None) -> list[Review]:
+    found = review_set.about(item, reviewer) or review_set.reviews(reviewer, item.key)
     return [review for review in found if review.origin != "accepted"]
 
 

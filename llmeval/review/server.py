@@ -26,7 +26,7 @@ from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Message
 from llmeval.models.requests import with_images
 from llmeval.reports.page import asset, page
-from llmeval.review.desk import Item
+from llmeval.review.items import Item
 from llmeval.review.queue import Queue
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
@@ -62,7 +62,7 @@ class ReviewPage:
         self._queue, self._draft, self._blind = queue, draft, blind
         self._token = secrets.token_urlsafe(32)
         self._host = ""
-        self._rubrics = _rubrics(queue.desk.variants)
+        self._rubrics = _rubrics(queue.review_set.variants)
         self._drafting = asyncio.Lock()
 
     @contextlib.asynccontextmanager
@@ -104,25 +104,25 @@ class ReviewPage:
     async def _act(self, request: web.Request) -> web.Response:
         queue, action = self._queue, request.match_info["action"]
         call = msgspec.json.decode(await request.read(), type=Call)
-        if (call.key or action != "view") and call.key not in queue.desk.by_key:
+        if (call.key or action != "view") and call.key not in queue.review_set.by_key:
             raise ConfigError("This run has no such reply. Reload the page.")
-        item = queue.desk.by_key[call.key][0] if call.key else None
+        item = queue.review_set.by_key[call.key][0] if call.key else None
         if item and action == "save":
             score = queue.scale.read(call.score, "The score")
             own = queue.done.get(item.key)  # where cases share a reply, correct the one reviewed
-            item = queue.desk.homes(own)[0] if own else item
+            item = queue.review_set.homes(own)[0] if own else item
             queue.save(item, score, call.comment.strip(), call.suggested)
             if not call.reviewed:  # on to the next, past any that were skipped
                 later = islice(queue.order, queue.order.index(item.key), None)
                 key = next((key for key in later if key not in queue.done), None)
-                item = queue.desk.by_key[key][0] if key else None
+                item = queue.review_set.by_key[key][0] if key else None
         elif item and action == "suggest":
             async with self._drafting:
                 await self._draft(item)
         return web.json_response(text=dumps(self._view(item, call)))
 
     def _view(self, item: Item | None, call: Call) -> dict[str, Any]:
-        queue, replies = self._queue, self._queue.desk.by_key
+        queue, replies = self._queue, self._queue.review_set.by_key
         done = [key for key in reversed(queue.done) if key in replies]
         keys = done if call.reviewed else [key for key in queue.order if key not in queue.done]
         place = min(max(call.start, 0), len(keys) - 1)
@@ -132,7 +132,7 @@ class ReviewPage:
         start = max(0, place) // LISTED * LISTED
         return {
             "reviewer": queue.reviewer,
-            "run": queue.desk.run and queue.desk.run.id,
+            "run": queue.review_set.run and queue.review_set.run.id,
             "rubrics": self._rubrics,
             "scale": msgspec.structs.asdict(queue.scale),
             "done": len(done),
@@ -153,15 +153,17 @@ class ReviewPage:
             mark = "random sample"
         elif max(item.split, doubt := queue.doubt(item)) >= 0.4:
             mark = "unsure" if doubt > item.split else "judges differ"
-        start = " ".join(queue.desk.read(item)[0].reply[:200].split())[:80]
+        start = " ".join(queue.review_set.read(item)[0].reply[:200].split())[:80]
         return {"key": item.key, "case": item.case, "start": start, "mark": mark}
 
     def _item(self, item: Item) -> dict[str, Any]:
         queue = self._queue
-        exchange, entry, _ = queue.desk.read(item)
+        exchange, entry, _ = queue.review_set.read(item)
         expected = entry.case.expected
-        tries = queue.desk.by_key[item.key]
-        entries = [r for r in queue.desk.tables.entries(item.key) if r.reviewer == queue.reviewer]
+        tries = queue.review_set.by_key[item.key]
+        entries = [
+            r for r in queue.review_set.tables.entries(item.key) if r.reviewer == queue.reviewer
+        ]
         done, sampled = item.key in queue.done, item.key in queue.sample
         suggestion = None if done else queue.suggestion(item)
         authors = {f"{each.variant.model} ({each.variant.label})" for each in tries}
@@ -170,7 +172,7 @@ class ReviewPage:
             "case": item.case,
             **exchange._asdict(),
             "expected": None if expected is msgspec.UNSET else as_text(expected),
-            "images": list(_images(entry.messages, queue.desk.store.root or Path())),
+            "images": list(_images(entry.messages, queue.review_set.store.root or Path())),
             "authors": None if self._blind else sorted(authors),
             "sampled": sampled,
             "suggestible": not (done or sampled or suggestion or queue.metric),

@@ -10,8 +10,8 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import as_text
 from llmeval.datasets import read_rows
 from llmeval.reports.records import cell
-from llmeval.review.desk import Desk, Item
-from llmeval.review.reviewers import spelled
+from llmeval.review.items import Item, ReviewSet
+from llmeval.review.reviewers import usual_spelling
 from llmeval.review.scales import VERDICTS, ReviewScale
 from llmeval.store.reviews import Review
 
@@ -32,11 +32,11 @@ def review_rows(reviews: Iterable[Review]) -> Iterator[dict[str, Any]]:
 
 
 def pending_rows(
-    desk: Desk, items: Iterable[Item], reviewer: str, scale: ReviewScale
+    review_set: ReviewSet, items: Iterable[Item], reviewer: str, scale: ReviewScale
 ) -> Iterator[dict[str, Any]]:
     """A row with the keys in `PENDING` for each item. None says which model wrote its reply."""
     for item in items:
-        values = item.case, *desk.read(item)[0], reviewer, "", "", scale.name, item.key
+        values = item.case, *review_set.read(item)[0], reviewer, "", "", scale.name, item.key
         yield dict(zip(PENDING, values, strict=True))
 
 
@@ -56,10 +56,10 @@ def sheet_rows(
         yield where, list(cells), row | {"comment": row["comment"] or row["comments"]}
 
 
-def refuse_unimported(desk: Desk, path: Path) -> None:
+def refuse_unimported(review_set: ReviewSet, path: Path) -> None:
     """Raise ConfigError if writing over a file would lose a review that the store lacks."""
     stored = defaultdict(list)
-    for review in desk.tables.entries():
+    for review in review_set.tables.entries():
         stored[review.key].append(review)
         stored[review.case].append(review)
     advice = f'Import it with "llmeval review import {path}", or write to another file.'
@@ -77,6 +77,8 @@ def refuse_unimported(desk: Desk, path: Path) -> None:
 def _says(row: dict[str, str], review: Review) -> bool:
     with suppress(ConfigError):
         score = ReviewScale.parse(review.scale).read(row["score"], "score")
-        same = spelled(row["reviewer"] or review.reviewer, [review.reviewer]) == review.reviewer
+        same = (
+            usual_spelling(row["reviewer"] or review.reviewer, [review.reviewer]) == review.reviewer
+        )
         return same and (score, row["comment"]) == (review.score, review.comment)
     return False

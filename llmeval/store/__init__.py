@@ -2,7 +2,7 @@
 
 from llmeval.store.calls import Calls
 from llmeval.store.caseset import CaseSet
-from llmeval.store.recorder import Recorder
-from llmeval.store.runs import Store
+from llmeval.store.reader import Store
+from llmeval.store.writer import RunWriter
 
-__all__ = ["Calls", "CaseSet", "Recorder", "Store"]
+__all__ = ["Calls", "CaseSet", "RunWriter", "Store"]

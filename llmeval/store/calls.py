@@ -8,7 +8,7 @@ import msgspec
 from llmeval.core.events import Progress
 from llmeval.core.types import Reply
 from llmeval.store.database import stored
-from llmeval.store.runs import Store
+from llmeval.store.reader import Store
 
 _decode = msgspec.json.Decoder(Reply).decode
 

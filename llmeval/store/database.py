@@ -12,7 +12,7 @@ from typing import Any
 from llmeval.core.errors import StoreError
 from llmeval.core.jsontext import dumps
 from llmeval.core.secrets import redact
-from llmeval.store.schema import APPLICATION_ID, MIGRATIONS
+from llmeval.store.migrations import APPLICATION_ID, MIGRATIONS
 
 WAIT = 120  # seconds that one process waits for another's write
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from llmeval.core.types import Data
 from llmeval.store.database import stored
-from llmeval.store.runs import Store
+from llmeval.store.reader import Store
 
 Origin = Literal["page", "import", "corrected", "accepted"]
 """`corrected` and `accepted` say what the reviewer made of a suggestion that was in view."""

@@ -5,11 +5,11 @@ import contextvars
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from llmeval.engine.client import Session
     from llmeval.engine.job import Job
-    from llmeval.engine.session import Session
 
 
-class Ambient(NamedTuple):
+class RunContext(NamedTuple):
     """`in_subject` is true within the application under test, whose calls are its samples."""
 
     session: "Session"
@@ -18,4 +18,6 @@ class Ambient(NamedTuple):
     in_subject: bool = False
 
 
-AMBIENT: contextvars.ContextVar[Ambient | None] = contextvars.ContextVar("ambient", default=None)
+RUN_CONTEXT: contextvars.ContextVar[RunContext | None] = contextvars.ContextVar(
+    "run_context", default=None
+)

@@ -17,15 +17,15 @@ from llmeval.core.types import Try
 from llmeval.store.calls import Calls
 from llmeval.store.caseset import CaseSet
 from llmeval.store.database import stored
-from llmeval.store.recall import Recall, Slot
-from llmeval.store.runs import Store
+from llmeval.store.reader import Store
+from llmeval.store.reuse import Recall, Slot
 
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-class Recorder(Calls):
+class RunWriter(Calls):
     """A listener that commits what it has heard at the end of each turn of the event loop.
 
     `variants` pairs each variant with its cases. With `resume`, they replace that run's, whose

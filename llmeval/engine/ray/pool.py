@@ -19,9 +19,9 @@ from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.jsontext import digest
 from llmeval.core.settings import Settings
 from llmeval.core.variants import Tests, Variant
-from llmeval.engine.ambient import AMBIENT
-from llmeval.engine.cluster.link import Assignment, Link
-from llmeval.engine.cluster.worker import Outcome, Question, Task, Worker, outcome_of
+from llmeval.engine.context import RUN_CONTEXT
+from llmeval.engine.ray.link import Assignment, Link
+from llmeval.engine.ray.worker import Question, Task, TaskResult, Worker, outcome_of
 from llmeval.models.application import THREADS
 
 ATTEMPTS = 3  # workers that may die under one task before it is an error
@@ -131,21 +131,21 @@ class Pool:
     async def _run(
         self, thing: int, method: str, remake: Callable[[Any], Any], per_node: bool, argument: Any
     ) -> Any:
-        ambient = AMBIENT.get()
-        assert ambient
+        run_context = RUN_CONTEXT.get()
+        assert run_context
         if self._slots is None:
             self._slots = asyncio.Semaphore(self.capacity(per_node=False))
             for link in self._links:
                 self._in_background(self._listen(link))
-        variant = _without_tests(ambient.job.variant)
+        variant = _without_tests(run_context.job.variant)
         answers: dict[tuple[str, int], asyncio.Future[Any]] = {}
         # A model's gate bounds its tasks. Taking no slot, it cannot wait for the metric that asked.
         async with self._slots if method == "score" else contextlib.nullcontext():
             for _ in range(ATTEMPTS):
                 link = await self._least_busy(per_node)
                 task = Task(next(self._ids), thing, method, remake, variant, argument)
-                future = ambient.loop.create_future()
-                link.tasks[task.id] = Assignment(future, ambient, answers, Counter())
+                future = run_context.loop.create_future()
+                link.tasks[task.id] = Assignment(future, run_context, answers, Counter())
                 link.send(task)
                 if (value := await outcome_of(future)) is not _LOST:
                     return value
@@ -172,14 +172,14 @@ class Pool:
         with contextlib.suppress(ray.exceptions.RayError):
             while True:
                 for item in await link.actor.collect.remote():
-                    if isinstance(item, Outcome):
+                    if isinstance(item, TaskResult):
                         link.settle(item)
                     elif item.task in link.tasks:
                         self._in_background(self._answer(link, item, link.tasks[item.task]))
         self._links.remove(link)
         ray.kill(link.actor)
         for task in list(link.tasks):
-            link.settle(Outcome(task, _LOST))
+            link.settle(TaskResult(task, _LOST))
         with contextlib.suppress(ray.exceptions.RayError, ConfigError):
             greeting, actor = self._spawn()
             self._links.append(link := self._linked(actor, await greeting))
@@ -188,19 +188,19 @@ class Pool:
 
     @staticmethod
     async def _answer(link: Link, question: Question, assignment: Assignment) -> None:
-        _, ambient, answers, asked = assignment
+        _, run_context, answers, asked = assignment
         asked[name := digest((question.settings, question.messages))] += 1
         if (key := (name, asked[name])) not in answers:
-            answers[key] = ambient.loop.create_future()
-            AMBIENT.set(ambient)
+            answers[key] = run_context.loop.create_future()
+            RUN_CONTEXT.set(run_context)
             value: Any
             try:
-                model = ambient.job.models.get(question.settings, "ask():", question.optional)
-                value = await ambient.session.ask(model, question.messages, question.usable)
+                model = run_context.job.models.get(question.settings, "ask():", question.optional)
+                value = await run_context.session.ask(model, question.messages, question.usable)
             except LlmevalError as error:
                 value = error
             answers[key].set_result(value)
-        link.send(Outcome(question.id, await answers[key]))
+        link.send(TaskResult(question.id, await answers[key]))
 
     async def close(self) -> None:
         if not self._started:

@@ -23,7 +23,7 @@ Key = tuple[str, str]
 Kind = Literal["pass", "fail", "inconclusive", "not gating", "tolerated", "unfinished"]
 
 
-class Outcome(NamedTuple):
+class ItemResult(NamedTuple):
     """`text` explains it, and its first line can stand alone."""
 
     kind: Kind
@@ -42,8 +42,8 @@ class Outcome(NamedTuple):
             pytest.fail(self.text, pytrace=False)
 
 
-PASSED = Outcome("pass")
-UNFINISHED = Outcome("unfinished", "The run ended before this case did.")
+PASSED = ItemResult("pass")
+UNFINISHED = ItemResult("unfinished", "The run ended before this case did.")
 
 
 class Standing:
@@ -55,7 +55,7 @@ class Standing:
         self._verdicts = Counter[str]()
         self._waiting: list[Entry] = []
 
-    def add(self, progress: Progress) -> Iterator[tuple[str, Outcome]]:
+    def add(self, progress: Progress) -> Iterator[tuple[str, ItemResult]]:
         """The outcomes, by case key, that this finished case settles."""
         case, verdict = progress.case, progress.verdict or "inconclusive"
         entry = Entry(case, [], [progress.tries[n] for n in sorted(progress.tries)], verdict)
@@ -83,7 +83,7 @@ class Standing:
             return verdict
         return None
 
-    def _explained(self, entry: Entry, kind: Kind) -> Outcome:
+    def _explained(self, entry: Entry, kind: Kind) -> ItemResult:
         # Secrets go before the text is shortened, which could leave half of one.
         entry = msgspec.json.decode(redact(dumps(entry)), type=Entry)
         detail = explain(self._info, entry)
@@ -93,4 +93,4 @@ class Standing:
             standing = {"tolerated": "passes", "fail": "fails"}.get(kind, "has not passed")
             head += f"; the variant {standing} at min_pass_rate {self._info.min_pass_rate:g}"
         lines = aligned([*rows, ["where", entry.case.where]])
-        return Outcome(kind, visible("\n".join([head, *lines]), keep="\n"))
+        return ItemResult(kind, visible("\n".join([head, *lines]), keep="\n"))

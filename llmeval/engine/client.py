@@ -15,10 +15,10 @@ from llmeval.core.errors import LlmevalError, ModelError, Stopped
 from llmeval.core.events import Progress
 from llmeval.core.jsontext import digest
 from llmeval.core.types import Message, Reply, total_usage
-from llmeval.engine.ambient import AMBIENT
 from llmeval.engine.budget import Budget, Hold
-from llmeval.engine.gate import Flushed, Gate
-from llmeval.engine.line import LONGEST_WAIT, Line
+from llmeval.engine.circuit_breaker import LONGEST_WAIT, CircuitBreaker
+from llmeval.engine.context import RUN_CONTEXT
+from llmeval.engine.rate_limiter import Flushed, RateLimiter
 from llmeval.models import Model, Request
 from llmeval.models.catalog import FREE
 
@@ -53,9 +53,9 @@ class Session:
         self.stopped = self._broke = False
         self._notify, self._cache = notify, cache
         self._notices: set[str] = set()
-        self._gates: dict[str, Gate] = {}
-        self._lines: dict[Model, Line] = {}
-        self._shared: dict[tuple[str, str, str | None], Line] = {}
+        self._limiters: dict[str, RateLimiter] = {}
+        self._breakers: dict[Model, CircuitBreaker] = {}
+        self._shared: dict[tuple[str, str, str | None], CircuitBreaker] = {}
         self._refusals: dict[Model, Counter[str] | None] = {}  # None once it has answered
         self._refused: dict[Model, str] = {}
         self._asking: dict[str, asyncio.Task[Reply | LlmevalError]] = {}
@@ -65,73 +65,73 @@ class Session:
             self._notices.add(text)
             self._notify(text)
 
-    def line(self, model: Model) -> Line:
+    def breaker(self, model: Model) -> CircuitBreaker:
         """A model's line. This loads the model, so call it before the run where possible."""
-        if line := self._lines.get(model):
-            return line
+        if breaker := self._breakers.get(model):
+            return breaker
         model.load()
-        settings, traits = model.settings, model.traits
+        settings, info = model.settings, model.info
         ceiling = model.slots if settings.concurrency == "auto" else settings.concurrency
-        gate = self._gates.setdefault(traits.endpoint, Gate(ceiling, settings.rpm))
-        gate.tighten(ceiling, settings.rpm)
-        key = traits.endpoint, traits.name, settings.api_key
-        self._lines[model] = self._shared.setdefault(key, Line(traits.name, gate))
-        return self._lines[model]
+        limiter = self._limiters.setdefault(info.endpoint, RateLimiter(ceiling, settings.rpm))
+        limiter.tighten(ceiling, settings.rpm)
+        key = info.endpoint, info.name, settings.api_key
+        self._breakers[model] = self._shared.setdefault(key, CircuitBreaker(info.name, limiter))
+        return self._breakers[model]
 
     async def call(self, model: Model, request: Request) -> list[Reply]:
         """At least one of the replies asked for. Raises ModelError, or Stopped if none was sent."""
-        line = self.line(model)
+        breaker = self.breaker(model)
         failure: ModelError | None = None
         attempts = timeouts = 0
-        answered, progress = line.answered, line.gate.answered
+        answered, progress = breaker.answered, breaker.limiter.answered
         while True:
             try:
-                return await self._attempt(model, request, line, attempts)
+                return await self._attempt(model, request, breaker, attempts)
             except Stopped:
-                if failure and line.cause:
+                if failure and breaker.cause:
                     raise failure from None
                 raise
             except ModelError as error:
                 failure = error
-            if failure.fault == "request" or line.cause:
+            if failure.fault == "request" or breaker.cause:
                 raise failure
             # While others get through, a 429 only means that it was not this request's turn.
-            attempts += failure.fault != "limited" or line.gate.answered == progress
+            attempts += failure.fault != "limited" or breaker.limiter.answered == progress
             timeouts += failure.fault == "timeout"
-            progress = line.gate.answered
+            progress = breaker.limiter.answered
             if attempts > model.settings.retries or timeouts > TIMEOUT_RETRIES:
-                self._stop(line, line.gave_up(failure, answered))
+                self._stop(breaker, breaker.gave_up(failure, answered))
                 raise failure
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(line.stopped.wait(), _pause(failure, attempts))
+                await asyncio.wait_for(breaker.stopped.wait(), _pause(failure, attempts))
 
     async def _attempt(
-        self, model: Model, request: Request, line: Line, attempts: int
+        self, model: Model, request: Request, breaker: CircuitBreaker, attempts: int
     ) -> list[Reply]:
-        gate = line.gate
-        while not line.cause:
+        limiter = breaker.limiter
+        while not breaker.cause:
             with contextlib.suppress(Flushed):
-                await gate.enter()
+                await limiter.enter()
                 break
         else:
-            raise Stopped(f"not asked, as it was stopped: {line.cause}")
+            raise Stopped(f"not asked, as it was stopped: {breaker.cause}")
         hold, cost = None, 0.0
         try:
             if self.budget:
                 request, hold = await self._hold(self.budget, model, request)
-            if cause := line.cause or self._refused.get(model):
+            if cause := breaker.cause or self._refused.get(model):
                 raise Stopped(f"not asked, as it was stopped: {cause}")
-            started, before = time.monotonic(), gate.answered
+            started, before = time.monotonic(), limiter.answered
             try:
                 replies = await model.generate(request)
             except ModelError as error:
                 cost = self._assume(hold.amount) if hold and error.billable else 0
-                gate.failed(error, _pause(error, attempts + 1))
+                limiter.failed(error, _pause(error, attempts + 1))
                 self._note_fault(model, error)
-                self._stop(line, line.failed(error, started, model.settings.timeout))
+                self._stop(breaker, breaker.failed(error, started, model.settings.timeout))
                 raise
-            gate.succeeded(time.monotonic() - started, before, model.settings.timeout)
-            line.succeeded()
+            limiter.succeeded(time.monotonic() - started, before, model.settings.timeout)
+            breaker.succeeded()
             self._refusals[model] = None
             if self.budget and hold:
                 known = total_usage(replies)[1]
@@ -139,15 +139,15 @@ class Session:
                 self.budget.saw(replies[0].usage)
             return replies
         finally:
-            gate.leave()
+            limiter.leave()
             if self.budget and hold:
                 self.budget.settle(hold, cost)
 
     async def _hold(self, budget: Budget, model: Model, request: Request) -> tuple[Request, Hold]:
         """If the budget cannot cover a group of samples, it may still cover them one by one."""
         cause = f"the budget of ${budget.limit:g} does not cover another call."
-        ambient, outer = AMBIENT.get(), model.traits.reads_case
-        nested = bool(ambient and ambient.in_subject and not outer)
+        run_context, outer = RUN_CONTEXT.get(), model.info.reads_case
+        nested = bool(run_context and run_context.in_subject and not outer)
         for count in sorted({min(request.count, model.group), 1}, reverse=True):
             hold = Hold(budget.worst_case(model, request.messages, count), outer)
             # Once a judge cannot be paid, the rest is not spent on replies that nobody will grade.
@@ -165,27 +165,27 @@ class Session:
         return amount
 
     def _note_fault(self, model: Model, error: ModelError) -> None:
-        name = model.traits.name
-        if error.fault == "timeout" and model.traits.rates is not FREE:
+        name = model.info.name
+        if error.fault == "timeout" and model.info.rates is not FREE:
             self.notice(f"Requests to {name} timed out. If they are billed, the cost is higher.")
         refusals = self._refusals.setdefault(model, Counter())
-        if error.fault == "request" and refusals is not None and not model.traits.reads_case:
+        if error.fault == "request" and refusals is not None and not model.info.reads_case:
             refusals[cause := str(error)] += 1
             if refusals[cause] == REFUSED:
                 self.stopped, self._refused[model] = True, cause
                 self.notice(f"Stopped a variant of {name}: {cause}")
 
-    def _stop(self, line: Line, cause: str | None) -> None:
-        if cause and not line.cause:
+    def _stop(self, breaker: CircuitBreaker, cause: str | None) -> None:
+        if cause and not breaker.cause:
             self.stopped = True
-            self.notice(f"Stopped {line.name}: {cause}")
-            line.stop(cause)
+            self.notice(f"Stopped {breaker.name}: {cause}")
+            breaker.stop(cause)
 
     def stop(self, cause: str) -> None:
         """Send no further request to any model. Those in flight still arrive."""
         self.stopped = True
-        for line in self._shared.values():
-            line.stop(cause)
+        for breaker in self._shared.values():
+            breaker.stop(cause)
 
     async def ask(
         self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
@@ -193,10 +193,12 @@ class Session:
         """A judge's reply. Identical requests in a run are paid for once."""
         if not model.loaded:  # one that the user's code has only now named
             await asyncio.to_thread(model.load)
-        if (ambient := AMBIENT.get()) and ambient.in_subject:  # a sample, so never shared
+        if (
+            run_context := RUN_CONTEXT.get()
+        ) and run_context.in_subject:  # a sample, so never shared
             return await self.once(uuid.uuid4().hex, model, Request(messages), "subject", False)
-        key = digest((model.traits.identity, model.traits.instance, messages))
-        cache = self._cache and not model.traits.reads_case
+        key = digest((model.info.identity, model.info.instance, messages))
+        cache = self._cache and not model.info.reads_case
         return await self.once(key, model, Request(messages), "judge", cache, usable)
 
     async def once(

@@ -9,21 +9,21 @@ from msgspec.structs import replace
 from llmeval.core.errors import ConfigError, JudgeError
 from llmeval.core.jsontext import digest
 from llmeval.core.parse import about, inside, parse
-from llmeval.core.settings import Form, ModelSettings
+from llmeval.core.settings import ModelSettings, Options
 from llmeval.core.types import Message, Score, Status
 from llmeval.metrics import Context, Metric, Sample
-from llmeval.models import Asker, Model
+from llmeval.models import Model, ModelClient
 from llmeval.review.calibration import FEWEST, Calibration
-from llmeval.review.drafting import Drafter, History, Material
+from llmeval.review.drafting import DraftJudge, History, Material
 from llmeval.review.exchanges import Exchange
 from llmeval.review.reviewers import known_reviewer
 from llmeval.review.scales import ReviewScale
 from llmeval.store import Store
+from llmeval.store.reader import FOLDER
 from llmeval.store.reviews import Draft, Reviews
-from llmeval.store.runs import FOLDER
 
 
-class Like(Form, frozen=True):
+class Like(Options, frozen=True):
     """A reviewer's stand-in. Model settings may be added."""
 
     like: Annotated[str, about("The reviewer's name.")]
@@ -31,7 +31,7 @@ class Like(Form, frozen=True):
     pass_at: Annotated[float, about("The lowest score that passes.")] | None = None
 
 
-class StandIn(Metric):
+class ReviewerJudge(Metric):
     """Reads the reviews when it is built. No review of a case has a part in that case's scores."""
 
     def __init__(self, options: Mapping[str, Any], context: Context, where: str) -> None:
@@ -43,18 +43,18 @@ class StandIn(Metric):
             self._reviewer = known_reviewer(spec.like, reviews, inside(where, "like"))
             reviews = [review for review in reviews if review.reviewer == self._reviewer]
             scale = ReviewScale.parse(spec.scale or reviews[-1].scale, inside(where, "scale"))
-            self._drafter = Drafter(scale, context.judges, where, choice)
-            self._drafts = tables.drafts(self._reviewer, scale.name, self._drafter.identity)
+            self._draft_judge = DraftJudge(scale, context.judges, where, choice)
+            self._drafts = tables.drafts(self._reviewer, scale.name, self._draft_judge.identity)
         self._history = History(reviews, scale)
         if not self._history.reviews:
             raise ConfigError(f"{where}: {self._reviewer} has no reviews on {scale.name}.")
         self._pass_at = 1 if scale.binary and spec.pass_at is None else spec.pass_at
         if self._pass_at is not None:
             scale.check_threshold(self._pass_at, inside(where, "pass_at"))
-        self.name, self.models = f"like_{self._reviewer}", [self._drafter.model]
+        self.name, self.models = f"like_{self._reviewer}", [self._draft_judge.model]
         self.decides = self._pass_at is not None
         known = [point[:4] for point in self._history.points(self._drafts)]
-        self.identity = digest((self._drafter.identity, self._history.reviews, known))
+        self.identity = digest((self._draft_judge.identity, self._history.reviews, known))
         self._ready: asyncio.Future[dict[str, Draft]] | None = None
 
     def _material(self, sample: Sample) -> Material:
@@ -62,36 +62,38 @@ class StandIn(Metric):
         return exchange, self._history.nearest(exchange, sample.case.key)
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        return [(self._drafter.model, self._drafter.messages(*self._material(sample)))]
+        return [(self._draft_judge.model, self._draft_judge.messages(*self._material(sample)))]
 
-    async def _calibration(self, asker: Asker, case_key: str, key: str) -> Calibration:
+    async def _calibration(self, client: ModelClient, case_key: str, key: str) -> Calibration:
         """Without this case's reviews, or any score that the judge gave with one in view."""
         history = self._history
-        self._ready = self._ready or asyncio.ensure_future(self._buy(asker, history, self._drafts))
+        self._ready = self._ready or asyncio.ensure_future(self._buy(client, history, self._drafts))
         drafts = await asyncio.shield(self._ready)
         held = {key, *(review.key for review in history.reviews if review.case_key == case_key)}
         drafts = {k: d for k, d in drafts.items() if held.isdisjoint([k, *d.examples.values()])}
         fitted = Calibration(history.points(drafts), history.scale)
         if fitted.thin:  # most of them had one in view, perhaps
             history = History((r for r in history.reviews if r.key not in held), history.scale)
-            points = history.points(await self._buy(asker, history, drafts))
+            points = history.points(await self._buy(client, history, drafts))
             fitted = Calibration(points, history.scale)
         return fitted
 
-    async def _buy(self, asker: Asker, history: History, had: dict[str, Draft]) -> dict[str, Draft]:
+    async def _buy(
+        self, client: ModelClient, history: History, had: dict[str, Draft]
+    ) -> dict[str, Draft]:
         """The judge's scores for a history, if that is long enough to calibrate on."""
         wanted = history.undrafted(had) if len(history.own) >= FEWEST else []
-        made = await asyncio.gather(*(self._drafter.draft(asker, *each) for each in wanted))
+        made = await asyncio.gather(*(self._draft_judge.draft(client, *each) for each in wanted))
         drafts = had | {draft.key: draft for draft, _ in made if draft}
         failures = [score.reason for draft, score in made if not draft]
         if failures and len(drafts) < max(FEWEST, len(failures)):
             raise JudgeError(f"it could not be calibrated: {failures[0]}")
         return drafts
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
         exchange, examples = self._material(sample)
-        fitted = await self._calibration(asker, sample.case.key, exchange.key)
-        draft, score = await self._drafter.draft(asker, exchange, examples)
+        fitted = await self._calibration(client, sample.case.key, exchange.key)
+        draft, score = await self._draft_judge.draft(client, exchange, examples)
         if not draft:
             return score
         scale = self._history.scale

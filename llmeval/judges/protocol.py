@@ -5,7 +5,7 @@ from typing import Any
 from llmeval.core import jsontext
 from llmeval.core.errors import LlmevalError, shown
 from llmeval.core.types import Data, Message, Reply, Usage, total_usage
-from llmeval.models import Asker, Model
+from llmeval.models import Model, ModelClient
 
 ROLE = (
     "You are an impartial judge of responses written by an AI assistant. Text between "
@@ -100,16 +100,16 @@ def _read(reply: Reply, schema: dict[str, Any]) -> tuple[Any, str | None]:
     return data, None
 
 
-async def ask(asker: Asker, model: Model, messages: list[Message]) -> Answer:
+async def ask(client: ModelClient, model: Model, messages: list[Message]) -> Answer:
     """The verdict of a model whose `structured_output` holds the verdict's schema."""
     assert model.settings.structured_output
     schema = model.settings.structured_output.schema
     replies: list[Reply] = []
     for _ in range(2):
         try:
-            reply = await asker.ask(model, messages, lambda reply: not _read(reply, schema)[1])
+            reply = await client.ask(model, messages, lambda reply: not _read(reply, schema)[1])
         except LlmevalError as error:
-            return Answer(None, f"judge {model.traits.name}: {error}", *total_usage(replies))
+            return Answer(None, f"judge {model.info.name}: {error}", *total_usage(replies))
         replies.append(reply)
         data, problem = _read(reply, schema)
         if problem is None:
@@ -117,5 +117,5 @@ async def ask(asker: Asker, model: Model, messages: list[Message]) -> Answer:
         # The bad reply is not quoted back, as it may repeat the graded text outside its fence.
         again = f"{messages[-1]['content']}\n\nYour last reply was not in this form. Keep to it."
         messages = [*messages[:-1], {"role": "user", "content": again}]
-    failure = f"judge {model.traits.name} twice gave an unusable verdict: {problem}"
+    failure = f"judge {model.info.name} twice gave an unusable verdict: {problem}"
     return Answer(None, failure, *total_usage(replies))

@@ -11,18 +11,18 @@ from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.placeholders import Template, Variables
 from llmeval.core.rules import Rule
-from llmeval.core.settings import Form, ModelSettings
+from llmeval.core.settings import ModelSettings, Options
 from llmeval.core.types import Message, Score, Status, total_usage
-from llmeval.judges import asking
-from llmeval.judges.choosing import JudgeModels
+from llmeval.judges import protocol
+from llmeval.judges.models import JudgeModels
 from llmeval.judges.scales import CRITERIA, RUBRICS, Scale, find_scale
-from llmeval.models import Asker, Model
+from llmeval.models import Model, ModelClient
 
 _OWN_VARIABLES = ("prompt", "response", "rubric", "scoring_scale", "metrics")
 _MATERIAL = "The prompt that the assistant got:\n<<prompt>>\n\nIts response:\n<<response>>"
 
 
-class JudgeSpec(Form, frozen=True):
+class JudgeSpec(Options, frozen=True):
     """A judge. It is scalar if it has a scale, criteria or pass_at. Model settings may be added."""
 
     rubric: Annotated[str, about("What to judge, or factuality or faithfulness.")] = ""
@@ -62,7 +62,7 @@ class Judge:
             raise ConfigError(f'{where} has both "model" and "models". Keep one.')
         members = [choice | {"model": member} for member in own.models] or [choice]
         self.models = [models.get(member, self._schema, where) for member in members]
-        if len({model.traits.identity for model in self.models}) < len(self.models):
+        if len({model.info.identity for model in self.models}) < len(self.models):
             raise ConfigError(f"{where} has the same judge twice in its panel. Remove one.")
 
     def _template(self, where: str) -> Template:
@@ -85,37 +85,39 @@ class Judge:
 
     def _verdict_schema(self) -> dict[str, Any]:
         if not self.scale:
-            return asking.reasoned(passed={"type": "boolean"})
+            return protocol.reasoned(passed={"type": "boolean"})
         score = {"type": "integer", "minimum": self.scale.min, "maximum": self.scale.max}
-        one = asking.reasoned(score=score)
-        return asking.record(**dict.fromkeys(self.criteria, one)) if len(self.criteria) > 1 else one
+        one = protocol.reasoned(score=score)
+        return (
+            protocol.record(**dict.fromkeys(self.criteria, one)) if len(self.criteria) > 1 else one
+        )
 
     def messages(self, prompt: str, response: str, variables: Mapping[str, Any]) -> list[Message]:
         """What each member of the panel is sent."""
         own = {
-            "prompt": asking.fenced(prompt),
-            "response": asking.fenced(response),
+            "prompt": protocol.fenced(prompt),
+            "response": protocol.fenced(response),
             "metrics": "\n".join(f"- {name}: {text}" for name, text in self.criteria.items()),
             "scoring_scale": "",
         }
         if scale := self.scale:
             own["scoring_scale"] = f"From {scale.min} to {scale.max}.\n{scale.description}"
         own["rubric"] = self._rubric.fill({**variables, **own, "rubric": ""})
-        return asking.conversation(self._task.fill({**variables, **own}), self._schema)
+        return protocol.conversation(self._task.fill({**variables, **own}), self._schema)
 
     async def grade(
-        self, asker: Asker, prompt: str, response: str, variables: Mapping[str, Any]
+        self, client: ModelClient, prompt: str, response: str, variables: Mapping[str, Any]
     ) -> Score:
         """A score named "judge". A judge that fails gives the status "error"; nothing is raised."""
         messages = self.messages(prompt, response, variables)
         if len(self.models) == 1:
-            return replace(await self._vote(asker, self.models[0], messages), name="judge")
-        votes = await asyncio.gather(*(self._vote(asker, m, messages) for m in self.models))
+            return replace(await self._vote(client, self.models[0], messages), name="judge")
+        votes = await asyncio.gather(*(self._vote(client, m, messages) for m in self.models))
         return self._panel(votes)
 
-    async def _vote(self, asker: Asker, model: Model, messages: list[Message]) -> Score:
-        answer = await asking.ask(asker, model, messages)
-        name, data = model.traits.name, answer.data
+    async def _vote(self, client: ModelClient, model: Model, messages: list[Message]) -> Score:
+        answer = await protocol.ask(client, model, messages)
+        name, data = model.info.name, answer.data
         if answer.error:
             score = Score(name, "error", reason=answer.error)
         elif self.scale:

@@ -6,7 +6,7 @@ from typing import Any
 from llmeval.core.events import Progress
 from llmeval.core.types import Reply, Try
 from llmeval.store.database import Database
-from llmeval.store.runs import decode_messages, decode_try
+from llmeval.store.reader import decode_messages, decode_try
 
 # Indexes on hashes slow every write, so each is made when a run first needs it.
 _BY_REQUEST = "CREATE INDEX IF NOT EXISTS tries_by_request ON tries (request, grading)"

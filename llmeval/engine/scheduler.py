@@ -7,11 +7,11 @@ from typing import NamedTuple
 from llmeval.core.events import Listener
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
-from llmeval.engine.ambient import AMBIENT, Ambient
-from llmeval.engine.entry import EntryRun
-from llmeval.engine.gate import Gate
+from llmeval.engine.case_runner import CaseRunner
+from llmeval.engine.client import Session
+from llmeval.engine.context import RUN_CONTEXT, RunContext
 from llmeval.engine.job import Job
-from llmeval.engine.session import Session
+from llmeval.engine.rate_limiter import RateLimiter
 
 AHEAD = 32  # requests kept ready beyond an endpoint's limit
 BACKLOG = 2048  # replies of one model that may wait for slow metrics before its requests do
@@ -33,16 +33,16 @@ class Engine:
 
     async def run(self, work: Iterable[Work]) -> None:
         """Each model works through its variants in order, and none waits for another."""
-        lanes: dict[object, tuple[Gate | None, list[Work]]] = {}
+        lanes: dict[object, tuple[RateLimiter | None, list[Work]]] = {}
         for item in work:
             for judge in item.job.judges:
-                self.session.line(judge)
-            line = self.session.line(item.job.subject) if item.job.subject else None
-            lanes.setdefault(line, (line.gate if line else None, []))[1].append(item)
+                self.session.breaker(judge)
+            breaker = self.session.breaker(item.job.subject) if item.job.subject else None
+            lanes.setdefault(breaker, (breaker.limiter if breaker else None, []))[1].append(item)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for gate, items in lanes.values():
-                    tasks.create_task(_Lane(self, tasks, gate).run(items))
+                for limiter, items in lanes.values():
+                    tasks.create_task(_Lane(self, tasks, limiter).run(items))
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
@@ -50,8 +50,10 @@ class Engine:
 class _Lane:
     """One model's tasks. Each buys a group of tries and then scores them."""
 
-    def __init__(self, engine: Engine, tasks: asyncio.TaskGroup, gate: Gate | None) -> None:
-        self._engine, self._tasks, self._gate = engine, tasks, gate
+    def __init__(
+        self, engine: Engine, tasks: asyncio.TaskGroup, limiter: RateLimiter | None
+    ) -> None:
+        self._engine, self._tasks, self._limiter = engine, tasks, limiter
         self._buying = self._working = 0
         # Under a budget, replies must not run ahead and spend what their judges need.
         self._backlog = AHEAD if engine.session.budget else BACKLOG
@@ -60,9 +62,9 @@ class _Lane:
     async def run(self, items: list[Work]) -> None:
         engine, loop = self._engine, asyncio.get_running_loop()
         for job, info, cases in items:
-            AMBIENT.set(Ambient(engine.session, job, loop))
+            RUN_CONTEXT.set(RunContext(engine.session, job, loop))
             for case in cases:
-                entry = EntryRun(job, info, case, engine.session, engine.listener, engine.verbose)
+                entry = CaseRunner(job, info, case, engine.session, engine.listener, engine.verbose)
                 groups = entry.next_round()
                 entry.open += len(groups)
                 for numbers in groups:
@@ -72,10 +74,10 @@ class _Lane:
                     self._start(entry, numbers)
 
     def _full(self) -> bool:
-        limit = min(self._gate.limit, BACKLOG) if self._gate else AHEAD
+        limit = min(self._limiter.limit, BACKLOG) if self._limiter else AHEAD
         return self._buying >= limit + AHEAD or self._working >= self._backlog + limit
 
-    def _start(self, entry: EntryRun, numbers: Sequence[int]) -> None:
+    def _start(self, entry: CaseRunner, numbers: Sequence[int]) -> None:
         self._buying += 1
         self._working += 1
         self._tasks.create_task(self._work(entry, numbers))
@@ -84,7 +86,7 @@ class _Lane:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)
 
-    async def _work(self, entry: EntryRun, numbers: Sequence[int]) -> None:
+    async def _work(self, entry: CaseRunner, numbers: Sequence[int]) -> None:
         if left := await entry.buy(numbers):
             entry.open += len(left)
             for number in left:

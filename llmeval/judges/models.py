@@ -41,7 +41,7 @@ class JudgeModels:
             return self.models.get(settings, where)
         settings = replace(settings, structured_output=StructuredOutput(schema=schema))
         model = self.models.get(settings, where, ("response_format",))
-        if "temperature" in own or model.traits.reasons:
+        if "temperature" in own or model.info.reasons:
             return model
         # A judge should give the same verdict twice, where its model allows that.
         steady = replace(settings, temperature=0)

@@ -11,13 +11,13 @@ from llmeval.engine import Budget, Session
 from llmeval.engine.budget import require_price
 from llmeval.judges import JudgeModels, PairJudge
 from llmeval.models import Models
-from llmeval.review.drafting import Drafter
+from llmeval.review.drafting import DraftJudge
 from llmeval.store import Calls
 
-J = TypeVar("J", Drafter, PairJudge)
+J = TypeVar("J", DraftJudge, PairJudge)
 
 
-class Hiring:
+class JudgeRunner:
     """All of its sessions share one budget, and store their replies in `calls`."""
 
     def __init__(

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from llmeval.core.errors import ModelError
-from llmeval.engine.gate import Gate
+from llmeval.engine.rate_limiter import RateLimiter
 
 LONGEST_WAIT = 120  # seconds of Retry-After that a run sits out
 HOPELESS = 20  # calls in a row that used up their retries
@@ -15,11 +15,11 @@ _NEVER_REACHED = 3
 _TIMEOUTS = 3.5  # more than one call can have by itself
 
 
-class Line:
+class CircuitBreaker:
     """How one model has been faring, across the variants that use it."""
 
-    def __init__(self, name: str, gate: Gate) -> None:
-        self.name, self.gate = name, gate
+    def __init__(self, name: str, limiter: RateLimiter) -> None:
+        self.name, self.limiter = name, limiter
         self.answered = 0
         self.cause: str | None = None
         self.stopped = asyncio.Event()
@@ -55,4 +55,4 @@ class Line:
         """Wake every call that waits for this model, to find that it may not be made."""
         self.cause = self.cause or cause
         self.stopped.set()
-        self.gate.flush()
+        self.limiter.flush()

@@ -14,8 +14,8 @@ from llmeval.api.results import Results
 from llmeval.core.errors import ConfigError, LlmevalError, plural
 from llmeval.core.events import Event
 from llmeval.core.secrets import redact
-from llmeval.engine import AMBIENT, Session
-from llmeval.pytest_plugin.outcomes import PASSED, UNFINISHED, Key, Outcome, Standing
+from llmeval.engine import RUN_CONTEXT, Session
+from llmeval.pytest_plugin.results import PASSED, UNFINISHED, ItemResult, Key, Standing
 from llmeval.reports.blocks import Banner, Note
 from llmeval.reports.outline import verdict_blocks
 from llmeval.reports.wording import visible
@@ -32,7 +32,7 @@ class Run:
         self.error = self.cut_short = False
         self.conclusion: list[str] = []
         self._chosen: dict[Key, bool] = {}
-        self._outcomes: dict[Key, Outcome] = {}
+        self._outcomes: dict[Key, ItemResult] = {}
         self._standings: dict[str, Standing] = {}
         self._failures = 0
         self._complaints: list[str] = []
@@ -54,7 +54,7 @@ class Run:
                 self._chosen = chosen
                 self._thread.start()
 
-    def outcome(self, key: Key | None) -> Outcome:
+    def outcome(self, key: Key | None) -> ItemResult:
         """Wait for a case, or with None for the run's end.
 
         A fault of the run that no case shows is told once, as an inconclusive outcome.
@@ -65,7 +65,7 @@ class Run:
             if key in self._outcomes:
                 return self._outcomes[key]
             if self._complaints:
-                return Outcome("inconclusive", self._complaints.pop())
+                return ItemResult("inconclusive", self._complaints.pop())
             return UNFINISHED if key else PASSED
 
     def stop(self) -> None:
@@ -138,8 +138,8 @@ class Run:
             self._conclude(results)
 
     def _hear(self, event: Event) -> None:
-        if self._session is None and (ambient := AMBIENT.get()):
-            self._session = ambient.session
+        if self._session is None and (run_context := RUN_CONTEXT.get()):
+            self._session = run_context.session
         if event.kind != "entry_completed" or self.cut_short:
             return
         label = event.entry.variant.label

@@ -13,7 +13,7 @@ GROWTH = 3  # slots added by each reply until the first refusal: fourfold in one
 SETTLED = 5  # pauses after a refusal without growth, since each probe may cost one more
 
 
-class Gate:
+class RateLimiter:
     """Admits requests in order, never more than `ceiling` at once; with None, finds the limit.
 
     The limit grows with each reply while the endpoint keeps up. A 429 lowers it to the number
@@ -120,4 +120,4 @@ class Gate:
 
 
 class Flushed(Exception):
-    """Raised by `Gate.enter` instead of giving a slot."""
+    """Raised by `RateLimiter.enter` instead of giving a slot."""

@@ -12,14 +12,14 @@ from llmeval.core.jsontext import digest
 from llmeval.core.rules import status_of
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Message, Reply, Score, Try, total_usage
-from llmeval.engine.ambient import AMBIENT
+from llmeval.engine.client import Session
+from llmeval.engine.context import RUN_CONTEXT
 from llmeval.engine.job import Job
-from llmeval.engine.session import Session
 from llmeval.metrics import Sample
 from llmeval.models import Request
 
 
-class EntryRun:
+class CaseRunner:
     """The engine asks for the `next_round` of tries, has each bought and scored, and repeats."""
 
     __slots__ = ("_case", "_job", "_next", "_session", "_tell", "_verbose", "open", "progress")
@@ -46,7 +46,7 @@ class EntryRun:
     @property
     def _cached(self) -> bool:
         subject = self._job.subject
-        return self._job.settings.cache and subject is not None and not subject.traits.reads_case
+        return self._job.settings.cache and subject is not None and not subject.info.reads_case
 
     @property
     def instant(self) -> bool:
@@ -79,9 +79,9 @@ class EntryRun:
         for number in numbers if self._verbose else ():
             self._tell(Event("generating_response", progress, number))
         request = Request(progress.messages, numbers[0], len(numbers), self._case)
-        ambient = AMBIENT.get() if subject.traits.reads_case else None
-        if ambient:
-            AMBIENT.set(ambient._replace(in_subject=True))
+        run_context = RUN_CONTEXT.get() if subject.info.reads_case else None
+        if run_context:
+            RUN_CONTEXT.set(run_context._replace(in_subject=True))
         try:
             if self._case.turns:
                 replies = [await self._converse(request)]
@@ -93,8 +93,8 @@ class EntryRun:
             progress.tries |= {number: Try(number, error=str(error)) for number in numbers}
             return ()
         finally:
-            if ambient:
-                AMBIENT.set(ambient)
+            if run_context:
+                RUN_CONTEXT.set(run_context)
         for number, reply in zip(numbers, replies, strict=False):
             progress.tries[number] = Try(number, None, reply)
             self._tell(Event("response_generated", progress, number))

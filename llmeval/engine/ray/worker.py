@@ -13,9 +13,9 @@ from llmeval.core import __version__
 from llmeval.core.errors import LlmevalError
 from llmeval.core.types import Message, Reply
 from llmeval.core.variants import Variant
-from llmeval.engine.ambient import AMBIENT, Ambient
+from llmeval.engine.client import Session
+from llmeval.engine.context import RUN_CONTEXT, RunContext
 from llmeval.engine.job import Job
-from llmeval.engine.session import Session
 from llmeval.metrics import Metric
 from llmeval.models import Model, Models
 from llmeval.usercode.watchdog import watchdog
@@ -43,7 +43,7 @@ class Question(NamedTuple):
     usable: Callable[[Reply], bool] | None
 
 
-class Outcome(NamedTuple):
+class TaskResult(NamedTuple):
     """Answers a task or a question: a value, or an LlmevalError to raise."""
 
     id: int
@@ -60,7 +60,7 @@ class Worker:
     """Runs the engine's own metrics and models, in its copy of the project."""
 
     def __init__(self) -> None:
-        self._outbox: list[Question | Outcome] = []
+        self._outbox: list[Question | TaskResult] = []
         self._filled = asyncio.Event()
         self._jobs: dict[str, Job] = {}
         self._things: dict[int, Any] = {}
@@ -81,7 +81,7 @@ class Worker:
         self._models = Models(Path.cwd(), keyed=False)
         return ray.get_runtime_context().get_node_id(), __version__
 
-    async def receive(self, batch: list[Task | Outcome]) -> None:
+    async def receive(self, batch: list[Task | TaskResult]) -> None:
         for item in batch:
             if isinstance(item, Task):
                 self._running.add(running := asyncio.create_task(self._work(item)))
@@ -89,14 +89,14 @@ class Worker:
             elif not (question := self._questions.pop(item.id)).done():
                 question.set_result(item.value)
 
-    async def collect(self) -> list[Question | Outcome]:
+    async def collect(self) -> list[Question | TaskResult]:
         """Whatever is ready for the driver, as soon as anything is."""
         await self._filled.wait()
         self._filled.clear()
         batch, self._outbox = self._outbox, []
         return batch
 
-    def _send(self, item: Question | Outcome) -> None:
+    def _send(self, item: Question | TaskResult) -> None:
         self._outbox.append(item)
         self._filled.set()
 
@@ -107,7 +107,7 @@ class Worker:
             value = error
         except Exception as error:
             value = LlmevalError(usercode.explain(error))
-        self._send(Outcome(task.id, value))
+        self._send(TaskResult(task.id, value))
 
     async def _perform(self, task: Task) -> Any:
         if task.variant.label not in self._jobs:
@@ -116,7 +116,7 @@ class Worker:
                 task.variant, self._models, offline=True, reviewer=lambda *_: Metric()
             )
         job, session = self._jobs[task.variant.label], _DriverSession(self, task.id)
-        AMBIENT.set(Ambient(session, job, asyncio.get_running_loop()))
+        RUN_CONTEXT.set(RunContext(session, job, asyncio.get_running_loop()))
         usercode.APART.set(True)
         scoring = task.method == "score"
         if task.thing not in self._things:
@@ -144,6 +144,6 @@ class _DriverSession(Session):
         self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
     ) -> Reply:
         reply: Reply = await self._worker.ask(
-            self._task, model.settings, model.traits.optional, messages, usable
+            self._task, model.settings, model.info.optional, messages, usable
         )
         return reply

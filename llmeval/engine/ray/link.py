@@ -5,15 +5,15 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from llmeval.core.errors import LlmevalError
-from llmeval.engine.ambient import Ambient
-from llmeval.engine.cluster.worker import Outcome, Task
+from llmeval.engine.context import RunContext
+from llmeval.engine.ray.worker import Task, TaskResult
 
 
 class Assignment(NamedTuple):
     """One attempt at a task. `answers` outlives it, so that the next need not buy them again."""
 
     future: "asyncio.Future[Any]"
-    ambient: Ambient
+    run_context: RunContext
     answers: dict[tuple[str, int], "asyncio.Future[Any]"]
     asked: Counter[str]
 
@@ -24,9 +24,9 @@ class Link:
     def __init__(self, actor: Any, node: str) -> None:
         self.actor, self.node = actor, node
         self.tasks: dict[int, Assignment] = {}
-        self._batch: list[Task | Outcome] = []
+        self._batch: list[Task | TaskResult] = []
 
-    def send(self, item: Task | Outcome) -> None:
+    def send(self, item: Task | TaskResult) -> None:
         if not self._batch:
             asyncio.get_running_loop().call_soon(self._flush)
         self._batch.append(item)
@@ -42,7 +42,7 @@ class Link:
                 lambda done: self._refuse(batch, None if done.cancelled() else done.exception())
             )
 
-    def _refuse(self, batch: list[Task | Outcome], error: BaseException | None) -> None:
+    def _refuse(self, batch: list[Task | TaskResult], error: BaseException | None) -> None:
         """Fail the tasks of a batch that did not arrive, unless that is as the worker has died."""
         import ray
 
@@ -51,8 +51,8 @@ class Link:
             failure = LlmevalError(f"cannot be sent to a Ray worker: {''.join(problem)}")
             for task in batch:
                 if isinstance(task, Task):
-                    self.settle(Outcome(task.id, failure))
+                    self.settle(TaskResult(task.id, failure))
 
-    def settle(self, outcome: Outcome) -> None:
+    def settle(self, outcome: TaskResult) -> None:
         if (found := self.tasks.pop(outcome.id, None)) and not found.future.done():
             found.future.set_result(outcome.value)

@@ -9,10 +9,10 @@ from typing import Any
 from llmeval.core.errors import LlmevalError, ModelError
 from llmeval.core.settings import ModelSettings, Settings
 from llmeval.core.types import Reply, Score
-from llmeval.engine.cluster.pool import Pool
 from llmeval.engine.job import Job
+from llmeval.engine.ray.pool import Pool
 from llmeval.metrics import Metric, Sample
-from llmeval.models import Asker, Model, Models, Request
+from llmeval.models import Model, ModelClient, Models, Request
 from llmeval.models.application import Application
 
 
@@ -25,7 +25,7 @@ class Cluster(Models):
 
     def _make(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
         model = super()._make(settings, where, optional)
-        if not (isinstance(model, Application) or model.traits.name.startswith("local/")):
+        if not (isinstance(model, Application) or model.info.name.startswith("local/")):
             return model
         remake = methodcaller("get", settings, where, optional)
         return _RemoteModel(model, remake, self.pool)
@@ -67,7 +67,7 @@ class _RemoteMetric(Metric):
         self.name, self.skip, self.identity = metric.name, metric.skip, metric.identity
         self._run = pool.define("score", remake)
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
         score: Score = await self._run(sample)
         return score
 
@@ -77,7 +77,7 @@ class _RemoteModel:
     loaded = True
 
     def __init__(self, model: Model, remake: Callable[[Models], Model], pool: Pool) -> None:
-        self.settings, self.traits, self._pool = model.settings, model.traits, pool
+        self.settings, self.info, self._pool = model.settings, model.info, pool
         # A local model uses all of a machine's cores, so a node holds one copy of it.
         self._per_node = not isinstance(model, Application)
         self._run = pool.define("generate", remake, per_node=self._per_node)

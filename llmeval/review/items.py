@@ -37,7 +37,7 @@ class Item(Struct, frozen=True, gc=False):
 Reading = Callable[[Item], float | None]
 
 
-class Desk:
+class ReviewSet:
     """The replies of `run`, if there is one, and all of the project's reviews."""
 
     def __init__(self, store: Store, run: RunInfo | None) -> None:

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from llmeval import usercode
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
-from llmeval.core.settings import Form
+from llmeval.core.settings import Options
 from llmeval.core.types import Case, Message, Score, posed
 from llmeval.judges import Judge
 from llmeval.metrics import limits, numbers, structure, text
 from llmeval.metrics.base import Context, Metric, Sample, variables
 from llmeval.metrics.checks import Builtin, Check
 from llmeval.metrics.python import PythonMetric, PythonOptions, inline
-from llmeval.models import Asker, Model
+from llmeval.models import Model, ModelClient
 
 CHECKS: dict[str, type[Check]] = {
     "exact_match": text.ExactMatch,
@@ -38,7 +38,7 @@ KINDS = (*CHECKS, "not", "code", "python", "judge")
 _HARMLESS = {"rubric", "scale", "pass_at", "criteria", "combine", "prompt"}
 
 
-class Common(Form, frozen=True):
+class Common(Options, frozen=True):
     """What any metric may have."""
 
     name: Annotated[str, about("What reports call it.")] = ""
@@ -50,7 +50,7 @@ class Judged(Metric):
 
     def __init__(self, judge: Judge) -> None:
         self._judge, self.models, self.variables = judge, judge.models, judge.variables.names
-        self.identity = [model.traits.identity for model in judge.models]
+        self.identity = [model.info.identity for model in judge.models]
         self.decides = judge.scale is None or judge.spec.pass_at is not None
 
     def validate(self, case: Case) -> None:
@@ -60,8 +60,8 @@ class Judged(Metric):
         messages = self._judge.messages(*self._material(sample))
         return [(model, messages) for model in self.models]
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
-        return await self._judge.grade(asker, *self._material(sample))
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
+        return await self._judge.grade(client, *self._material(sample))
 
     @staticmethod
     def _material(sample: Sample) -> tuple[str, str, dict[str, Any]]:
@@ -87,8 +87,8 @@ class Negated(Metric):
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
         return self._inner.requests(sample)
 
-    async def score(self, sample: Sample, asker: Asker) -> Score:
-        score = await self._inner.score(sample, asker)
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
+        score = await self._inner.score(sample, client)
         if score.status not in ("pass", "fail"):
             return score
         return replace(
