@@ -6,6 +6,18 @@ from typing import Any, Literal
 from llmeval.core.rules import Rule
 from llmeval.core.types import Data, Message, Try, Verdict
 
+SUBJECT = "subject"
+"""The reader, in `VariantInfo.files`, of the files that an application read."""
+
+
+class Source(Data, frozen=True):
+    """What a check depends on besides the way it is written, such as a function's code."""
+
+    hash: str
+    """Empty if that could not be worked out."""
+    variables: list[str] | None = []
+    """The variables that its Python reads from a case. None if it may read anything of the case."""
+
 
 class VariantInfo(Data, frozen=True, kw_only=True):
     """A variant as reports know it. Nothing here is secret."""
@@ -34,7 +46,13 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     early_stop: bool = False
     n_cases: int = 0
     identity: str = ""
-    """Names its prompt, model, parameters and choice of cases."""
+    """A hash of its prompt, model, parameters and choice of cases."""
+    sources: dict[str, Source] = {}
+    """For each Python metric, judge and Python rule. Format 1 did not record them."""
+    application: str = ""
+    """A hash of the code that gave the replies, if the subject is written in Python."""
+    files: dict[str, dict[str, str]] = {}
+    """The data files that user code read: by `SUBJECT` or a metric's name, each path's hash."""
     id: int = 0
     """Its row in the store."""
 
@@ -56,7 +74,7 @@ class RunInfo(Data, frozen=True, kw_only=True):
     """`stopped` by a budget or a broken model; `interrupted` by Ctrl-C, a kill or a full disk."""
     origin: Literal["run", "rescore", "experiment", "pytest"]
     source: int | None
-    """The run whose replies a rescore graded."""
+    """The run whose replies a rescore graded, or which this run continues."""
     overrides: list[str]
     notices: list[str]
     """Each warning, and each reason why work was stopped, once."""
