@@ -5,6 +5,7 @@ import json
 import os
 import ssl
 import urllib.request
+from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
@@ -16,25 +17,21 @@ from llmeval.core.jsontext import dumps
 from llmeval.models import errors
 
 CONNECT_TIMEOUT = 10
-_ACCOUNT_HEADERS = {
-    "OPENAI_ORGANIZATION": "OpenAI-Organization",
-    "OPENAI_ORG_ID": "OpenAI-Organization",
-    "OPENAI_PROJECT_ID": "OpenAI-Project",
-}
 
 
 class Direct:
     """One server's connections. `proxied` is false for a server inside this process."""
 
-    def __init__(self, base: str, key: str, *, proxied: bool = True) -> None:
+    def __init__(
+        self, base: str, key: str, headers: Mapping[str, str] = {}, *, proxied: bool = True
+    ) -> None:
         url = URL(base)
         self._url = url.with_path(url.path.rstrip("/") + "/chat/completions", keep_query=True)
         self._headers = {"Content-Type": "application/json"}
         if not url.user:
             self._headers["Authorization"] = f"Bearer {key}"
-        for variable, header in _ACCOUNT_HEADERS.items():
-            if value := os.environ.get(variable, "").strip():
-                self._headers[header] = value
+        self._headers |= {name: value for name, value in headers.items() if value}
+        self._key = "" if url.user else key
         self._proxy = _proxy(url) if proxied else None
         self._ssl = _trust() if url.scheme == "https" else True
         self._session: aiohttp.ClientSession | None = None
@@ -56,7 +53,7 @@ class Direct:
             raise errors.from_network(error) or error from None
         if response.status != 200:
             raise errors.from_status(
-                response.status, data.decode(errors="replace"), response.headers
+                response.status, data.decode(errors="replace"), response.headers, self._key
             )
         try:
             return msgspec.json.decode(data)

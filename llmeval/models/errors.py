@@ -10,6 +10,9 @@ from llmeval.core.errors import Fault, ModelError
 from llmeval.core.jsontext import as_text
 from llmeval.core.secrets import redact
 
+NO_KEY = "none"
+"""Sent where there is no key, since some clients and servers insist on one."""
+
 # Each looks at an error's code or at the start of its message, since the rest may quote the prompt.
 _SPENT = re.compile(
     r'"insufficient_quota"|"billing_hard_limit|"quotaId":\s*"[^"]*PerDay'
@@ -20,10 +23,14 @@ _BAD_MODEL = re.compile(r'(?i)"model_not_found"|"message":\s*"(invalid|unknown) 
 _THIS_REQUEST = re.compile(r"(?i)request too large|flagged|moderation")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _MASKED_KEY = re.compile(r"\S*\*{4,}\S*")  # providers echo a rejected key with its ends in clear
+_NO_KEY_ADVICE = (
+    ' Set "api_key" for this endpoint, as in "api_key: ${oc.env:MY_KEY}". A key in the environment'
+    " goes only to its own provider."
+)
 
 
-def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelError:
-    """The error that an HTTP reply other than 200 stands for."""
+def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "") -> ModelError:
+    """The error that an HTTP reply other than 200 stands for. `key` is the one that was sent."""
     fault: Fault = "fatal"
     advice = ""
     if status == 402 or (status < 500 and _SPENT.search(body)):
@@ -31,7 +38,7 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelErro
     elif status in (403, 429) and _THIS_REQUEST.search(body):
         fault = "request"
     elif status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
-        advice = " Check the API key."
+        advice = _NO_KEY_ADVICE if key == NO_KEY else " Check the API key."
     elif status in (404, 405) or status < 400 or (status == 400 and _BAD_MODEL.search(body)):
         advice = ' Check "model" and "api_base".'
     elif "exceed_context_size_error" in body:

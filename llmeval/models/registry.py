@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from llmeval import usercode
+from llmeval.core import secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
@@ -89,7 +90,7 @@ class Models:
         info = ModelInfo(
             name=name,
             # Providers limit each model apart, while a server of one's own has one capacity.
-            endpoint=name if route.base in (None, routing.OPENAI) else str(route.base),
+            endpoint=name if route.base in (None, routing.OPENAI) else secrets.masked(route.base),
             identity=digest((route.provider, route.base, route.body)),
             rates=catalog.rates(settings, name, known),
             reasons=bool(known.get("supports_reasoning")),
@@ -98,8 +99,8 @@ class Models:
 
         def connect() -> tuple[Transport, None]:
             if route.direct:
-                return self._direct(str(route.base), route.key, proxied=True), None
-            transport = ViaLitellm(route.provider, route.base, route.key, settings)
+                return self._direct(str(route.base), route.key, route.headers, proxied=True), None
+            transport = ViaLitellm(route.provider, route.base, route.key, settings, route.headers)
             self._transports["litellm"] = transport
             return transport, None
 
@@ -133,15 +134,15 @@ class Models:
             server = _server(local.fetch(name, self.root), weights)
             if settings.tools and not server.supports_tools:
                 raise ConfigError(f'{where}: {settings.model} cannot take "tools". Choose another.')
-            return self._direct(server.base_url, server.api_key, proxied=False), server.slots
+            return self._direct(server.base_url, server.api_key, {}, proxied=False), server.slots
 
         return ChatModel(settings, info, body, connect, self.root)
 
-    def _direct(self, base: str, key: str, *, proxied: bool) -> Transport:
+    def _direct(self, base: str, key: str, headers: dict[str, str], *, proxied: bool) -> Transport:
         from llmeval.models.direct import Direct
 
         if (base, key) not in self._transports:
-            self._transports[base, key] = Direct(base, key, proxied=proxied)
+            self._transports[base, key] = Direct(base, key, headers, proxied=proxied)
         return self._transports[base, key]
 
     async def close(self) -> None:

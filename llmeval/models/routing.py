@@ -10,15 +10,13 @@ from llmeval.core import secrets
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.settings import SAMPLING, ModelSettings
 from llmeval.core.types import Data
-from llmeval.models import catalog, requests, via_litellm
+from llmeval.models import catalog, credentials, requests, via_litellm
 
 OPENAI = "https://api.openai.com/v1"
-NO_KEY = "none"
 
 # Providers that document a parameter for several samples, with the most that they allow.
 _GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
 _COMPATIBLE = ("openai", "hosted_vllm")
-_KEYLESS = ("hosted_vllm", "ollama", "ollama_chat", "lm_studio", "llamafile", "azure")
 _OPENAI_FAMILY = re.compile(r"(ft:)?(gpt-[3-9]|o\d|chatgpt|responses/|chat_completions/)|.*gpt-5")
 _SET_ELSEWHERE = ("model", "messages", "n", "stream", "api_base", "api_key", "timeout", *SAMPLING)
 _UNSAFE_EXTRAS = ("drop_params", "additional_drop_params", "num_retries", "max_retries")
@@ -31,6 +29,7 @@ class Route(Data, frozen=True, kw_only=True):
     name: str
     base: str | None
     key: str
+    headers: dict[str, str]
     body: dict[str, Any]
     direct: bool
     group: int
@@ -80,11 +79,15 @@ def route(settings: ModelSettings, where: str, *, optional: Collection[str], key
                 f"{where}: {settings.model} cannot take these parameters: {problem}. Remove the "
                 "setting, or give it the value null for this model."
             )
+    access = credentials.Credentials()
+    if keyed:
+        access = credentials.find(settings, provider, name, base, where)
     return Route(
         provider=provider,
         name=name,
         base=base,
-        key=_key(settings, provider, name, base, where) if keyed else NO_KEY,
+        key=access.key,
+        headers=access.headers,
         body={"model": name, **body},
         direct=direct,
         group=_GROUPS.get(provider, 1) if known.get("mode", "chat") == "chat" else 1,
@@ -120,7 +123,7 @@ def _is_plain(
 
 
 def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
-    names = [f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE"]
+    names = credentials.base_variables(provider)
     base = settings.api_base or next(filter(None, map(os.environ.get, names)), None)
     if not base:
         if provider == "hosted_vllm":
@@ -138,37 +141,3 @@ def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
             '"http://localhost:8000/v1".'
         )
     return base.removesuffix("/chat/completions") if provider in _COMPATIBLE else base
-
-
-def _key(settings: ModelSettings, provider: str, name: str, base: str | None, where: str) -> str:
-    variable = f"{provider.upper()}_API_KEY"
-    key = (settings.api_key or os.environ.get(variable, "")).strip()
-    if key == secrets.MASK and settings.api_base:  # another key must not go to that host unasked
-        raise ConfigError(
-            f'{where}: the key for "api_base" was not stored. Give "api_key=..." again, or '
-            f'"api_key=null" to send {variable}.'
-        )
-    key = os.environ.get(variable, "").strip() if key == secrets.MASK else key
-    secrets.remember(key)
-    if not re.fullmatch(r"[!-~]*", key):
-        raise ConfigError(
-            f"{where}: the API key for {settings.model} holds a space or a character that no key "
-            f"has. Copy it into {'api_key' if settings.api_key else variable} again."
-        )
-    if key:
-        return key
-    if provider == "openai":
-        own_server = settings.api_base or not catalog.entry(provider, name)
-        missing = [] if own_server and base != OPENAI else [variable]
-    elif provider in _KEYLESS:
-        missing = []
-    elif variable in os.environ:
-        missing = [variable]
-    else:
-        missing = via_litellm.missing_keys(f"{provider}/{name}", base)
-    if missing:
-        raise ConfigError(
-            f"{where}: {settings.model} needs an API key. Set {missing[0]} in the environment or "
-            "in the project's .env file."
-        )
-    return NO_KEY if provider in _COMPATIBLE else ""

@@ -5,11 +5,14 @@ import functools
 import logging
 import os
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from llmeval.core.errors import ConfigError, ModelError, shown, suggest
 from llmeval.core.settings import ModelSettings
 from llmeval.models import catalog, errors
+
+_OPENAI_HANDLERS = ("openai", "custom_openai", "aiohttp_openai", "text-completion-openai")
 
 
 @functools.cache
@@ -42,6 +45,25 @@ def provider_of(model: str, where: str) -> tuple[str, str]:
             + (hint if hint.startswith("Did") else 'Write it as "provider/name".')
         ) from None
     return provider, name
+
+
+class Defaults(NamedTuple):
+    """The URL and key that litellm finds for a provider by itself, where it tells."""
+
+    base: str
+    key: str
+    borrows_key: bool
+    """Whether it would send OpenAI's key for want of the provider's own."""
+
+
+def defaults(provider: str, name: str) -> Defaults:
+    litellm = _litellm()
+    try:
+        _, handler, key, base = litellm.get_llm_provider(f"{provider}/{name}")
+    except Exception:
+        handler, key, base = provider, None, None
+    borrows = handler in (*litellm.openai_compatible_providers, *_OPENAI_HANDLERS)
+    return Defaults(base or "", key or "", borrows)
 
 
 def missing_keys(model: str, api_base: str | None) -> list[str]:
@@ -78,11 +100,20 @@ def refusal(provider: str, name: str, parameters: dict[str, Any]) -> str | None:
 
 
 class ViaLitellm:
-    """Calls one provider's models."""
+    """Calls one provider's models. The user's own headers win over `headers`."""
 
-    def __init__(self, provider: str, base: str | None, key: str, settings: ModelSettings) -> None:
-        self._provider = provider
-        self._options = {
+    def __init__(
+        self,
+        provider: str,
+        base: str | None,
+        key: str,
+        settings: ModelSettings,
+        headers: Mapping[str, str] = {},
+    ) -> None:
+        self._provider, self._key, self._headers = provider, key, dict(headers)
+        if "organization" in settings.extra:
+            self._headers.pop("OpenAI-Organization", None)
+        self._options: dict[str, Any] = {
             "api_base": base,
             "api_key": key or None,
             "max_retries": 0,
@@ -93,10 +124,15 @@ class ViaLitellm:
     async def __call__(self, body: dict[str, Any]) -> Any:
         arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
         arguments["model"] = f"{self._provider}/{body['model']}"
+        if self._headers:
+            given = (arguments.get("headers") or {}) | (arguments.get("extra_headers") or {})
+            named = {name.lower() for name in given}
+            added = {k: v for k, v in self._headers.items() if k.lower() not in named}
+            arguments["extra_headers"] = added | given
         try:
             response = await self._complete(**arguments)
         except Exception as error:
-            raise _classified(error) from None
+            raise _classified(error, self._key) from None
         return response.model_dump(warnings=False)
 
     async def close(self) -> None:
@@ -108,18 +144,18 @@ class ViaLitellm:
         _litellm().in_memory_llm_clients_cache.flush_cache()
 
 
-def _classified(error: Exception) -> ModelError:
+def _classified(error: Exception, key: str) -> ModelError:
     """Go by what the server said, since litellm's exception types differ among providers."""
     chain: list[Any] = list(errors.causes(error))
     for cause in reversed(chain):
         if type(cause).__name__ == "HTTPStatusError":
             response = cause.response
-            return errors.from_status(response.status_code, response.text, response.headers)
+            return errors.from_status(response.status_code, response.text, response.headers, key)
     if known := errors.from_network(error):
         return known
     text = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", str(error))
     text = text.partition("\nTraceback")[0]
     status = getattr(error, "status_code", None)
     if status in (400, 401, 403, 404, 429):  # refused by litellm itself, or through an SDK
-        return errors.from_status(status, text, {})
+        return errors.from_status(status, text, {}, key)
     return errors.no_completion(f"{text} ({status})" if isinstance(status, str) else text)
