@@ -74,7 +74,7 @@ def test_the_host_in_the_base_url_variable_gets_all_of_it(project, server, other
 
 
 def test_a_judge_on_another_host_gets_no_key(project, server, other):
-    judge = {"criteria": "safety", "model": "openai/gpt-4o", "api_base": other.url}
+    judge = {"criteria": "safety", "pass_at": 3, "model": "openai/gpt-4o", "api_base": other.url}
     project.prompt(metrics=[{"judge": judge}])
     assert project("run").code == 0
     assert (KEY in sent(server), KEY in sent(other)) == (True, False)
