@@ -11,6 +11,7 @@ from llmeval.config import settings
 from llmeval.config.compose import Tree
 from llmeval.config.overrides import Override
 from llmeval.config.prompts import PROMPT_KEYS, TEST_KEYS, TEXT_KEYS
+from llmeval.core import secrets
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.jsontext import dumps
 from llmeval.core.settings import Settings
@@ -129,10 +130,11 @@ def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) ->
     if not pending:
         return values
     key, resolved = pending[0], {}
+    sources = _without_text(tree) | settings.built_in() | open_values
+    for variable in re.findall(r"oc\.env:\W*(\w+)", dumps(sources)):
+        secrets.remember_interpolated(variable)
     try:
-        config = OmegaConf.create(
-            as_values(_without_text(tree) | settings.built_in() | open_values)
-        )
+        config = OmegaConf.create(as_values(sources))
         for key in pending:
             resolved[key] = _filled(values[key], config, key)
     except (OmegaConfBaseException, RecursionError) as error:

@@ -51,7 +51,6 @@ def read(text: str, where: str, options: Callable[[str], list[str]]) -> list[Ove
             'without dashes or spaces, as in "prompts=math" or "temperature=0,0.7".'
         )
     prefix, key, source = match[1] or "", normal_key(match[2]), match[3]
-    secrets.masked_override(key, source or "")  # before any message could quote it
     if key.startswith("hydra."):
         raise ConfigError(f'{where} "{key}" plays no part here. Sweep as in "temperature=0,1".')
     if source == secrets.MASK:
@@ -146,5 +145,28 @@ def _written(value: Any, *, nested: bool = False) -> str:
 
 def without_secrets(text: str) -> str:
     """An override as it may be stored or shown."""
-    key, equals, value = text.partition("=")
-    return key + equals + secrets.masked_override(key, value)
+    written_key, _, source = text.partition("=")
+    key = normal_key(written_key.lstrip("+~").strip())
+    if key.partition(".")[0] in NAMES.difference(secrets.HOLDERS):
+        return secrets.redact(text)
+    try:
+        values = [_unquoted(value) for value in _values(key, source, "", lambda group: [])]
+    except ConfigError:  # a glob, which needs the project's files, or a mask
+        return secrets.redact(text)
+    hidden = [_masked(key.split("."), value) for value in values]
+    if hidden == values:
+        return secrets.redact(text)
+    words = (value if isinstance(value, str) else _written(value) for value in hidden)
+    return secrets.redact(f"{written_key}={','.join(dict.fromkeys(words))}")
+
+
+def _masked(path: list[str], value: Any) -> Any:
+    """An override's value, masked as it would be at that place in a file."""
+    if path[0] not in (*NAMES, "prompts", "params") and secrets.stood_in_settings(str(value)):
+        return secrets.MASK  # the user's own key, which a setting interpolates
+    for key in reversed(path):
+        value = {key: value}
+    value = secrets.masked_settings(value)
+    for key in path:
+        value = value[key] if isinstance(value, dict) else value
+    return value

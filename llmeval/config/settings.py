@@ -1,19 +1,17 @@
-"""Lays settings over the built-in ones, and loads a project's environment."""
+"""Lays settings over the built-in ones."""
 
 import functools
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from llmeval.config.environment import load_environment as load_environment
 from llmeval.core import secrets, yamltext
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import parse
 from llmeval.core.settings import Settings
 
 NAMES = frozenset(Settings.__struct_fields__)
-_CREDENTIAL = re.compile(r"(?i).*(API_?KEY|ACCESS_KEY|_TOKEN|_SECRET)")
 
 
 def shipped(name: str) -> Path:
@@ -44,21 +42,3 @@ def finished(values: Mapping[str, Any], where: str, places: Mapping[str, str] = 
             'the command line, or "model: a,b" under hydra.sweeper.params.'
         )
     return parse(given, Settings, where, places)
-
-
-def load_environment(root: Path | None) -> None:
-    """Add the project's .env to the environment, which it never overrides, and note its keys."""
-    if root and (path := root / ".env").is_file():
-        import dotenv
-
-        try:
-            dotenv.load_dotenv(path, encoding="utf-8-sig")
-        except UnicodeEncodeError:
-            raise ConfigError(
-                ".env has text that this locale cannot hold. Set LANG=C.UTF-8."
-            ) from None
-        except (OSError, ValueError):
-            raise ConfigError(".env: not readable as text. Save it as UTF-8.") from None
-    for name, value in os.environ.items():
-        if _CREDENTIAL.fullmatch(name):
-            secrets.remember(value)

@@ -13,11 +13,24 @@ class LlmevalError(Exception):
         return redact(super().__str__(), message=True)
 
 
-class ConfigError(LlmevalError):
+class _OwnWording(LlmevalError):
+    """An error that llmeval worded, whose labels and paths may share a word with .env.
+
+    Only an exception that it quotes is redacted as others' text.
+    """
+
+    def __str__(self) -> str:
+        text = Exception.__str__(self)
+        if self.__context__ and (quoted := str(self.__context__)):
+            text = text.replace(quoted, redact(quoted, message=True))
+        return redact(text)
+
+
+class ConfigError(_OwnWording):
     """Bad configuration, data or usage. The message names the file, the key and the fix."""
 
 
-class StoreError(LlmevalError):
+class StoreError(_OwnWording):
     """The results database cannot be read or written."""
 
 
@@ -54,7 +67,7 @@ class JudgeError(LlmevalError):
     """A judge that was called from Python gave no usable verdict."""
 
 
-class Stopped(LlmevalError):
+class Stopped(_OwnWording):
     """A call was not made, because its model or the whole run has been stopped."""
 
 
@@ -62,7 +75,7 @@ def shown(value: object, limit: int = 80) -> str:
     """A value as a message quotes it: on one line, escaped, and cut to `limit` characters."""
     import json
 
-    text = redact(json.dumps(value, ensure_ascii=False, default=str), message=True)
+    text = redact(json.dumps(value, ensure_ascii=False, default=str))
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

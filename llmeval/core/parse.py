@@ -1,6 +1,7 @@
 """Turns what users wrote into typed structs, or into one message with file, key and fix."""
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -88,8 +89,14 @@ def _convert(data: Any, kind: kinds.Type, where: str, places: Mapping[str, str])
         if isinstance(option, kinds.ListType) and not isinstance(data, list | tuple | None):
             return [_convert(data, option.item_type, where, {})]
     wanted = " or ".join(_noun(o) for o in options if not isinstance(o, kinds.NoneType))
-    found = "empty" if data is None else shown(masked(data, where))
+    found = "empty" if data is None else _quoted(data, where)
     raise ConfigError(f"{where} is {found}, but must be {wanted}.")
+
+
+def _quoted(data: Any, where: str) -> str:
+    """A bad value as a message shows it, without the credentials that it could hold."""
+    is_plain = isinstance(data, str) and not re.search(r"[\s.](api_\w+|extra)\b", where)
+    return shown(data if is_plain else masked(data, where))
 
 
 def _struct(
