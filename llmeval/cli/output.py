@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from llmeval.cli.overwriting import LAST_LINES, check_replaceable, kind_of
 from llmeval.core.errors import ConfigError
+from llmeval.core.secrets import redact
 
 if TYPE_CHECKING:
     from llmeval.reports.blocks import Block
@@ -20,9 +22,25 @@ if TYPE_CHECKING:
 Format = TypeVar("Format", bound=StrEnum)
 BlocksFormat = StrEnum("BlocksFormat", ["terminal", "md", "html", "json"])
 FORMAT = typer.Option("--format", help="Default: by the ending of -o's file, or else the first.")
+
+
+def _checked(output: Path | None) -> Path | None:
+    """Refuse a slip after `-o` before the command does any work, which may cost money."""
+    if output and str(output) != "-":
+        check_replaceable(output)
+    return output
+
+
 Output = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Write to this file.", dir_okay=False),
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write to this file.",
+        dir_okay=False,
+        callback=_checked,
+    ),
 ]
 
 _ENDINGS = {".xml": "junit", ".htm": "html", ".markdown": "md"} | {
@@ -43,38 +61,33 @@ def chosen_format(formats: type[Format], given: Format | None, output: Path | No
 
 def say(text: str) -> None:
     """Tell the user something that is not data, on standard error."""
-    from llmeval.reports.wording import visible
+    from llmeval.reports.wording import inert, visible
 
-    print(visible(text, keep="\n"), file=sys.stderr, flush=True)
+    print(inert(visible(redact(text), keep="\n")), file=sys.stderr, flush=True)
 
 
 def refuse_input(store: "Store", output: Path | None) -> None:
-    """A slip after `-o` must not replace a file that the project is made of."""
-    if not (output and output.is_file()):
-        return
-    names = {info.dataset for run in store.runs() for info in store.variants(run.id)}
-    datasets = {((store.root or Path()) / name).resolve() for name in names if name}
-    if output.resolve() in datasets or output.name.endswith(
-        (".yaml", ".yml", ".py", ".db", ".env")
-    ):
-        raise ConfigError(f"{output} is one of the project's own files. Write to another.")
+    """Refuse an `output` that is no earlier output."""
+    _checked(output)
 
 
 def show(blocks: "Iterable[Block]", form: str = "terminal", output: Path | None = None) -> None:
     """Write blocks as `terminal`, `md` or `html`."""
-    if form == "md":
-        from llmeval.reports.markdown import markdown
-
-        write(markdown(blocks), output)
-    elif form == "html":
+    if form == "html":
         from llmeval.reports.html import blocks_page
 
         write(blocks_page(blocks), output)
+        return
+    last_line = LAST_LINES[form] if output and str(output) != "-" else ""
+    if form == "md":
+        from llmeval.reports.markdown import markdown
+
+        write(["".join(markdown(blocks)) + last_line], output)
     else:
         from llmeval.reports.terminal import drawn
 
         if output:
-            write([drawn(blocks)], output)
+            write([drawn(blocks) + last_line], output)
         else:
             with _writing(None):
                 sys.stdout.write(drawn(blocks, sys.stdout))
@@ -82,19 +95,27 @@ def show(blocks: "Iterable[Block]", form: str = "terminal", output: Path | None 
 
 def write(parts: Iterable[str], output: Path | None, encoding: str = "utf-8") -> None:
     """Write text to a file, or as UTF-8 to standard output whatever the console's encoding."""
+    from llmeval.reports import wording
+
     rest = iter(parts)
-    parts = chain([next(rest, "")], rest)  # a refusal comes before the file is emptied
+    first = next(rest, "")  # a refusal comes before the file is emptied
+    parts, kind = chain([first], rest), kind_of(first, first)
     output = None if str(output) == "-" else output
+    if output:
+        check_replaceable(output, kind)
+    elif first.startswith("<?xml"):
+        parts = map(wording.inert_xml, parts)
+    elif first.startswith(("{", "<!doctype")):  # a page holds its data as JSON
+        parts = map(wording.inert_json, parts)
     with _writing(output):
         if output:
             output.parent.mkdir(parents=True, exist_ok=True)
             with output.open("w", encoding=encoding, errors="replace", newline="") as file:
                 file.writelines(parts)
-            typer.echo(f"Wrote {output}.", err=True)
+            say(f"Wrote {output}.")
         elif sys.stdout.isatty():
-            from llmeval.reports.wording import visible
-
-            sys.stdout.writelines(visible(part.replace("\r\n", "\n"), keep="\n") for part in parts)
+            lines = (part.replace("\r\n", "\n") for part in parts)
+            sys.stdout.writelines(wording.visible(line, keep="\n") for line in lines)
         else:
             sys.stdout.buffer.writelines(part.encode(errors="replace") for part in parts)
 

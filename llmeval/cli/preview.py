@@ -2,8 +2,9 @@
 
 from llmeval.api.planning import Plan
 from llmeval.core.errors import plural
+from llmeval.core.secrets import redact
 from llmeval.engine.estimate import Range, estimate
-from llmeval.reports.wording import dollars, shortened, visible
+from llmeval.reports.wording import dollars, inert, shortened, visible
 
 MOST_VARIANTS = 50
 MOST_PROMPTS = 5
@@ -24,7 +25,7 @@ def preview(plan: Plan) -> list[str]:
         lines += ["", f"{info.label}, case {case.label}"]
         for message in job.renderer.render(job.bound(case)):
             images = "".join(f" [image {image['file']}]" for image in message.get("images", ()))
-            text = shortened(str(message["content"] or ""), 2000) + images
+            text = shortened(redact(str(message["content"] or "")), 2000) + images
             lines += f"  {message['role']}: {text}".replace("\n", "\n    ").split("\n")
     subject, judges = Range.empty(), Range.empty()
     for job, _, cases in plan.items:
@@ -41,7 +42,8 @@ def preview(plan: Plan) -> list[str]:
         lines.append(f"The budget of ${plan.budget:g} {'will' if certain else 'may'} stop the run.")
     if any(job.settings.cache for job in plan.jobs):
         lines.append("Cached replies would lower these figures.")
-    return [visible(line) for line in (*lines, *plan.warnings, "No call was made.")]
+    lines += [*plan.warnings, "No call was made."]
+    return [inert(visible(redact(line))) for line in lines]
 
 
 def _cost(who: str, found: Range) -> str:
@@ -49,5 +51,6 @@ def _cost(who: str, found: Range) -> str:
     calls = (f"{low:,} to " if low < high else "") + plural(high, "call")
     cost = f"about {dollars(found.cost[0])} to {dollars(found.cost[1])}" if found.cost[1] else ""
     if found.unpriced:
-        cost = f"{cost} and " * bool(cost) + f"cost unknown for {', '.join(sorted(found.unpriced))}"
+        unknown = f"cost unknown for {', '.join(sorted(found.unpriced))}"
+        cost = f"{cost} and {unknown}" if cost else unknown
     return f"{who}: {calls}, {cost or 'free'}"

@@ -6,7 +6,8 @@ from collections import Counter
 from typing import Any, Self
 
 from llmeval.core.events import Event
-from llmeval.reports.wording import visible
+from llmeval.core.secrets import redact
+from llmeval.reports.wording import inert, visible
 
 LOG_EVERY = 15  # seconds
 
@@ -37,7 +38,7 @@ class ProgressDisplay:
 
     def notify(self, notice: str) -> None:
         """Show a notice under the bar. It goes with the bar, since the report repeats it."""
-        self._notices.append(visible(notice))
+        self._notices.append(inert(visible(redact(notice))))
 
     def _state(self) -> tuple[int, str]:
         counts = dict(self._counts)

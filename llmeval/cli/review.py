@@ -18,7 +18,6 @@ from llmeval.cli.output import (
     BlocksFormat,
     Output,
     chosen_format,
-    refuse_input,
     say,
     show,
     write,
@@ -166,10 +165,11 @@ def import_file(
     llmeval review import sheet.csv
     llmeval review import scores.xlsx --reviewer ann --scale 1-10
     """
+    from llmeval.reports.wording import inert
     from llmeval.review.importing import Importer
 
     with _review_set(path, run, needed=False) as review_set:
-        typer.echo(Importer(review_set, scale, reviewer).load(file, sheet, encoding))
+        typer.echo(inert(Importer(review_set, scale, reviewer).load(file, sheet, encoding)))
 
 
 @app.command()
@@ -200,7 +200,6 @@ def export(
         raise ConfigError('"--scale" goes with "--pending", and "--history" without it.')
     chosen = chosen_format(SheetFormat, form, output)
     with _review_set(path, run, sample, needed=pending) as review_set:
-        refuse_input(review_set.store, output)
         if output and output.is_file():
             sheets.refuse_unimported(review_set, output)
         columns: tuple[str, ...] = sheets.PENDING if pending else sheets.COLUMNS

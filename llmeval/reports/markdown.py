@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import assert_never
 
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, aligned
-from llmeval.reports.wording import visible
+from llmeval.reports.wording import inert, visible
 
 MAX_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
 _CUT = "_Some parts are left out, to fit a comment. The HTML report has them all._\n"
@@ -17,7 +17,7 @@ _OPENER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))(.)")  # of a list or a rul
 
 def markdown(blocks: Iterable[Block]) -> Iterator[str]:
     """The blocks that fit. A conclusion is never left out."""
-    texts = [(block, _block(block) + "\n\n") for block in blocks]
+    texts = [(block, inert(_block(block)) + "\n\n") for block in blocks]
     room = MAX_BYTES - sum(len(text.encode()) for b, text in texts if isinstance(b, Banner))
     cut = False
     for block, text in texts:

@@ -13,7 +13,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, stacked
-from llmeval.reports.wording import visible
+from llmeval.reports.wording import inert, visible
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "muted": "dim", "": ""}
 _FOLD = 12  # a column of names no wider than this is never folded
@@ -33,7 +33,7 @@ def drawn(blocks: Iterable[Block], stream: TextIO | None = None) -> str:
             screen.print(Text())
         screen.draw(block)
         previous = block
-    return "".join(screen.lines)
+    return inert("".join(screen.lines))
 
 
 class _Screen:

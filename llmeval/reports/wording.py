@@ -11,6 +11,10 @@ from llmeval.reports.summary import Spend
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of how Persian, Hindi and emoji are spelt
 _LOOKS_ESCAPED = re.compile(r"\\(?=[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|[\x00-\x1f])")
+# GitHub reads a line that starts with "::" as a command. It, Azure Pipelines and TeamCity also
+# read "##[", "##vso[" and "##teamcity[" anywhere in a line.
+_LINE_COMMAND = re.compile(r"(?m)^((?:[^\S\n]|\x1b\[[\d;]*m)*)::")
+_BRACKET_COMMAND = re.compile(r"(?i)(##(?:vso|teamcity)?)\[")
 
 
 def visible(text: str, keep: str = "") -> str:
@@ -26,6 +30,27 @@ def visible(text: str, keep: str = "") -> str:
         char if char.isprintable() or char in keep else char.encode("unicode_escape").decode()
         for char in text
     )
+
+
+def inert(text: str) -> str:
+    r"""Text with a backslash in whatever a CI service would obey in a log.
+
+    Apply it last, since wrapping can move "::" to the start of a line.
+
+    >>> print(inert("::error::a ##[group]b"))
+    \::error::a ##\[group]b
+    """
+    return _BRACKET_COMMAND.sub(r"\1\\[", _LINE_COMMAND.sub(r"\1\\::", text))
+
+
+def inert_json(text: str) -> str:
+    """Likewise for JSON, which reads back the same."""
+    return _BRACKET_COMMAND.sub(r"\1\\u005b", text)
+
+
+def inert_xml(text: str) -> str:
+    """Likewise for XML, which reads back the same."""
+    return _BRACKET_COMMAND.sub(r"\1&#91;", _LINE_COMMAND.sub(r"\1&#58;:", text))
 
 
 def shortened(text: str, limit: int) -> str:
