@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -131,3 +133,20 @@ def test_no_text_holds_a_command_once_it_is_inert(text):
     assert inert(inert(text)) == inert(text)
     assert inert(text).replace("\\", "") == text.replace("\\", "")
     assert json.loads(inert_json(json.dumps(text))) == text
+
+
+def test_a_reply_stays_text_in_pytests_output(project):
+    project.prompt(cases=[{"input": {"x": HOSTILE}, "expected": "ok"}])
+    command = [sys.executable, "-m", "pytest", "--llmeval", "-rA"]
+    ran = subprocess.run(command, capture_output=True, text=True, cwd=project.root)
+    assert (ran.returncode, "stop-commands" in ran.stdout) == (1, True)
+    assert not COMMAND.search(ran.stdout + ran.stderr)
+
+
+def test_an_export_with_no_rows_replaces_only_rows(project):
+    project.prompt()
+    project("run")
+    project("export", "--format", "baseline", "-o", "kept")
+    assert project("review", "export", "--format", "jsonl", "-o", "kept").code == 2
+    project("review", "export", "--pending", "-o", "sheet.jsonl")
+    assert project("review", "export", "-o", "sheet.jsonl").code == 0

@@ -17,7 +17,6 @@ from llmeval.core.secrets import redact
 
 if TYPE_CHECKING:
     from llmeval.reports.blocks import Block
-    from llmeval.store import Store
 
 Format = TypeVar("Format", bound=StrEnum)
 BlocksFormat = StrEnum("BlocksFormat", ["terminal", "md", "html", "json"])
@@ -64,11 +63,6 @@ def say(text: str) -> None:
     from llmeval.reports.wording import inert, visible
 
     print(inert(visible(redact(text), keep="\n")), file=sys.stderr, flush=True)
-
-
-def refuse_input(store: "Store", output: Path | None) -> None:
-    """Refuse an `output` that is no earlier output."""
-    _checked(output)
 
 
 def show(blocks: "Iterable[Block]", form: str = "terminal", output: Path | None = None) -> None:

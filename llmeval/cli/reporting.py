@@ -14,7 +14,7 @@ from llmeval.cli.output import (
     BlocksFormat,
     Output,
     chosen_format,
-    refuse_input,
+    say,
     show,
     write,
     write_csv,
@@ -54,7 +54,6 @@ def report(
     from llmeval.store import Store
 
     with Store(path) as store:
-        refuse_input(store, output)
         chosen = store.run(run)
         history = [summarize(store, each) for each in store.runs()]
         [summary] = [each for each in history if each.run.id == chosen.id]
@@ -97,7 +96,6 @@ def export(
     from llmeval.store import Store
 
     with Store(path) as store:
-        refuse_input(store, output)
         chosen = store.run(run)
         tries = records.try_records(store, chosen)
         match chosen_format(ExportFormat, form, output):
@@ -157,7 +155,6 @@ def compare(
     files_only = all(name and Path(name).is_file() for name in (before, after))
     preferences, warnings = list["PreferenceSummary"](), list[str]()
     with Store(None if files_only and not judged else path) as store:
-        refuse_input(store, output)
         result = compare.compare(*pairing.find_sides(store, before, after))
         if judged:
             from llmeval.api.preference import judge_comparisons
@@ -169,7 +166,7 @@ def compare(
         blocks = changes.comparison_blocks(result, limit, preferences, gate=gate)
         show(blocks, chosen, output)
     for warning in warnings:
-        typer.echo(f"Note: {warning}", err=True)
+        say(f"Note: {warning}")
     if gate or not (preferences or any(pair.scored_cases for pair in result.pairs)):
         raise typer.Exit(EXIT_CODES[result.verdict_with(preferences)])
     if any(preference.errors for preference in preferences):

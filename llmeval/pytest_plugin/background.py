@@ -18,7 +18,7 @@ from llmeval.engine import RUN_CONTEXT, Session
 from llmeval.pytest_plugin.results import PASSED, UNFINISHED, ItemResult, Key, Standing
 from llmeval.reports.blocks import Banner, Note
 from llmeval.reports.outline import verdict_blocks
-from llmeval.reports.wording import visible
+from llmeval.reports.wording import inert, visible
 
 
 class Run:
@@ -65,7 +65,7 @@ class Run:
             if key in self._outcomes:
                 return self._outcomes[key]
             if self._complaints:
-                return ItemResult("inconclusive", self._complaints.pop())
+                return ItemResult("inconclusive", inert(self._complaints.pop()))
             return UNFINISHED if key else PASSED
 
     def stop(self) -> None:
@@ -101,7 +101,8 @@ class Run:
             wait_for(self._execute())
         except BaseException as error:  # whatever it is, items are waiting to hear of it
             known = isinstance(error, LlmevalError)
-            self._complaints.append(str(error) if known else redact(traceback.format_exc()))
+            text = str(error) if known else redact(traceback.format_exc(), message=True)
+            self._complaints.append(text)
             self.error = True
         finally:
             with self._changed:
@@ -154,9 +155,9 @@ class Run:
     def _conclude(self, results: Results) -> None:
         for block in verdict_blocks(results.store, results.summary):
             if isinstance(block, Banner):
-                self.conclusion.append(visible(f"{block.word} {block.text}"))
+                self.conclusion.append(inert(visible(f"{block.word} {block.text}")))
             elif isinstance(block, Note):
-                self.conclusion.append(visible(block.text))
+                self.conclusion.append(inert(visible(block.text)))
         # Such as a variant of skipped cases whose model is down, or a budget that ran out.
         if not (results.passed or self.cut_short or any(o.red for o in self._outcomes.values())):
             self._complaints.append("\n".join(self.conclusion))

@@ -14,7 +14,7 @@ from llmeval.core.types import Case
 from llmeval.pytest_plugin.background import Run
 from llmeval.pytest_plugin.results import UNFINISHED, ItemResult, Key
 from llmeval.reports.details import inputs
-from llmeval.reports.wording import visible
+from llmeval.reports.wording import inert, visible
 
 _LONGEST_NAME = 40  # of those made from a case's input
 
@@ -28,7 +28,7 @@ class Project(pytest.File):
         try:
             items = self.run.prepared.plan.items
         except LlmevalError as error:
-            raise self.CollectError(str(error)) from None
+            raise self.CollectError(inert(str(error))) from None
         names = _ids({info.label: info.label for _, info, _ in items})
         for _, info, cases in items:
             node = VariantNode.from_parent(self, name=names[info.label])
@@ -71,7 +71,7 @@ class CaseItem(pytest.Item):
             pytest.fail(self.outcome.text, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.name} in {visible(redact(self.key[0]))}"
+        return self.path, 0, f"{self.name} in {inert(visible(redact(self.key[0])))}"
 
 
 def _name_from_input(case: Case) -> str:

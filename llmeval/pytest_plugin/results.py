@@ -15,7 +15,7 @@ from llmeval.core.secrets import redact
 from llmeval.core.types import Case, Entry
 from llmeval.reports.blocks import aligned
 from llmeval.reports.details import explain
-from llmeval.reports.wording import visible
+from llmeval.reports.wording import inert, visible
 
 Key = tuple[str, str]
 """A variant's label and a case's key."""
@@ -93,4 +93,4 @@ class Standing:
             standing = {"tolerated": "passes", "fail": "fails"}.get(kind, "has not passed")
             head += f"; the variant {standing} at min_pass_rate {self._info.min_pass_rate:g}"
         lines = aligned([*rows, ["where", entry.case.where]])
-        return ItemResult(kind, visible("\n".join([head, *lines]), keep="\n"))
+        return ItemResult(kind, inert(visible("\n".join([head, *lines]), keep="\n")))
