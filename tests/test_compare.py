@@ -208,7 +208,7 @@ def test_a_baseline_that_no_longer_fits_the_cases_is_not_green(project):
     record(project, "+" * 20)
     record(project, ["+", *(case(i + 50, "x") for i in range(19))])
     outcome = project("compare", GATE)
-    assert (outcome.code, "share only 1 case" in outcome.text) == (3, True)
+    assert (outcome.code, "19 of 20 gating cases did not run" in outcome.text) == (3, True)
     record(project, "+" * 3)
     record(project, "+" * 60)
     assert (project("compare", 1, 3, GATE).code, project("compare", 1, 4, GATE).code) == (3, 0)

@@ -1,5 +1,6 @@
 """Reads and chooses each variant's cases."""
 
+import functools
 import itertools
 import os
 from collections import defaultdict
@@ -10,12 +11,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from llmeval import datasets, metrics
+from llmeval.api.passed import Passed, content
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.parse import inside
 from llmeval.core.types import Case
 from llmeval.engine import Job
-from llmeval.store import CaseSet, Store
+from llmeval.reports.checks import own_metrics
+from llmeval.store import CaseSet
 
 
 class CaseSets:
@@ -25,6 +28,8 @@ class CaseSets:
         self._root, self._flat = root, flat
         self._sets: dict[Any, CaseSet] = {}
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
+        self._inline_metrics: dict[int, list[Any]] = {}
+        self._passes = functools.cache(lambda run: Passed(root, run))
 
     def of(self, job: Job) -> CaseSet | None:
         """A variant's cases; None if a selection leaves it none."""
@@ -41,23 +46,39 @@ class CaseSets:
         choice = settings.cases, settings.tags, settings.sample, settings.sample_seed
         if not any(choice[:3]) and settings.failed_in is None:
             return cases
-        failed = job.variant.label if settings.failed_in is not None else None
-        if (narrow := (key, digest((choice, settings.failed_in, failed)))) not in self._sets:
-            chosen = datasets.select(
-                self._failed(job, cases),
+        passed = self._passed_before(job)
+        sample_first = self._was_sampled_alike(job)
+        if (narrow := (key, digest(choice), passed, sample_first)) not in self._sets:
+            select = functools.partial(
+                datasets.select,
                 names=settings.cases,
                 tags=settings.tags,
                 sample=settings.sample,
                 seed=settings.sample_seed,
             )
+            if sample_first:
+                chosen = _not_passed(select(cases), passed)
+            else:
+                chosen = select(_not_passed(cases, passed))
             self._sets[narrow] = CaseSet(chosen, live=not settings.dataset)
         return self._sets[narrow] or None
 
+    def inline_metrics(self, job: Job) -> list[Any]:
+        """The metrics that a variant's inline cases and their turns have. Call `of` first."""
+        return self._inline_metrics[id(job.variant.tests.references)]
+
+    def _inline(self, job: Job) -> Iterator[Case]:
+        tests = job.variant.tests
+        specs = self._inline_metrics[id(tests.references)] = []
+        for case in datasets.inline_cases(
+            tests.references, tests.references_where, flat=self._flat, variables=job.variables
+        ):
+            if case.metrics or case.turns:
+                specs += (spec for _, spec in own_metrics(case))
+            yield case
+
     def _read(self, job: Job) -> Iterator[Case]:
-        settings, tests, names = job.settings, job.variant.tests, job.variables
-        cases = datasets.inline_cases(
-            tests.references, tests.references_where, flat=self._flat, variables=names
-        )
+        settings, names, cases = job.settings, job.variables, self._inline(job)
         if settings.dataset:
             rows = datasets.read_cases(
                 self._root / os.path.expanduser(settings.dataset),
@@ -73,31 +94,34 @@ class CaseSets:
             if not skip_all and shared_gates:
                 yield case
                 continue
-            own = [*case.metrics, *(metric for turn in case.turns for metric in turn.metrics)]
+            own = [spec for _, spec in own_metrics(case)]
             idle = all(metrics.is_skipped(spec, inside(case.where, "metrics")) for spec in own)
             yield replace(case, skip=True) if skip_all or (idle and (own or shared_any)) else case
 
-    def _failed(self, job: Job, cases: Iterable[Case]) -> Iterable[Case]:
-        """Those that did not pass under this variant, or if it is new, under this prompt."""
-        if job.settings.failed_in is None:
-            return cases
-        with Store(self._root) as store:
-            earlier = store.variants(store.run(job.settings.failed_in).id)
-            same = [info for info in earlier if info.label == job.variant.label] or [
-                info for info in earlier if info.prompt == job.variant.prompt.name
-            ]
-            keys = {
-                entry.case.key
-                for info in same
-                for entry in store.entries(info, messages=False)
-                if entry.verdict != "pass" and not entry.case.skip
-            }
-        return (case for case in cases if case.key in keys)
+    def _passed_before(self, job: Job) -> frozenset[str] | None:
+        """What `failed_in` leaves out; None if it is not set."""
+        if (run := job.settings.failed_in) is None:
+            return None
+        return self._passes(run).under(job.variant.label, job.variant.prompt.name)
+
+    def _was_sampled_alike(self, job: Job) -> bool:
+        """Whether `failed_in` repeats the failures of this very sample, or a sample is of them."""
+        settings = job.settings
+        sample = job.variant.prompt.name, settings.sample, settings.sample_seed
+        run = settings.failed_in
+        return run is not None and sample in self._passes(run).first_samples
 
     def refuse_unmatched(self) -> None:
         """A name or tag need not match in every variant, but must in one."""
         for (names, tags), sets in self._chosen_from.items():
             datasets.refuse_unmatched(itertools.chain(*sets), names, tags)
+
+
+def _not_passed(cases: Iterable[Case], passed: frozenset[str] | None) -> Iterable[Case]:
+    """The gating cases that are not known to have passed; without `passed`, every case."""
+    if passed is None:
+        return cases
+    return (case for case in cases if not case.skip and content(case) not in passed)
 
 
 def _skipping(job: Job) -> tuple[bool, bool, bool]:

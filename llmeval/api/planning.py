@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from llmeval import metrics
 from llmeval.api.case_sets import CaseSets
 from llmeval.api.describing import describe
+from llmeval.api.sources import Sources
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
@@ -38,7 +39,7 @@ class Plan:
     ) -> None:
         self.root, self.options = root, options
         self.models = _models(variants, root, keyed=keyed)
-        sets = CaseSets(root, flat=flat)
+        sets, sources = CaseSets(root, flat=flat), Sources(root)
         self._validated: dict[Any, Job] = {}
         self.items: list[tuple[Job, VariantInfo, CaseSet]] = []
         for variant in variants:
@@ -50,7 +51,12 @@ class Plan:
                 if most < variant.settings.n_tries:  # one reply counted twice is not two samples
                     job = self.job(replace(variant, settings=replace(job.settings, n_tries=most)))
             self._validate(job, cases)
-            self.items.append((job, describe(job, len(cases)), cases))
+            info = replace(
+                describe(job, len(cases)),
+                sources=sources.of_checks(job, sets.inline_metrics(job)),
+                application=sources.application(job),
+            )
+            self.items.append((job, info, cases))
         sets.refuse_unmatched()
         if not self.items:
             run = variants[0].settings.failed_in

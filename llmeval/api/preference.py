@@ -11,9 +11,9 @@ from llmeval.core.types import Entry, Preference
 from llmeval.engine import Session
 from llmeval.engine.rate_limiter import MOST
 from llmeval.judges import PairJudge, self_judging
+from llmeval.reports.case_pairing import paired_entries
 from llmeval.reports.compare import Comparison, Comparisons
 from llmeval.reports.details import case_name
-from llmeval.reports.pairing import paired_entries
 from llmeval.reports.preference import JudgedCase, PreferenceSummary
 from llmeval.review.exchanges import exchanges
 from llmeval.store import Calls, Store
@@ -53,7 +53,8 @@ async def _judged_cases(
 ) -> list[JudgedCase]:
     """One for each of the cases that the pair's own figures rest on."""
     entries = paired_entries(result.before.entries(pair.before), result.after.entries(pair.after))
-    shared = enumerate((a, b) for a, b in entries if a and b and b.case.skip != pair.gating)
+    both = ((a, b) for a, b in entries if a and b)
+    shared = enumerate((a, b) for a, b in both if (a.case.skip or b.case.skip) != pair.gating)
     judged_cases: dict[int, JudgedCase] = {}
 
     async def work(cases: Iterator[tuple[int, Sequence[Entry]]]) -> None:

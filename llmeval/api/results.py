@@ -1,13 +1,13 @@
 """A stored run as Python sees it: one result per try, read from the store when it is asked for."""
 
 import functools
-import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import UNSET
 
+from llmeval.core import stats
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.types import (
     Data,
@@ -18,12 +18,12 @@ from llmeval.core.types import (
     Usage,
     Verdict,
     prompt_text,
-    total_usage,
 )
 from llmeval.store import Store
 
 if TYPE_CHECKING:
     from llmeval.reports import Summary
+    from llmeval.reports.counting import Tally
 
 Dimension = Literal["model", "params", "prompt", "entry", "variant"]
 _DIMENSIONS = ("model", "params", "prompt", "entry", "variant")
@@ -70,7 +70,11 @@ class Result(Data, frozen=True, kw_only=True):
 
 
 class Aggregate(Data, frozen=True, kw_only=True):
-    """Tries taken together. `pass_rate` is among those that passed or failed."""
+    """A group of cases, with the same figures as a summary gives.
+
+    Each case has the same weight in `pass_rate` and `scores`. Those and the counts leave out cases
+    marked `skip`, unless the group has no others. `cost` is what the run paid for the replies.
+    """
 
     tries: int
     passed: int
@@ -137,10 +141,19 @@ class Results:
         """Totals and means for each model, parameter set, prompt, entry or variant."""
         if by not in _DIMENSIONS:
             raise ConfigError(f'Results cannot be aggregated by "{by}". {suggest(by, _DIMENSIONS)}')
-        groups = defaultdict(list)
-        for result in self:
-            groups[getattr(result, by)].append(result)
-        return {name: _aggregated(results) for name, results in groups.items()}
+        from llmeval.reports.counting import Tally
+
+        groups = defaultdict[str | None, Tally](Tally)
+        for variant in self.store.variants(self.id):
+            names = {
+                "model": variant.model,
+                "params": variant.params_name,
+                "prompt": variant.prompt,
+                "variant": variant.label,
+            }
+            for entry in self.store.entries(variant, messages=False):
+                groups[names.get(by, entry.case.label)].add(variant, entry)
+        return {name: _aggregated(tally) for name, tally in groups.items()}
 
     def records(self) -> list[dict[str, Any]]:
         """Flat rows for `pandas.DataFrame`, with each metric's value as `score.<name>`."""
@@ -167,23 +180,21 @@ def _values(result: Result) -> Iterator[tuple[str, Any]]:
             yield f"{score.name}.{part.name}", part.value
 
 
-def _aggregated(results: list[Result]) -> Aggregate:
-    counts = Counter(result.status for result in results)
-    values = defaultdict(list)
-    for name, value in (pair for result in results for pair in _values(result)):
-        if isinstance(value, int | float):
-            values[name].append(value)
-    latencies = [result.latency for result in results if result.latency is not None]
-    usage, cost = total_usage([result.reply for result in results if result.reply])
-    scored = counts["pass"] + counts["fail"]
+def _aggregated(tally: "Tally") -> Aggregate:
+    counted, means = tally.counted, {}
+    for score in counted.scores.result():
+        parts = {f"{score.name}.{part.name}": part for part in score.criteria}
+        for name, each in ({score.name: score} | parts).items():
+            if (mean := each.normalized if each.mean is None else each.mean) is not None:
+                means[name] = mean
     return Aggregate(
-        tries=len(results),
-        passed=counts["pass"],
-        failed=counts["fail"],
-        errors=counts["error"],
-        pass_rate=counts["pass"] / scored if scored else None,
-        scores={name: statistics.fmean(numbers) for name, numbers in values.items()},
-        latency=statistics.fmean(latencies) if latencies else None,
-        usage=usage,
-        cost=cost,
+        tries=sum(counted.statuses.values()),
+        passed=counted.statuses["pass"],
+        failed=counted.statuses["fail"],
+        errors=counted.statuses["error"],
+        pass_rate=stats.mean(counted.rate.shares()),
+        scores=means,
+        latency=tally.replies.mean_latency,
+        usage=tally.replies.usage,
+        cost=tally.replies.paid,
     )

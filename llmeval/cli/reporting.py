@@ -51,13 +51,14 @@ def report(
     """
     from llmeval.core.rules import worst
     from llmeval.reports import outline, summarize
+    from llmeval.reports.summary import standing
     from llmeval.store import Store
 
     with Store(path) as store:
         chosen = store.run(run)
         history = [summarize(store, each) for each in store.runs()]
         [summary] = [each for each in history if each.run.id == chosen.id]
-        overall = worst(each.verdict for each in history)
+        overall = worst(each.verdict for each in standing(history))
         runs = len(history) if every else outline.LIMIT
         match chosen_format(ReportFormat, form, output):
             case "json":
@@ -68,7 +69,7 @@ def report(
             case "junit":
                 from llmeval.reports.junit import junit
 
-                write(junit(store, history if every else [summary]), output)
+                write(junit(store, standing(history) if every else [summary]), output)
             case "html":
                 from llmeval.reports.html import report_page
 
@@ -122,7 +123,8 @@ def compare(
         bool,
         typer.Option(
             "--fail-on-regression",
-            help="Exit 1 on a significant regression, and 3 if one could have gone unseen.",
+            help="Exit 1 on a significant regression, and 3 unless all that gated before was "
+            "measured again by the same checks.",
         ),
     ] = False,
     judge: Annotated[

@@ -56,6 +56,11 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     id: int = 0
     """Its row in the store."""
 
+    @property
+    def failed_in(self) -> int | None:
+        """The run whose failing cases were chosen for this variant, as by `run --failed`."""
+        return self.settings.get("failed_in")
+
     def verdict_so_far(self, tries: Iterable[Try]) -> Verdict:
         """A case's verdict by `rule`. Only the engine runs a Python rule, so that stays open."""
         if self.python_rule:
@@ -78,3 +83,8 @@ class RunInfo(Data, frozen=True, kw_only=True):
     overrides: list[str]
     notices: list[str]
     """Each warning, and each reason why work was stopped, once."""
+
+    @property
+    def continues(self) -> int | None:
+        """The run that this one went on from, by `--resume`."""
+        return self.source if self.origin == "run" else None

@@ -1,5 +1,6 @@
 """What the report of a comparison says, in any format that people read."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -9,25 +10,23 @@ from llmeval.core.stats import ALPHA
 from llmeval.core.types import Entry
 from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
-from llmeval.reports.compare import (
-    SMALL_CHANGE,
-    Comparison,
-    Comparisons,
-    Pair,
-    changed_prompt,
-    changed_settings,
-)
+from llmeval.reports.causes import changed_application, changed_prompt, changed_settings
+from llmeval.reports.compare import SMALL_CHANGE, Comparison, Comparisons, Pair
 from llmeval.reports.preference import PreferenceSummary
 from llmeval.reports.wording import listed, percent, points
 
 _TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}
 _MOST_LINES = 40
+_MOST_DOUBTS = 10
 
 
 def sentence(pair: Comparison) -> str:
     """`Better by 8 points (95% interval 3 to 13): 14 fixed, 2 broken.`"""
     if pair.difference is None:
         return "Nothing to compare: no case was scored on both sides."
+    if pair.withheld:
+        rates = f"{percent(pair.before_rate)} to {percent(pair.after_rate)}"
+        return f"No conclusion: the pass rate went from {rates}, but {pair.withheld}."
     # The interval is given in the direction of the words: "worse by 8 (3 to 13)".
     sign = -1 if pair.difference < 0 else 1
     size = points(abs(pair.difference))
@@ -81,6 +80,8 @@ def comparison_blocks(
         yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
         yield _gate(result, preferences)
+    if gate and _baseline_is_outdated(result):
+        yield Note(_way_forward(result), "muted")
 
 
 def _row(pair: Comparison) -> dict[str, str]:
@@ -108,8 +109,12 @@ def _finding(pair: Comparison) -> Iterator[Block]:
             f"Pass rate {percent(pair.before_rate)} to {percent(pair.after_rate)} on {scored} "
             f"({test}). Errors: {pair.before_errors:,} before, {pair.after_errors:,} after."
         )
-    for doubt in pair.doubts:
+    if pair.before_truncated or pair.after_truncated:
+        counts = f"{pair.before_truncated:,} before, {pair.after_truncated:,} after"
+        yield Note(f"Replies cut off at max_tokens, and graded: {counts}.", "inconclusive")
+    for doubt in _first([*pair.doubts, *pair.changed_checks], _MOST_DOUBTS):
         yield Note(doubt, "inconclusive")
+    yield from map(Note, _first(pair.added_checks, _MOST_DOUBTS))
     for labels, why in (
         (pair.only_before, "present only before"),
         (pair.only_after, "present only after"),
@@ -119,6 +124,11 @@ def _finding(pair: Comparison) -> Iterator[Block]:
             yield Note(f"Left out {plural(len(labels), 'case')} {why}: {listed(labels, 5)}.")
 
 
+def _first(sentences: Sequence[str], limit: int) -> list[str]:
+    more = len(sentences) - limit
+    return [*sentences[:limit], *([f'{more:,} more are in "--format json".'] if more > 0 else [])]
+
+
 def _causes(pair: Comparison) -> Iterator[Block]:
     rows = [
         [name, *("(not set)" if v is None else wording.shortened(as_text(v), 300) for v in values)]
@@ -126,12 +136,14 @@ def _causes(pair: Comparison) -> Iterator[Block]:
     ]
     if rows:
         yield Table(["Setting", "Before", "After"], rows, names=3)
+    application = changed_application(pair.before, pair.after)
+    yield from map(Note, _first(application, _MOST_DOUBTS))
     if lines := changed_prompt(pair.before, pair.after):
         yield Note("The prompt changed:")
         yield Diff(
             [_line(line) for line in lines[:_MOST_LINES]] + [" …"] * bool(lines[_MOST_LINES:])
         )
-    elif not rows:
+    elif not (rows or application):
         yield Note("The prompt and the settings are the same.", "muted")
 
 
@@ -180,7 +192,33 @@ def _gate(result: Comparisons, preferences: Sequence[PreferenceSummary]) -> Bann
     elif verdict == "pass":
         text = "No significant regression."
     else:
-        doubts = dict.fromkeys([*result.doubts, *(d for pair in gating for d in pair.doubts)])
-        causes = list(doubts)[:3] or ["The judge did not decide every case."]
+        doubts = dict.fromkeys(result.doubts)
+        for pair in result.pairs:
+            where = f"{pair.label}: " if len(result.pairs) > 1 else ""
+            doubts |= dict.fromkeys(where + text for text in [*pair.changed_checks, *pair.doubts])
+        causes = _first(list(doubts), 3) or ["The judge did not decide every case."]
         text = " ".join(["A regression cannot be ruled out.", *causes])
     return Banner(verdict.upper(), text, verdict)
+
+
+def _baseline_is_outdated(result: Comparisons) -> bool:
+    """Whether the gate did not pass, and the checks or cases are no longer the baseline's."""
+    if result.verdict == "pass" or result.after.run.state != "finished":
+        return False
+    return bool(result.doubts) or any(
+        pair.changed_checks or pair.added_checks or pair.lost_cases for pair in result.pairs
+    )
+
+
+def _way_forward(result: Comparisons) -> str:
+    """How to bring the baseline up to date. A stored run needs no file."""
+    file, later = result.before.file, result.after.run.id
+    start = "If the checks or cases were changed on purpose, grade the old replies by today's: "
+    if file is None:
+        rescore = f"llmeval rescore {result.before.run.id}"
+        return f'{start}"{rescore}". Then compare that run with run {later}.'
+    export = f"--format baseline -o {shlex.quote(file)}"
+    return (
+        f'{start}"llmeval rescore {shlex.quote(file)}", then "llmeval export {export}". '
+        f'Or accept this run as it is: "llmeval export {later} {export}".'
+    )

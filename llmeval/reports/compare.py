@@ -1,26 +1,26 @@
 """Whether one side is better than the other, case by case, and whether that is more than noise."""
 
-import difflib
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Literal
-
-from msgspec.structs import replace
+from typing import Literal
 
 from llmeval.core import stats
-from llmeval.core.errors import plural
-from llmeval.core.jsontext import as_text
 from llmeval.core.rules import worst
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Data, Entry, Verdict
-from llmeval.reports.entries import ENOUGH_SCORED, pass_share
-from llmeval.reports.pairing import Side, paired_entries, paired_variants
+from llmeval.reports.case_pairing import paired_entries
+from llmeval.reports.entries import is_truncated, pass_share
+from llmeval.reports.gate import Proof, chosen_for_failing, variant_doubts
+from llmeval.reports.pairing import Side, paired_variants
 from llmeval.reports.preference import PreferenceSummary
 
 SMALL_CHANGE = 0.05
 """The difference that `cases_needed` is for, when the sides are level."""
 
+_NONE_SHARED = "The two sides share no cases."
+
 Pair = tuple[Entry, Entry]
+Outcome = Literal["better", "worse", "unclear"]
 
 
 class Comparison(Data, frozen=True, kw_only=True):
@@ -28,9 +28,11 @@ class Comparison(Data, frozen=True, kw_only=True):
 
     before: VariantInfo
     after: VariantInfo
-    outcome: Literal["better", "worse", "unclear"]
+    outcome: Outcome
+    withheld: str | None
+    """Why a rise in the pass rate is not called an improvement."""
     gating: bool
-    """False if every shared case is marked `skip`. Otherwise such cases are left out."""
+    """False if every shared case is marked `skip` on a side. Otherwise such cases are left out."""
     shared_cases: int
     scored_cases: int
     """Shared cases with a pass or a fail on both sides. The statistics rest on these alone."""
@@ -44,14 +46,29 @@ class Comparison(Data, frozen=True, kw_only=True):
     cases_needed: int | None
     before_errors: int
     after_errors: int
+    before_truncated: int
+    """Graded replies that were cut off at `max_tokens`."""
+    after_truncated: int
     fixed: list[Pair]
     broken: list[Pair]
     only_before: list[str]
     only_after: list[str]
     new_expectation: list[str]
     """Cases that ask the same on both sides but expect something else."""
+    lost_cases: int
+    """Cases that gated before, and have no partner that still does."""
     doubts: list[str]
-    """Why a regression could have gone unseen."""
+    """What gated before and was not measured again, and other ways to miss a regression."""
+    changed_checks: list[str]
+    """Each way in which the checks are not shown to be the same, which could hide a regression."""
+    added_checks: list[str]
+    """Checks that gate only after. They can hide nothing."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.gating and self.outcome == "worse":
+            return "fail"
+        return "inconclusive" if self.doubts or self.changed_checks else "pass"
 
     @property
     def label(self) -> str:
@@ -71,12 +88,8 @@ class Comparisons(Data, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        """Fails on a significant regression, and passes only if one could have been seen."""
-        verdicts: list[Verdict] = [
-            "fail" if pair.outcome == "worse" else "inconclusive" if pair.doubts else "pass"
-            for pair in self.pairs
-            if pair.gating
-        ]
+        """Fails on a significant regression, and passes only if `gate` has its whole proof."""
+        verdicts = [pair.verdict for pair in self.pairs]
         return worst([*verdicts, "inconclusive"] if self.doubts else verdicts)
 
     def verdict_with(self, preferences: Sequence[PreferenceSummary]) -> Verdict:
@@ -90,21 +103,15 @@ class Comparisons(Data, frozen=True, kw_only=True):
 def compare(before: Side, after: Side) -> Comparisons:
     """Compare each pair of variants, allowing for how many pairs there are."""
     variants = paired_variants(before.variants, after.variants)
-    pairs = [_compared(before, old, after, new, len(variants)) for old, new in variants]
-    tested = [index for index, pair in enumerate(pairs) if pair.p_value is not None]
-    adjusted = stats.holm([pairs[index].p_value or 0 for index in tested])
-    for index, p_value in zip(tested, adjusted, strict=True):
-        pairs[index] = pair = replace(pairs[index], adjusted_p_value=p_value)
-        if p_value < stats.ALPHA:
-            outcome = "better" if (pair.difference or 0) > 0 else "worse"
-            pairs[index] = replace(pair, outcome=outcome, cases_needed=None)
-    doubts = []
-    if after.run.state != "finished":
-        doubts.append(f"The new side, {after.name}, is partial.")
-    if not pairs:
-        doubts.append("No variants could be paired. Name one on each side, as RUN:VARIANT.")
-    elif not any(pair.gating for pair in pairs):
-        doubts.append("Every shared case is marked skip, so none gates.")
+    tallies = [_PairTally(before, old, after, new) for old, new in variants]
+    tested = [tally for tally in tallies if tally.test]
+    p_values = stats.holm([tally.test.p_value for tally in tested if tally.test])
+    adjusted = dict(zip(tested, p_values, strict=True))
+    pairs = [tally.result(adjusted.get(tally), len(variants)) for tally in tallies]
+    doubts = list(variant_doubts(before, after, variants))
+    if pairs and not any(pair.gating and pair.shared_cases for pair in pairs):
+        some = any(pair.shared_cases for pair in pairs)
+        doubts.append("Every shared case is marked skip, so none gates." if some else _NONE_SHARED)
     olds, news = ({pair[side].label for pair in variants} for side in (0, 1))
     return Comparisons(
         before=before,
@@ -120,120 +127,94 @@ class _SharedCases:
     """The gating cases that two variants share, or the skipped ones."""
 
     def __init__(self) -> None:
-        self.count = self.unsettled = 0
-        self.errors = [0, 0]
-        self.shares = Counter[tuple[float, float]]()
+        self.count = 0
+        self.errors, self.truncated = [0, 0], [0, 0]
+        self.shares: list[tuple[float, float]] = []
         self.fixed: list[Pair] = []
         self.broken: list[Pair] = []
 
     def add(self, old: Entry, new: Entry, shares: tuple[float | None, float | None]) -> None:
         self.count += 1
-        self.unsettled += new.verdict == "inconclusive"
         for side, entry in enumerate((old, new)):
             self.errors[side] += sum(attempt.status == "error" for attempt in entry.tries)
+            self.truncated[side] += sum(map(is_truncated, entry.tries))
         if shares[0] is not None and shares[1] is not None:
-            self.shares[shares[0], shares[1]] += 1
+            self.shares.append((shares[0], shares[1]))
         if {old.verdict, new.verdict} == {"pass", "fail"}:
             (self.fixed if new.verdict == "pass" else self.broken).append((old, new))
 
-    def doubts(self, gone: int, tests: int) -> list[str]:
-        """`gone` cases of the old side have no partner."""
-        scored = self.shares.total()
-        if not self.count:
-            return ["The two sides share no cases."]
-        if self.count < ENOUGH_SCORED * (self.count + gone):
-            return [f"The sides share only {plural(self.count, 'case')} of {self.count + gone:,}."]
-        if self.unsettled:
-            return [f"The new side left {plural(self.unsettled, 'shared case')} inconclusive."]
-        if scored < ENOUGH_SCORED * self.count:
-            return [f"Only {scored:,} of {self.count:,} shared cases were scored on both sides."]
-        if self.broken and scored < stats.fewest_cases(tests):
-            cases, among = plural(scored, "case"), f" among {tests:,} comparisons" * (tests > 1)
-            return [f"Something broke, and {cases} can never be significant{among}."]
-        return []
 
+class _PairTally:
+    """Reads the cases of two variants once."""
 
-def _compared(
-    before: Side, old: VariantInfo, after: Side, new: VariantInfo, tests: int
-) -> Comparison:
-    gating, skipped = _SharedCases(), _SharedCases()
-    gone: dict[str, str] = {}
-    added: dict[str, str] = {}
-    for first, second in paired_entries(before.entries(old), after.entries(new)):
-        if first and second:
-            shares = pass_share(old, first), pass_share(new, second)
-            (skipped if second.case.skip else gating).add(first, second, shares)
-        elif lone := first or second:
-            (gone if first else added)[lone.case.key] = lone.case.label
-    shared = skipped if skipped.count and not gating.count else gating
-    shares_of_cases = list(shared.shares.elements())
-    differences = Counter(b - a for a, b in shares_of_cases)
-    test = stats.paired(differences) if differences else None
-    return Comparison(
-        before=old,
-        after=new,
-        outcome="unclear",
-        gating=shared is gating,
-        shared_cases=shared.count,
-        scored_cases=shared.shares.total(),
-        before_rate=stats.mean(a for a, _ in shares_of_cases),
-        after_rate=stats.mean(b for _, b in shares_of_cases),
-        difference=test.mean if test else None,
-        interval=test.interval if test else None,
-        p_value=test.p_value if test else None,
-        adjusted_p_value=None,
-        cases_needed=(
-            stats.cases_needed(differences, test.mean or SMALL_CHANGE, tests) if test else None
-        ),
-        before_errors=shared.errors[0],
-        after_errors=shared.errors[1],
-        fixed=shared.fixed,
-        broken=shared.broken,
-        only_before=[label for key, label in gone.items() if key not in added],
-        only_after=[label for key, label in added.items() if key not in gone],
-        new_expectation=[label for key, label in added.items() if key in gone],
-        doubts=shared.doubts(len(gone), tests) + _graded_apart(old, new),
-    )
+    def __init__(self, before: Side, old: VariantInfo, after: Side, new: VariantInfo) -> None:
+        self._old, self._new = old, new
+        self._chosen = chosen_for_failing(before, old, after, new)
+        # A `--failed` run looks better than the run that it follows, so that one looks worse.
+        earlier_replies = after.run.origin == "rescore" or after.run.id <= (old.failed_in or 0)
+        self._reversed = bool(self._chosen and old.failed_in and earlier_replies)
+        self._proof = Proof(old, new, rescored=after.run.origin == "rescore")
+        gating, skipped = _SharedCases(), _SharedCases()
+        self._gone: dict[str, str] = {}
+        self._added: dict[str, str] = {}
+        for first, second in paired_entries(before.entries(old), after.entries(new)):
+            if first:
+                self._proof.add(first, second)
+            if first and second:
+                shares = pass_share(old, first), pass_share(new, second)
+                shared = skipped if first.case.skip or second.case.skip else gating
+                shared.add(first, second, shares)
+            elif lone := first or second:
+                (self._gone if first else self._added)[lone.case.key] = lone.case.label
+        self._gating = bool(gating.count or not skipped.count)
+        self._shared = gating if self._gating else skipped
+        self._differences = Counter(b - a for a, b in self._shared.shares)
+        self.test = stats.paired(self._differences) if self._differences else None
 
-
-def _graded_apart(old: VariantInfo, new: VariantInfo) -> list[str]:
-    """A weaker check would hide a worse reply."""
-    judges = {as_text(info.settings.get("judge_model")) for info in (old, new)}
-    if old.metrics == new.metrics and (len(judges) == 1 or '"judge"' not in as_text(new.metrics)):
-        return []
-    return ['The sides have different metrics or judges. "llmeval rescore" grades a run anew.']
-
-
-def changed_settings(before: VariantInfo, after: VariantInfo) -> dict[str, tuple[Any, Any]]:
-    """Each setting that differs, with its two values. One that is not set is None."""
-    old, new = _settings(before), _settings(after)
-    values = {name: (old.get(name), new.get(name)) for name in old | new}
-    return {name: pair for name, pair in values.items() if pair[0] != pair[1]}
-
-
-def _settings(variant: VariantInfo) -> dict[str, Any]:
-    return {
-        "prompt": variant.prompt,
-        "model": variant.model,
-        **{name: value for name, value in variant.settings.items() if name != "vars"},
-        **variant.params,
-        "dataset": variant.dataset,
-        "n_tries": variant.rule.total,
-        "rule": variant.rule_name,
-        "metrics": variant.metrics,
-    }
-
-
-def changed_prompt(before: VariantInfo, after: VariantInfo) -> list[str]:
-    """The lines of the prompt that differ, with a little context, as in a unified diff."""
-    old, new = (
-        [
-            line
-            for message in variant.template
-            for line in [f"[{message.get('role')}]", *as_text(message.get("content")).split("\n")]
-            + [f"[{k}] {as_text(v)}" for k, v in message.items() if k not in ("role", "content")]
-        ]
-        for variant in (before, after)
-    )
-    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[3:]
-    return [" …" if line.startswith("@@") else line for line in lines]
+    def result(self, adjusted_p_value: float | None, tests: int) -> Comparison:
+        shared, test, gone, added = self._shared, self.test, self._gone, self._added
+        checks = self._proof.checks.differences()
+        withheld = self._chosen
+        if checks.changed or checks.added:
+            withheld = "the two sides are not shown to have the same checks"
+        significant = adjusted_p_value is not None and adjusted_p_value < stats.ALPHA
+        outcome: Outcome = "unclear"
+        if test and test.mean < 0:
+            withheld = self._chosen if self._reversed else None
+        if test and significant and not withheld:
+            outcome = "better" if test.mean > 0 else "worse"
+        doubts = self._proof.doubts(set(added), tests, worse=outcome == "worse")
+        if self._reversed and self._proof.gated:
+            doubts.append(f"On the old side, {self._chosen}.")
+        needed = None
+        if test and not significant:
+            needed = stats.cases_needed(self._differences, test.mean or SMALL_CHANGE, tests)
+        return Comparison(
+            before=self._old,
+            after=self._new,
+            outcome=outcome,
+            withheld=withheld if test and test.mean else None,
+            gating=self._gating,
+            shared_cases=shared.count,
+            scored_cases=len(shared.shares),
+            before_rate=stats.mean(a for a, _ in shared.shares),
+            after_rate=stats.mean(b for _, b in shared.shares),
+            difference=test.mean if test else None,
+            interval=test.interval if test else None,
+            p_value=test.p_value if test else None,
+            adjusted_p_value=adjusted_p_value,
+            cases_needed=needed,
+            before_errors=shared.errors[0],
+            after_errors=shared.errors[1],
+            before_truncated=shared.truncated[0],
+            after_truncated=shared.truncated[1],
+            fixed=shared.fixed,
+            broken=shared.broken,
+            only_before=[label for key, label in gone.items() if key not in added],
+            only_after=[label for key, label in added.items() if key not in gone],
+            new_expectation=[label for key, label in added.items() if key in gone],
+            lost_cases=self._proof.lost,
+            doubts=doubts,
+            changed_checks=checks.changed,
+            added_checks=checks.added,
+        )

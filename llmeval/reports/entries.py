@@ -8,7 +8,7 @@ from llmeval.core.stats import fair_tries
 from llmeval.core.types import Case, Entry, Try
 
 ENOUGH_SCORED = 0.9
-"""With a smaller share of its cases scored, a variant is neither ranked nor a baseline."""
+"""With a smaller share of its cases scored, a variant is not ranked."""
 
 
 def identity(case: Case) -> tuple[str, str]:
@@ -43,6 +43,15 @@ def missing_tries(variant: VariantInfo, entry: Entry) -> int:
     if stops_early(variant) and entry.verdict != "inconclusive":
         return 0
     return max(0, variant.rule.total - sum(a.status is not None for a in entry.tries))
+
+
+def is_truncated(attempt: Try) -> bool:
+    """Whether a reply was graded although it, or one earlier in its conversation, was cut off."""
+    reply = attempt.reply
+    if reply is None or reply.error:
+        return False
+    cut_earlier = reply.earlier and any(turn.finish_reason == "length" for turn in reply.earlier)
+    return reply.finish_reason == "length" or bool(cut_earlier)
 
 
 def seriousness(entry: Entry) -> tuple[bool, bool]:

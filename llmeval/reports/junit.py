@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from llmeval.core.types import Entry
 from llmeval.reports import details, outline
+from llmeval.reports.entries import is_truncated
 from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.reports.wording import visible
 from llmeval.store import Store
@@ -22,6 +23,11 @@ def junit(store: Store, summaries: Sequence[Summary]) -> Iterator[str]:
         prefix = f"run {summary.run.id}: " if len(summaries) > 1 else ""
         for variant in summary.variants:
             suite = SubElement(root, "testsuite", name=visible(prefix + variant.info.label))
+            if variant.truncated_tries:
+                count = str(variant.truncated_tries)
+                SubElement(
+                    SubElement(suite, "properties"), "property", name="truncated_tries", value=count
+                )
             for entry in store.entries(variant.info, messages=False):
                 _add_case(suite, variant, entry)
             if not variant.gating and variant.verdict != "pass":
@@ -48,8 +54,13 @@ def _add_case(suite: Element, variant: VariantSummary, entry: Entry) -> None:
     test = _add_test(suite, details.case_name(entry.case))
     seconds = sum(attempt.reply.latency or 0 for attempt in entry.tries if attempt.reply)
     test.set("time", f"{seconds:.3f}")
-    if entry.verdict == "pass" and not entry.case.skip:
-        return
+    if entry.verdict != "pass" or entry.case.skip:
+        _add_outcome(test, variant, entry)
+    if truncated := sum(map(is_truncated, entry.tries)):
+        SubElement(test, "system-out").text = outline.truncation(truncated)
+
+
+def _add_outcome(test: Element, variant: VariantSummary, entry: Entry) -> None:
     rows = details.explain(variant.info, entry).rows
     why = [text for label, text in rows if label.startswith(("  why", "error"))]
     tag = "skipped" if entry.case.skip else "failure" if entry.verdict == "fail" else "error"

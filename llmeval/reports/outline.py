@@ -9,14 +9,14 @@ from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
-from llmeval.reports.summary import Ranking, Summary, VariantSummary
+from llmeval.reports.summary import Ranking, Summary, VariantSummary, standing
 from llmeval.reports.wording import listed, percent
 from llmeval.store import Store
 
 LIMIT = 10
 """How many cases, causes of errors and earlier runs a report shows unless it is told."""
 
-_ORIGINS = {"pytest": ", from pytest", "experiment": ", from Python"}
+_ORIGINS = {"rescore": ", a rescore", "pytest": ", from pytest", "experiment": ", from Python"}
 _STATES = {
     "running": "is still running",
     "stopped": "was stopped",
@@ -67,7 +67,9 @@ def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
 
 def title(run: RunInfo) -> str:
     """`Run 3, 2026-01-31 09:30 (model=a,b)`."""
-    origin = f", a rescore of run {run.source}" if run.source else _ORIGINS.get(run.origin, "")
+    origin = _ORIGINS.get(run.origin, "")
+    if run.source:
+        origin = f", {'continues' if run.continues else 'a rescore of'} run {run.source}"
     overrides = f" ({wording.clipped(' '.join(run.overrides), 120)})" if run.overrides else ""
     return f"Run {run.id}, {wording.moment(run.started)}{origin}{overrides}"
 
@@ -88,16 +90,29 @@ def partial(store: Store, run: RunInfo) -> str | None:
     """That a run is partial and how to go on; None if it has finished."""
     if run.state == "finished":
         return None
-    advice = f' Go on with "{_resume(store)}".' if _resumable(store, run) else ""
+    advice = ""
+    if later := _continued_by(store, run):
+        advice = f" Run {later} continues it."
+    elif command := _resume_command(store, run):
+        advice = f' Go on with "{command}".'
     return f"Partial results: run {run.id} {_STATES[run.state]}.{advice}"
 
 
-def _resume(store: Store) -> str:
-    return wording.command("run --resume", store.root)
+def _continued_by(store: Store, run: RunInfo) -> int | None:
+    return max((later.id for later in store.runs() if later.continues == run.id), default=None)
 
 
-def _resumable(store: Store, run: RunInfo) -> bool:
-    return run.origin == "run" and run.state != "running" and store.run().id == run.id
+def _resume_command(store: Store, run: RunInfo) -> str | None:
+    if run.origin != "run" or run.state == "running" or _continued_by(store, run):
+        return None
+    words = "run --resume" if store.run().id == run.id else f"run --resume {run.id}"
+    return wording.command(words, store.root)
+
+
+def truncation(tries: int) -> str:
+    """That some replies were graded although they were cut off."""
+    verb = "was" if tries == 1 else "were"
+    return f"{plural(tries, 'reply')} {verb} cut off at max_tokens, and graded."
 
 
 def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
@@ -105,16 +120,21 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     yield Banner(
         summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
     )
+    repairable = summary.errors and summary.verdict != "pass"
     if sentence := partial(store, summary.run):
         yield Note(sentence, "inconclusive")
-    elif summary.errors and summary.verdict != "pass" and _resumable(store, summary.run):
-        yield Note(f'"{_resume(store)}" repeats only the tries that ended in an error.', "muted")
+    elif repairable and (command := _resume_command(store, summary.run)):
+        yield Note(f'"{command}" repeats only the tries that ended in an error.', "muted")
+    if summary.truncated_tries:
+        yield Note(truncation(summary.truncated_tries), "inconclusive")
     for notice in dict.fromkeys(summary.run.notices):
         tries = sum(cause.tries for cause in summary.errors if cause.message in notice)
         yield Note(f"Note: {notice}" + f" ({plural(tries, 'try')})" * bool(tries), "inconclusive")
     cost = f"Cost: {wording.spend(summary.subject_cost)}"
     if summary.judge_cost.total != 0:
         cost += f" for replies, {wording.spend(summary.judge_cost)} for judges"
+    if summary.unconfirmed_cost:
+        cost += f"; up to {wording.dollars(summary.unconfirmed_cost)} more may have been billed"
     if cached := sum(variant.cached_tries for variant in summary.variants):
         cost += f"; {plural(cached, 'reply')} reused at no cost"
     yield Note(cost + ".", "muted")
@@ -213,6 +233,7 @@ def history_blocks(history: Sequence[Summary], limit: int) -> Iterator[Block]:
 
 def overall(history: Sequence[Summary], shown: Summary) -> Note:
     """The verdict on all runs, worded so that it is not taken for the verdict on one."""
+    history = standing(history)
     verdict = worst(summary.verdict for summary in history)
     text = f"Overall, across {plural(len(history), 'run')}: {verdict.upper()}"
     if verdict != shown.verdict:

@@ -1,4 +1,4 @@
-"""Finds the two sides of a comparison, and pairs their variants and cases."""
+"""Finds the two sides of a comparison, and pairs their variants."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, shown
-from llmeval.core.jsontext import dumps
+from llmeval.core.jsontext import digest, dumps
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Data, Entry
-from llmeval.reports.entries import identity
+from llmeval.reports.case_pairing import grouped
 from llmeval.store import Store
 
 BASELINE_FORMAT = 1
@@ -26,6 +26,8 @@ class Side(Struct, frozen=True):
     run: RunInfo
     variants: list[VariantInfo]
     entries: Callable[[VariantInfo], Iterator[Entry]]
+    file: str | None = None
+    """The baseline's path as it was typed."""
 
 
 class _SavedVariant(Data, frozen=True):
@@ -74,7 +76,7 @@ def find_side(store: Store, name: str) -> Side:
             run = store.run(source)
             side = Side(f"run {run.id}", run, store.variants(run.id), store.entries)
         elif files := [p for p in (Path(source), (store.root or Path()) / source) if p.is_file()]:
-            side = _read_baseline(files[0])
+            side = replace(_read_baseline(files[0]), file=source)
         else:
             continue
         return side if variant is None else _narrowed(side, variant)
@@ -122,6 +124,7 @@ _LIKENESS: list[Callable[[VariantInfo], object]] = [
     lambda variant: (variant.prompt, variant.model, variant.params, variant.dataset),
     lambda variant: (variant.prompt, variant.model),
     lambda variant: (variant.prompt, variant.params),
+    lambda variant: (variant.template, variant.model, variant.params, variant.dataset),
 ]
 
 
@@ -134,27 +137,16 @@ def paired_variants(
     """
     if len(before) == len(after) == 1:
         return [(before[0], after[0])]
-    old, new, pairs = list(before), list(after), []
+    old, new, pairs = before, after, []
     for trait in _LIKENESS:
-        for variant in list(new):
-            matches = [other for other in old if trait(other) == trait(variant)]
-            if len(matches) == 1 == sum(trait(other) == trait(variant) for other in new):
-                pairs.append((matches[0], variant))
-                old.remove(matches[0])
-                new.remove(variant)
+        olds, news = grouped(old, trait), grouped(new, trait)
+        unique = {key for key, group in news.items() if len(group) == 1 == len(olds.get(key, ()))}
+        pairs += [(olds[key][0], news[key][0]) for key in unique]
+        old = [variant for key, group in olds.items() if key not in unique for variant in group]
+        new = [variant for key, group in news.items() if key not in unique for variant in group]
+    olds, news = (grouped(side, lambda variant: variant.prompt) for side in (before, after))
     for variant in new:
-        namesakes = [other for other in before if other.prompt == variant.prompt]
-        if len(namesakes) == 1 or sum(v.prompt == variant.prompt for v in after) == 1:
+        namesakes = olds.get(key := digest(variant.prompt), [])
+        if len(namesakes) == 1 or len(news[key]) == 1:
             pairs += [(other, variant) for other in namesakes]
     return sorted(pairs, key=lambda pair: (pair[1].id, pair[0].id))
-
-
-def paired_entries(
-    before: Iterator[Entry], after: Iterator[Entry]
-) -> Iterator[tuple[Entry | None, Entry | None]]:
-    """Cases that ask and expect the same, side by side. One with no partner comes with None."""
-    waiting = {identity(entry.case): entry for entry in before}
-    for entry in after:
-        yield waiting.pop(identity(entry.case), None), entry
-    for entry in waiting.values():
-        yield entry, None

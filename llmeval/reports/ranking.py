@@ -22,7 +22,7 @@ class Shares:
         self.values.append(math.nan if share is None else share)
 
     def aligned(self) -> tuple[bytes, Sequence[float]]:
-        """A name for the set of cases, and the rates in an order that depends only on that set."""
+        """A key for the set of cases, and the rates in an order that depends only on that set."""
         order = sorted(range(len(self.cases)), key=self.cases.__getitem__)
         name = array("q", (self.cases[i] for i in order)).tobytes()
         return name, array("d", (self.values[i] for i in order))
@@ -79,7 +79,11 @@ def _ranking(group: list[_Entrant]) -> Ranking | None:
 
 
 def _cheapest(variants: list[VariantSummary]) -> str | None:
-    costs = {variant.cost_per_try for variant in variants}
-    if None in costs or len(costs) < 2:
+    """Of several at the lowest price, the one with the highest pass rate."""
+    costs = [variant.cost_per_try for variant in variants if variant.cost_per_try is not None]
+    if len(costs) < len(variants):
         return None
-    return min(variants, key=lambda variant: variant.cost_per_try or 0).info.label
+    # Sums of equal prices differ in their last digits, by the order in which they were added.
+    lowest = min(costs)
+    cheapest = [v for v in variants if math.isclose(v.cost_per_try or 0, lowest, rel_tol=1e-9)]
+    return cheapest[0].info.label if len(cheapest) < len(variants) else None

@@ -13,8 +13,9 @@ from msgspec.structs import asdict
 from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.runs import RunInfo
 from llmeval.core.types import Reply, Score, Verdict
+from llmeval.reports.causes import changed_application, changed_prompt, changed_settings
 from llmeval.reports.changes import sentence
-from llmeval.reports.compare import Comparison, Comparisons, changed_prompt, changed_settings
+from llmeval.reports.compare import Comparison, Comparisons
 from llmeval.reports.preference import PreferenceSummary
 from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.store import Store
@@ -48,6 +49,7 @@ def _run(summary: Summary) -> dict[str, Any]:
         "partial": run.state != "finished",
         **fields,
         "variants": [_variant(variant) for variant in summary.variants],
+        "truncated_tries": summary.truncated_tries,
         "subject_cost": summary.subject_cost.total,
         "judge_cost": summary.judge_cost.total,
     }
@@ -98,6 +100,7 @@ def _comparison(pair: Comparison) -> dict[str, Any]:
         "fixed_cases": [new.case.label for _, new in pair.fixed],
         "broken_cases": [new.case.label for _, new in pair.broken],
         "changed_settings": changed_settings(pair.before, pair.after),
+        "changed_application": changed_application(pair.before, pair.after),
         "changed_prompt": changed_prompt(pair.before, pair.after),
     }
 

@@ -1,10 +1,16 @@
 """Adds up each metric's scores, with a judge's criteria and a panel's members."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from llmeval.core.types import Score
+from msgspec.structs import replace
+
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Case, Score
+from llmeval.reports.checks import Check, own_metrics
 from llmeval.reports.summary import ScoreSummary, TryCounts
 
 
@@ -60,6 +66,46 @@ class ScoreTally:
             panel=score_summaries(self._panel),
             split_votes=self._split_votes,
         )
+
+
+class MetricsTally:
+    """The scores of every name.
+
+    The value of `number` is the reply's answer. Answers to different sums have no useful mean.
+    """
+
+    def __init__(self) -> None:
+        self.tallies = defaultdict[str, ScoreTally](ScoreTally)
+        self._variant: VariantInfo | None = None
+        self._shared: list[Check] = []
+        self._targets: dict[str, object] = {}
+        self._mixed: set[str] = set()
+
+    def note_case(self, variant: VariantInfo, case: Case) -> None:
+        """Learn which number a case expects under each of its `number` metrics."""
+        if variant is not self._variant:
+            self._variant, self._shared = variant, _numbers(variant.metrics)
+        checks = self._shared
+        if case.metrics or case.turns:
+            checks = checks + _numbers(spec for _, spec in own_metrics(case))
+        for check in checks:
+            if (label := check.label) not in self._mixed:
+                variables = case.input if "<<" in str(check.options) else None
+                target = check.options, variables, case.expected, case.turns
+                if self._targets.setdefault(label, target) != target:
+                    self._mixed.add(label)
+
+    def result(self) -> list[ScoreSummary]:
+        def is_mixed(name: str) -> bool:
+            plain = re.sub(r"^turn \d+: ", "", name)
+            return plain in self._mixed or re.sub(r"_\d+$", "", plain) in self._mixed
+
+        found = score_summaries(self.tallies)
+        return [replace(score, mean=None) if is_mixed(score.name) else score for score in found]
+
+
+def _numbers(specs: Iterable[Any]) -> list[Check]:
+    return [check for check in map(Check.read, specs) if check.kind == "number"]
 
 
 def _ratio(total: float, weight: float) -> float | None:

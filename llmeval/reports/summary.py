@@ -1,5 +1,6 @@
 """What is known about a run once its tries are counted. None means unknown, never zero."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import field
@@ -36,7 +37,7 @@ class ScoreSummary(Data, frozen=True, kw_only=True):
     gating: bool
     tries: TryCounts
     mean: float | None
-    """Of its values, where they are numbers."""
+    """Of its values, where they are numbers, unless they are answers to different questions."""
     normalized: float | None
     scale: tuple[float, float] | None
     lowest_reason: str
@@ -81,6 +82,8 @@ class VariantSummary(Data, frozen=True, kw_only=True):
     tries: TryCounts
     ungraded_tries: int
     missing_tries: int
+    truncated_tries: int
+    """Replies that were graded although they were cut off at `max_tokens`."""
     pass_rate: float | None
     """The mean over cases of each one's share of passes among its scored tries."""
     interval: Interval | None
@@ -158,3 +161,21 @@ class Summary(Data, frozen=True, kw_only=True):
     """The most frequent first."""
     subject_cost: Spend
     judge_cost: Spend
+    unconfirmed_cost: float
+    """US dollars more that may have been billed, for calls that a fault or a kill cut short."""
+
+    @property
+    def truncated_tries(self) -> int:
+        return sum(variant.truncated_tries for variant in self.variants)
+
+
+def superseded(history: Sequence[Summary]) -> set[int]:
+    """The inconclusive runs that a later one has continued. A failed run is never among them."""
+    continued = {summary.run.continues for summary in history}
+    return {s.run.id for s in history if s.verdict == "inconclusive" and s.run.id in continued}
+
+
+def standing(history: Sequence[Summary]) -> list[Summary]:
+    """The runs that count in the overall verdict."""
+    left_out = superseded(history)
+    return [summary for summary in history if summary.run.id not in left_out]

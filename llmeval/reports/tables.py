@@ -41,7 +41,10 @@ def variant_row(variant: VariantSummary) -> dict[str, str]:
 
 def variant_table(summary: Summary, limit: int) -> Iterator[Block]:
     """A row for each variant."""
-    rows = [variant_row(variant) for variant in shown_variants(summary, limit)]
+    rows = [
+        variant_row(variant) | {"Cut off": f"{cut:,}" if (cut := variant.truncated_tries) else "-"}
+        for variant in shown_variants(summary, limit)
+    ]
     if rows:
         yield Table.of(rows, names=2)
     if (more := len(summary.variants) - limit) > 0:
@@ -186,7 +189,9 @@ def run_table(history: Sequence[Summary]) -> Table:
         what = " ".join(run.overrides) or wording.listed(
             list(dict.fromkeys(variant.info.prompt for variant in summary.variants))
         )
-        if run.origin != "run":
+        if run.continues:
+            what = f"continues run {run.continues}: {what}"
+        elif run.origin != "run":
             what = f"{run.origin}{f' of {run.source}' if run.source else ':'} {what}"
         rows.append(
             {

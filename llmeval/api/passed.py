@@ -1,0 +1,55 @@
+"""Which cases are known to have passed, so that `run --failed` can leave them out."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from msgspec import UNSET
+
+from llmeval.core.jsontext import digest
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Case
+from llmeval.store import Store
+
+
+def content(case: Case) -> str:
+    """A hash of what a case asks, expects and checks. A recorded reply is no part of it."""
+    columns = {name: value for name, value in case.input.items() if name not in ("id", "output")}
+    expected = [] if case.expected is UNSET else [case.expected]
+    return digest((case.key, columns, expected, case.metrics, case.turns))
+
+
+class Passed:
+    """The passes of one run, and if that was itself a `--failed` run, of those before it."""
+
+    def __init__(self, root: Path, run: int) -> None:
+        with Store(root) as store:
+            chain = _chain(store, run)
+            self._by_label = defaultdict[str, set[str]](set)
+            for info in (info for variants in reversed(chain) for info in variants):
+                passed = self._by_label[info.label]
+                for entry in store.entries(info, messages=False):
+                    (passed.add if entry.verdict == "pass" else passed.discard)(content(entry.case))
+        prompts = {info.label: info.prompt for variants in chain for info in variants}
+        self._by_prompt: dict[str, set[str]] = {}
+        for label, prompt in prompts.items():
+            own = self._by_label[label]
+            self._by_prompt[prompt] = self._by_prompt.get(prompt, own) & own
+        self.first_samples = {
+            (info.prompt, info.settings.get("sample"), info.settings.get("sample_seed"))
+            for info in chain[-1]
+        }
+        """Each prompt with the `sample` and `sample_seed` of the run that began the chain."""
+
+    def under(self, label: str, prompt: str) -> frozenset[str]:
+        """The `content` of what passed under a variant; if it is new, under all of its prompt."""
+        return frozenset(self._by_label.get(label, self._by_prompt.get(prompt, ())))
+
+
+def _chain(store: Store, run: int) -> list[list[VariantInfo]]:
+    """The variants of a run, then of the run whose failures that one repeated, and so on."""
+    chain = [store.variants(store.run(run).id)]
+    stored = {info.id for info in store.runs()}
+    while chain[-1] and (earlier := chain[-1][0].failed_in) and earlier in stored and earlier < run:
+        run = earlier
+        chain.append(store.variants(run))
+    return chain

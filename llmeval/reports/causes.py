@@ -1,0 +1,65 @@
+"""What differs between two variants, and so may have caused a change in their results."""
+
+import difflib
+from typing import Any
+
+from llmeval.core.jsontext import as_text
+from llmeval.core.runs import SUBJECT, VariantInfo
+from llmeval.reports.sameness import changed_files
+
+_ASIDE = {"n_tries", "rule", "metrics", "min_pass_rate", "judge_model", "budget", "failed_in"}
+
+
+def changed_application(before: VariantInfo, after: VariantInfo) -> list[str]:
+    """How the subject changed besides its prompt and settings, in sentences."""
+    found = []
+    if before.application and after.application:
+        if before.application != after.application:
+            found.append("The application's code changed.")
+    elif before.identity != after.identity and not _explains_identity(before, after):
+        # Without a hash of the code alone, only the hash of the whole variant can tell.
+        found.append("The application's files, or the model behind its name, changed.")
+    paths = changed_files(before.files.get(SUBJECT, {}), after.files.get(SUBJECT, {}))
+    return found + [f"The file {path}, which the application reads, changed." for path in paths]
+
+
+def _explains_identity(before: VariantInfo, after: VariantInfo) -> bool:
+    """Whether the prompt differs, or a setting that could bear on the replies or the cases."""
+    return before.template != after.template or bool(
+        changed_settings(before, after).keys() - _ASIDE
+    )
+
+
+def changed_settings(before: VariantInfo, after: VariantInfo) -> dict[str, tuple[Any, Any]]:
+    """Each setting that differs, with its two values. One that is not set is None."""
+    old, new = _settings(before), _settings(after)
+    values = {name: (old.get(name), new.get(name)) for name in old | new}
+    return {name: pair for name, pair in values.items() if pair[0] != pair[1]}
+
+
+def _settings(variant: VariantInfo) -> dict[str, Any]:
+    return {
+        "prompt": variant.prompt,
+        "model": variant.model,
+        **{name: value for name, value in variant.settings.items() if name != "vars"},
+        **variant.params,
+        "dataset": variant.dataset,
+        "n_tries": variant.rule.total,
+        "rule": variant.rule_name,
+        "metrics": variant.metrics,
+    }
+
+
+def changed_prompt(before: VariantInfo, after: VariantInfo) -> list[str]:
+    """The lines of the prompt that differ, with a little context, as in a unified diff."""
+    old, new = (
+        [
+            line
+            for message in variant.template
+            for line in [f"[{message.get('role')}]", *as_text(message.get("content")).split("\n")]
+            + [f"[{k}] {as_text(v)}" for k, v in message.items() if k not in ("role", "content")]
+        ]
+        for variant in (before, after)
+    )
+    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[3:]
+    return [" …" if line.startswith("@@") else line for line in lines]

@@ -1,0 +1,152 @@
+"""The regression gate: the proof that all that gated before was measured again.
+
+A pass needs a partner for every gating variant, a scored and gating partner for every gating case,
+and the same checks (see `sameness`). Each gap in that proof is a doubt, and any doubt keeps the
+gate from passing.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from llmeval.core import stats
+from llmeval.core.errors import plural
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Entry
+from llmeval.reports.entries import ENOUGH_SCORED, pass_share
+from llmeval.reports.pairing import Side
+from llmeval.reports.sameness import Sameness
+from llmeval.reports.wording import listed
+
+
+class Proof:
+    """The evidence on one pair of variants. Give it every case of the earlier one."""
+
+    def __init__(self, before: VariantInfo, after: VariantInfo, *, rescored: bool) -> None:
+        self._before, self._after = before, after
+        self.checks = Sameness(before, after)
+        self.gated = 0
+        """How many cases gated before."""
+        self._gone: dict[str, str] = {}
+        self._skipped: list[str] = []
+        self._shared = self._unsettled = 0
+        self._changes = Counter[float]()
+        self._worst_changes = Counter[float]()
+        """For cases with no earlier score, the change if they would have passed."""
+        self._verdicts = Counter[tuple[str, str]]()
+        self._only_old_replies = rescored
+
+    @property
+    def lost(self) -> int:
+        """How many cases gated before, and have no partner that still does."""
+        return self.gated - self._shared
+
+    def add(self, old: Entry, new: Entry | None) -> None:
+        if old.case.skip:
+            return
+        self.gated += 1
+        if new is None:
+            self._gone[old.case.key] = old.case.label
+        elif new.case.skip:
+            self._skipped.append(new.case.label)
+        else:
+            self._add_shared(old, new)
+
+    def _add_shared(self, old: Entry, new: Entry) -> None:
+        self._shared += 1
+        self.checks.add(old, new)
+        self._only_old_replies = self._only_old_replies and _same_replies(old, new)
+        before, after = pass_share(self._before, old), pass_share(self._after, new)
+        if after is None or new.verdict == "inconclusive":
+            self._unsettled += 1
+        elif before is None:
+            self._worst_changes[after - 1] += 1
+        else:
+            self._changes[after - before] += 1
+        self._verdicts[old.verdict, new.verdict] += 1
+
+    def doubts(self, new_keys: set[str], tests: int, *, worse: bool) -> list[str]:
+        """What the proof lacks, apart from the same checks.
+
+        `new_keys` are of the later cases that have no partner, and `tests` counts the pairs of
+        variants. `worse` says that a regression has been shown.
+        """
+        found = list(self._unmeasured(new_keys))
+        if not (found or worse) and self._shared:
+            found += [*self._unseen(tests)][:1]
+        return found
+
+    def _unmeasured(self, new_keys: set[str]) -> Iterator[str]:
+        if self.gated and len(self._gone) == self.gated and new_keys.isdisjoint(self._gone):
+            yield "The two sides share no cases."
+            return
+        for labels, what in (
+            ([v for k, v in self._gone.items() if k not in new_keys], "did not run again"),
+            ([v for k, v in self._gone.items() if k in new_keys], "had the expectation changed"),
+            (self._skipped, "got marked skip"),
+        ):
+            if labels:
+                cases = f"{len(labels):,} of {plural(self.gated, 'gating case')}"
+                yield f"{cases} {what}: {listed(labels, 5)}."
+        if self._unsettled:
+            yield f"The new side left {plural(self._unsettled, 'shared case')} inconclusive."
+        if self._shared and (tries := self._after.rule.total) < self._before.rule.total:
+            yield f"The new side made {plural(tries, 'try')} a case, not {self._before.rule.total}."
+        if self._shared and self._only_old_replies:
+            yield "The new side only grades the old side's replies again. It measured nothing new."
+
+    def _unseen(self, tests: int) -> Iterator[str]:
+        """Ways in which the test of pass rates could have missed a regression."""
+        scored, fewest = self._changes.total(), stats.fewest_cases(tests)
+        if any(self._worst_changes):
+            too_few = scored < max(fewest, ENOUGH_SCORED * self._shared)
+            if too_few or _falls(self._changes + self._worst_changes, tests):
+                yield f"Only {scored:,} of {self._shared:,} shared cases were scored on both sides."
+        fixed, broken = self._verdicts["fail", "pass"], self._verdicts["pass", "fail"]
+        passed = broken + self._verdicts["pass", "pass"]
+        among = f" among {tests:,} comparisons" if tests > 1 else ""
+        if broken and scored < fewest:
+            yield f"Something broke, and {plural(scored, 'case')} can never be significant{among}."
+        if broken and passed < fewest and (broken > fixed or broken == passed):
+            cases = plural(passed, "case")
+            yield f"Something broke, and only {cases} had passed: too few to be significant{among}."
+        # Verdicts can fall while rates hold, as under early stopping or a Python rule.
+        if broken and _falls(+Counter({1.0: fixed, -1.0: broken}), tests):
+            yield f"{broken:,} cases broke and {fixed:,} were fixed, which the pass rate hides."
+
+
+def _falls(changes: Counter[float], tests: int) -> bool:
+    test = stats.paired(changes)
+    return test.mean < 0 and test.p_value * tests < stats.ALPHA
+
+
+def _same_replies(old: Entry, new: Entry) -> bool:
+    """Equal text could be chance, but not with equal latency, which is kept to a microsecond."""
+    earlier = {(t.number, t.reply.text, t.reply.latency) for t in old.tries if t.reply}
+    return all((t.number, t.reply.text, t.reply.latency) in earlier for t in new.tries if t.reply)
+
+
+def variant_doubts(
+    before: Side, after: Side, pairs: Sequence[tuple[VariantInfo, VariantInfo]]
+) -> Iterator[str]:
+    """What the proof lacks for the two sides as wholes."""
+    if after.run.state != "finished":
+        yield f"The new side, {after.name}, is partial."
+    if not pairs:
+        yield "No variants could be paired. Name one on each side, as RUN:VARIANT."
+        return
+    # One later variant may be compared with several, but it cannot stand in for them all.
+    partners = Counter(new.label for _, new in pairs)
+    matched = {old.label for old, new in pairs if partners[new.label] == 1}
+    if lacking := [
+        variant.label
+        for variant in before.variants
+        if variant.label not in matched and any(not e.case.skip for e in before.entries(variant))
+    ]:
+        yield f"{listed(lacking, 5)} gated in {before.name}, with no partner in {after.name}."
+
+
+def chosen_for_failing(before: Side, old: VariantInfo, after: Side, new: VariantInfo) -> str | None:
+    """Why chance alone would move the pass rate, if a side is a `--failed` run."""
+    same_run = (before.run.id, before.run.started) == (after.run.id, after.run.started)
+    run = None if same_run else new.failed_in or old.failed_in
+    return f"the cases were chosen for failing in run {run}" if run else None
