@@ -393,3 +393,26 @@ def test_experiments_with_functions_for_metrics(project):
     for limit in 5, 5, 50:
         run(limit)
     assert (project("compare", 1, 2, GATE).code, project("compare", 1, 3, GATE).code) == (0, 3)
+
+
+class Within:
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __repr__(self):
+        return "within"
+
+    def __call__(self, sample):
+        return len(sample.response) < self.limit
+
+
+def test_experiments_with_objects_for_metrics(project):
+    for limit in 5, 5, 50:
+        llmeval.run_experiment(
+            models=[lambda call: "four"],
+            prompts="<<x>>",
+            dataset=[{"x": 1}],
+            metrics=[Within(limit)],
+            project=project.root,
+        )
+    assert (project("compare", 1, 2, GATE).code, project("compare", 1, 3, GATE).code) == (0, 3)

@@ -5,10 +5,12 @@ import random
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 from recorded import case, record
 from standin import Raw
 
 import llmeval
+from llmeval.reports import outline, tables
 
 GATE = "--fail-on-regression"
 
@@ -174,3 +176,14 @@ def test_an_earlier_partial_run_says_how_to_resume_it(project):
     project("run", "budget=0", "max_tokens=10")
     project("run")
     assert 'Go on with "llmeval run --resume 1"' in project("report", 1).text
+
+
+@pytest.mark.parametrize(("verdict", "overall"), [("inconclusive", "pass"), ("fail", "fail")])
+def test_a_continued_run_counts_only_if_it_failed(project, verdict, overall):
+    record(project, "!" if verdict == "inconclusive" else "x")
+    record(project, "+")
+    first, second = (results.summary for results in llmeval.load_runs())
+    history = [first, replace(second, run=replace(second.run, source=1))]
+    assert outline.overall(history, history[1]).text.split(": ")[1].startswith(overall.upper())
+    assert outline.title(history[1].run).count("continues run 1") == 1
+    assert tables.run_table(history).rows[1][3].startswith("continues run 1")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from llmeval.core.jsontext import digest
+from llmeval.core.jsontext import digest, plain
 from llmeval.core.placeholders import Template
 from llmeval.core.runs import Source
 from llmeval.engine import Job
-from llmeval.reports.checks import PYTHON_RULE, Check, model_choice
+from llmeval.reports.checks import OBJECTS, PYTHON_RULE, Check, model_choice
 from llmeval.store import Store
 from llmeval.usercode import live, reach
 
@@ -39,8 +39,10 @@ class Sources:
 
     def _of_metrics(self, specs: Iterable[Any], job: Job) -> dict[str, Source]:
         found: dict[str, dict[str, Source]] = {}
-        for check in map(Check.read, specs):
-            if key := check.source_key:  # several lambdas share one key
+        for spec in specs:
+            if (check := Check.read(spec)).source_key:
+                # The gate sees a function as it was stored, where several may look alike.
+                key = Check.read(plain(spec)).source_key or OBJECTS
                 source = self._of_check(check, job)
                 found.setdefault(key, {})[source.hash] = source
         return {key: _joined(list(sources.values())) for key, sources in found.items()}

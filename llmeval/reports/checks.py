@@ -9,6 +9,8 @@ from llmeval.core.types import Case
 
 PYTHON_RULE = "metrics_rollup"
 """The Python rule's key in `VariantInfo.sources`."""
+OBJECTS = "objects"
+"""The key there of all callable objects whose stored form does not show them to be Python."""
 
 _CONNECTION = ("api_base", "api_key", "timeout", "retries", "concurrency", "rpm", "prices")
 _CONNECTION_EXTRAS = ("headers", "extra_headers")

@@ -10,7 +10,7 @@ from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
 from llmeval.core.runs import SUBJECT, Source, VariantInfo
 from llmeval.core.types import Case, Entry
-from llmeval.reports.checks import PYTHON_RULE, Check, model_choice, own_metrics
+from llmeval.reports.checks import OBJECTS, PYTHON_RULE, Check, model_choice, own_metrics
 from llmeval.reports.wording import listed
 
 _PLACEHOLDER = re.compile(r"<<([^<>:]+)")
@@ -114,6 +114,8 @@ class Sameness:
         read: list[str | None] = [*_placeholders(check)]
         if check.kind == "max_cost" and _differs("prices", *sides):
             finding.changed.append(f'"prices", which the metric {placed.title} uses, changed')
+        if OBJECTS in self._before.sources:  # any of the checks may be one of them
+            read.append(None)
         if key := check.source_key:
             old, new = (side.sources.get(key) for side in sides)
             if old and new and old.hash and new.hash:
@@ -164,6 +166,9 @@ class Sameness:
         before, after = self._before, self._after
         if _differs("structured_output", before, after):
             yield '"structured_output" changed.'
+        objects = before.sources.get(OBJECTS)
+        if objects and not (objects.hash and objects == after.sources.get(OBJECTS)):
+            yield "A metric that is a Python object changed, or cannot be read."
         if before.python_rule and after.python_rule:
             old, new = (side.sources.get(PYTHON_RULE) for side in (before, after))
             if not (old and new and old.hash and new.hash):
