@@ -29,6 +29,6 @@ if not TYPE_CHECKING:
 
 # `from llmeval import datasets` asks for the attribute before it imports the package.
 _PACKAGES = {
-    *("api", "cli", "config", "core", "datasets", "engine", "judges", "metrics", "models"),
-    *("pytest_plugin", "reports", "review", "store", "usercode"),
+    *("analysis", "api", "cli", "config", "core", "datasets", "engine", "judges", "metrics"),
+    *("models", "pytest_plugin", "reports", "review", "store", "usercode"),
 }

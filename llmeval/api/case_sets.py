@@ -11,13 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from llmeval import datasets, metrics
+from llmeval.analysis.checks import own_metrics
 from llmeval.api.passed import Passed, content
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.parse import inside
 from llmeval.core.types import Case
 from llmeval.engine import Job
-from llmeval.reports.checks import own_metrics
 from llmeval.store import CaseSet
 
 

@@ -4,6 +4,9 @@ import asyncio
 import functools
 from collections.abc import Iterator, Sequence
 
+from llmeval.analysis.case_pairing import paired_entries
+from llmeval.analysis.compare import Comparison, Comparisons
+from llmeval.analysis.preference import JudgedCase, PreferenceSummary
 from llmeval.api.blocking import wait_for
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
@@ -11,10 +14,7 @@ from llmeval.core.types import Entry, Preference
 from llmeval.engine import Session
 from llmeval.engine.rate_limiter import MOST
 from llmeval.judges import PairJudge, self_judging
-from llmeval.reports.case_pairing import paired_entries
-from llmeval.reports.compare import Comparison, Comparisons
 from llmeval.reports.details import case_name
-from llmeval.reports.preference import JudgedCase, PreferenceSummary
 from llmeval.review.exchanges import exchanges
 from llmeval.store import Calls, Store
 

@@ -22,8 +22,8 @@ from llmeval.core.types import (
 from llmeval.store import Store
 
 if TYPE_CHECKING:
+    from llmeval.analysis.counting import Tally
     from llmeval.reports import Summary
-    from llmeval.reports.counting import Tally
 
 Dimension = Literal["model", "params", "prompt", "entry", "variant"]
 _DIMENSIONS = ("model", "params", "prompt", "entry", "variant")
@@ -141,7 +141,7 @@ class Results:
         """Totals and means for each model, parameter set, prompt, entry or variant."""
         if by not in _DIMENSIONS:
             raise ConfigError(f'Results cannot be aggregated by "{by}". {suggest(by, _DIMENSIONS)}')
-        from llmeval.reports.counting import Tally
+        from llmeval.analysis.counting import Tally
 
         groups = defaultdict[str | None, Tally](Tally)
         for variant in self.store.variants(self.id):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, Check, model_choice
 from llmeval.core.jsontext import digest, plain
 from llmeval.core.placeholders import Template
 from llmeval.core.runs import Source
 from llmeval.engine import Job
-from llmeval.reports.checks import OBJECTS, PYTHON_RULE, Check, model_choice
 from llmeval.store import Store
 from llmeval.usercode import live, reach
 

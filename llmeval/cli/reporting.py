@@ -22,7 +22,7 @@ from llmeval.cli.output import (
 from llmeval.core.errors import ConfigError, plural
 
 if TYPE_CHECKING:
-    from llmeval.reports.preference import PreferenceSummary
+    from llmeval.analysis.preference import PreferenceSummary
 
 ReportFormat = StrEnum("ReportFormat", ["terminal", "md", "html", "junit", "json"])
 ExportFormat = StrEnum("ExportFormat", ["jsonl", "csv", "baseline"])
@@ -49,9 +49,9 @@ def report(
     llmeval report -o report.html
     llmeval report --format junit > junit.xml
     """
+    from llmeval.analysis.summary import standing
     from llmeval.core.rules import worst
     from llmeval.reports import outline, summarize
-    from llmeval.reports.summary import standing
     from llmeval.store import Store
 
     with Store(path) as store:
@@ -93,7 +93,8 @@ def export(
     llmeval export 3 > tries.jsonl
     llmeval export --format baseline -o baseline.json
     """
-    from llmeval.reports import pairing, records
+    from llmeval.analysis import pairing
+    from llmeval.reports import records
     from llmeval.store import Store
 
     with Store(path) as store:
@@ -149,7 +150,8 @@ def compare(
     llmeval compare 7:temperature=0 7:temperature=1
     llmeval compare baseline.json --fail-on-regression
     """
-    from llmeval.reports import changes, compare, pairing, records
+    from llmeval.analysis import compare, pairing
+    from llmeval.reports import changes, records
     from llmeval.store import Store
 
     chosen = chosen_format(BlocksFormat, form, output)

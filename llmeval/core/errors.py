@@ -1,6 +1,6 @@
 """The errors that llmeval explains to its user, and the helpers that word them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from llmeval.core.secrets import redact
@@ -87,6 +87,13 @@ def suggest(word: object, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
         return f'Did you mean "{names[close[0]]}"?'
     return f"Choose from: {', '.join(list(names.values())[:50])}." if names else "There are none."
+
+
+def listed(names: Sequence[str], limit: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 7 more`."""
+    if len(names) > limit + 1:
+        names = [*names[:limit], f"{len(names) - limit:,} more"]
+    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,6 +1,6 @@
-"""Reads runs back: one summary of a run, and renderers that only format it."""
+"""Formats what `analysis` computes, for people and for programs."""
 
-from llmeval.reports.summary import Summary, VariantSummary
-from llmeval.reports.tally import summarize
+from llmeval.analysis.summary import Summary, VariantSummary
+from llmeval.analysis.tally import summarize
 
 __all__ = ["Summary", "VariantSummary", "summarize"]

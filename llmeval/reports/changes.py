@@ -4,15 +4,16 @@ import shlex
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
+from llmeval.analysis.compare import SMALL_CHANGE, Comparison, Comparisons, Pair
+from llmeval.analysis.preference import PreferenceSummary
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
 from llmeval.core.stats import ALPHA
 from llmeval.core.types import Entry
 from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
-from llmeval.reports.causes import changed_application, changed_prompt, changed_settings
-from llmeval.reports.compare import SMALL_CHANGE, Comparison, Comparisons, Pair
-from llmeval.reports.preference import PreferenceSummary
+from llmeval.reports.preference import preference_blocks
 from llmeval.reports.wording import listed, percent, points
 
 _TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}
@@ -69,7 +70,7 @@ def comparison_blocks(
         yield from _causes(pair)
         yield from _cases(pair, -(-limit // len(shown)))
     for pair, preference in zip(result.pairs, preferences, strict=False):
-        yield from preference.blocks(pair.label, -(-limit // len(preferences)))
+        yield from preference_blocks(preference, pair.label, -(-limit // len(preferences)))
     sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)
     for side, labels in sides:
         if labels:

@@ -7,14 +7,14 @@ from itertools import chain, zip_longest
 
 from msgspec import UNSET
 
+from llmeval.analysis.entries import missing_tries, seriousness
+from llmeval.analysis.summary import Summary, VariantSummary
+from llmeval.analysis.tally import FIRST_PROBLEMS
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Entry, Reply, Score, Try
 from llmeval.reports.blocks import Block, Detail, Heading, Note
-from llmeval.reports.entries import missing_tries, seriousness
-from llmeval.reports.summary import Summary, VariantSummary
-from llmeval.reports.tally import FIRST_PROBLEMS
 from llmeval.reports.wording import number, quoted, shortened, visible
 from llmeval.store import Store
 

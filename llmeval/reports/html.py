@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import UNSET
 
+from llmeval.analysis.entries import identity
+from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Message, Try
 from llmeval.reports import details, outline, tables, wording
 from llmeval.reports.blocks import Block
-from llmeval.reports.entries import identity
 from llmeval.reports.page import asset, page
-from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.store import Store
 
 MAX_TRIES = 250_000

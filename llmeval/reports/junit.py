@@ -6,10 +6,10 @@ A failed case is a failure, an inconclusive one an error, and one marked `skip` 
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from llmeval.analysis.entries import is_truncated
+from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.types import Entry
 from llmeval.reports import details, outline
-from llmeval.reports.entries import is_truncated
-from llmeval.reports.summary import Summary, VariantSummary
 from llmeval.reports.wording import visible
 from llmeval.store import Store
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from llmeval.analysis.summary import Ranking, Summary, VariantSummary, standing
 from llmeval.core.errors import plural
 from llmeval.core.rules import Rule, worst
 from llmeval.core.runs import RunInfo
@@ -9,7 +10,6 @@ from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
-from llmeval.reports.summary import Ranking, Summary, VariantSummary, standing
 from llmeval.reports.wording import listed, percent
 from llmeval.store import Store
 

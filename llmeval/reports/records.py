@@ -10,14 +10,15 @@ import msgspec
 from msgspec import UNSET, to_builtins
 from msgspec.structs import asdict
 
+from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
+from llmeval.analysis.compare import Comparison, Comparisons
+from llmeval.analysis.preference import PreferenceSummary
+from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.runs import RunInfo
 from llmeval.core.types import Reply, Score, Verdict
-from llmeval.reports.causes import changed_application, changed_prompt, changed_settings
 from llmeval.reports.changes import sentence
-from llmeval.reports.compare import Comparison, Comparisons
-from llmeval.reports.preference import PreferenceSummary
-from llmeval.reports.summary import Summary, VariantSummary
+from llmeval.reports.preference import preference_record
 from llmeval.store import Store
 
 COLUMNS = (
@@ -82,7 +83,7 @@ def comparison_json(
             "doubts": result.doubts,
             "comparisons": [
                 _comparison(pair)
-                | ({"preference": preferences[index].record()} if preferences else {})
+                | ({"preference": preference_record(preferences[index])} if preferences else {})
                 for index, pair in enumerate(result.pairs)
             ],
         }

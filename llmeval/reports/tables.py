@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from llmeval.analysis.entries import stops_early
+from llmeval.analysis.summary import ScoreSummary, Summary, VariantSummary
 from llmeval.core.errors import plural
 from llmeval.reports import wording
 from llmeval.reports.blocks import Block, Heading, Note, Table
-from llmeval.reports.entries import stops_early
-from llmeval.reports.summary import ScoreSummary, Summary, VariantSummary
 from llmeval.reports.wording import number, percent
 
 

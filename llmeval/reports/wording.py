@@ -2,12 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from llmeval.analysis.summary import Spend
+from llmeval.core.errors import listed as listed
 from llmeval.core.stats import Interval
-from llmeval.reports.summary import Spend
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of how Persian, Hindi and emoji are spelt
 _LOOKS_ESCAPED = re.compile(r"\\(?=[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|[\x00-\x1f])")
@@ -129,13 +129,6 @@ def seconds(time: float | None) -> str:
 def moment(iso: str) -> str:
     """A stored time on the reader's clock."""
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
-
-
-def listed(names: Sequence[str], limit: int = 3) -> str:
-    """`a, b and c`, or `a, b, c and 7 more`."""
-    if len(names) > limit + 1:
-        names = [*names[:limit], f"{len(names) - limit:,} more"]
-    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
 
 
 def command(words: str, root: Path | None) -> str:

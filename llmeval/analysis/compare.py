@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
+from llmeval.analysis.case_pairing import paired_entries
+from llmeval.analysis.entries import is_truncated, pass_share
+from llmeval.analysis.gate import Proof, chosen_for_failing, variant_doubts
+from llmeval.analysis.pairing import Side, paired_variants
+from llmeval.analysis.preference import PreferenceSummary
 from llmeval.core import stats
 from llmeval.core.rules import worst
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Data, Entry, Verdict
-from llmeval.reports.case_pairing import paired_entries
-from llmeval.reports.entries import is_truncated, pass_share
-from llmeval.reports.gate import Proof, chosen_for_failing, variant_doubts
-from llmeval.reports.pairing import Side, paired_variants
-from llmeval.reports.preference import PreferenceSummary
 
 SMALL_CHANGE = 0.05
 """The difference that `cases_needed` is for, when the sides are level."""

@@ -6,16 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from llmeval.core import stats
-from llmeval.core.jsontext import as_text, dumps
-from llmeval.core.rules import Rule, worst
-from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.types import Entry, Verdict
-from llmeval.reports.confusion import MAX_LABELS, ConfusionTally
-from llmeval.reports.counting import Tally
-from llmeval.reports.entries import seriousness, stops_early
-from llmeval.reports.ranking import rank
-from llmeval.reports.summary import (
+from llmeval.analysis.confusion import MAX_LABELS, ConfusionTally
+from llmeval.analysis.counting import Tally
+from llmeval.analysis.entries import seriousness, stops_early
+from llmeval.analysis.ranking import rank
+from llmeval.analysis.summary import (
     Average,
     Cause,
     Spend,
@@ -23,6 +18,11 @@ from llmeval.reports.summary import (
     TryCounts,
     VariantSummary,
 )
+from llmeval.core import stats
+from llmeval.core.jsontext import as_text, dumps
+from llmeval.core.rules import Rule, worst
+from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.types import Entry, Verdict
 from llmeval.store import Store
 
 KIND = "summary-4"  # raise the number whenever a summary's fields or their meaning change

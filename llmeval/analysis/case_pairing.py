@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from llmeval.analysis.entries import identity
 from llmeval.core.jsontext import DIGEST_LENGTH, digest
 from llmeval.core.types import ROW_COLUMNS, Case, Entry
-from llmeval.reports.entries import identity
 
 T = TypeVar("T")
 

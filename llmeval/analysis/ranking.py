@@ -5,10 +5,10 @@ from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 
+from llmeval.analysis.entries import ENOUGH_SCORED, identity
+from llmeval.analysis.summary import Place, Ranking, VariantSummary
 from llmeval.core import stats
 from llmeval.core.types import Case
-from llmeval.reports.entries import ENOUGH_SCORED, identity
-from llmeval.reports.summary import Place, Ranking, VariantSummary
 
 
 class Shares:

@@ -8,14 +8,13 @@ gate from passing.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from llmeval.analysis.entries import ENOUGH_SCORED, pass_share
+from llmeval.analysis.pairing import Side
+from llmeval.analysis.sameness import Sameness
 from llmeval.core import stats
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry
-from llmeval.reports.entries import ENOUGH_SCORED, pass_share
-from llmeval.reports.pairing import Side
-from llmeval.reports.sameness import Sameness
-from llmeval.reports.wording import listed
 
 
 class Proof:

@@ -5,13 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from llmeval.core.errors import ConfigError, plural
+from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, Check, model_choice, own_metrics
+from llmeval.core.errors import ConfigError, listed, plural
 from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
 from llmeval.core.runs import SUBJECT, Source, VariantInfo
 from llmeval.core.types import Case, Entry
-from llmeval.reports.checks import OBJECTS, PYTHON_RULE, Check, model_choice, own_metrics
-from llmeval.reports.wording import listed
 
 _PLACEHOLDER = re.compile(r"<<([^<>:]+)")
 

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+from llmeval.analysis.confusion import ConfusionTally
+from llmeval.analysis.entries import is_truncated, missing_tries, scored_tries, stops_early
+from llmeval.analysis.ranking import Shares
+from llmeval.analysis.scores import MetricsTally
+from llmeval.analysis.summary import Average, CaseCounts
 from llmeval.core import stats
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry, Try, Usage
-from llmeval.reports.confusion import ConfusionTally
-from llmeval.reports.entries import is_truncated, missing_tries, scored_tries, stops_early
-from llmeval.reports.ranking import Shares
-from llmeval.reports.scores import MetricsTally
-from llmeval.reports.summary import Average, CaseCounts
 
 
 class RateTally:

@@ -8,11 +8,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from llmeval.analysis.case_pairing import grouped
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import digest, dumps
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Data, Entry
-from llmeval.reports.case_pairing import grouped
 from llmeval.store import Store
 
 BASELINE_FORMAT = 1

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from llmeval.analysis.checks import Check, own_metrics
+from llmeval.analysis.summary import ScoreSummary, TryCounts
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Score
-from llmeval.reports.checks import Check, own_metrics
-from llmeval.reports.summary import ScoreSummary, TryCounts
 
 
 class ScoreTally:

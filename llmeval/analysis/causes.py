@@ -3,9 +3,9 @@
 import difflib
 from typing import Any
 
+from llmeval.analysis.sameness import changed_files
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import SUBJECT, VariantInfo
-from llmeval.reports.sameness import changed_files
 
 _ASIDE = {"n_tries", "rule", "metrics", "min_pass_rate", "judge_model", "budget", "failed_in"}
 

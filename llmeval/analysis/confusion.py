@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from msgspec import UNSET
 
+from llmeval.analysis.summary import Confusion
 from llmeval.core import jsontext
 from llmeval.core.types import Entry
-from llmeval.reports.summary import Confusion
 
 MAX_LABELS = 12
 _LONGEST = 40

@@ -1,0 +1,1 @@
+"""Computes from stored runs: summaries, rankings, comparisons and the regression gate."""
