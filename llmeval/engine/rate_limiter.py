@@ -6,6 +6,7 @@ import time
 from collections import deque
 
 from llmeval.core.errors import ModelError
+from llmeval.engine.probing import Prober
 
 START = 8
 MOST = 256
@@ -17,7 +18,8 @@ class RateLimiter:
     """Admits requests in order, never more than `ceiling` at once; with None, finds the limit.
 
     The limit grows with each reply while the endpoint keeps up. A 429 lowers it to the number
-    that the endpoint is evidently serving, and if that is none, everything waits.
+    that the endpoint is evidently serving, and if that is none, everything waits. Slow replies
+    may or may not mean a queue, so a `Prober` finds out.
     """
 
     def __init__(self, ceiling: int | None, rpm: float | None) -> None:
@@ -31,7 +33,7 @@ class RateLimiter:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._closed_until = self._settled_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._latency = self._best_latency = math.inf
+        self._prober = Prober()
 
     def tighten(self, ceiling: int | None, rpm: float | None) -> None:
         """Where variants disagree about one endpoint, the stricter limits hold."""
@@ -90,20 +92,21 @@ class RateLimiter:
     def succeeded(self, latency: float, answered_before: int, timeout: float) -> None:
         """Learn from a reply, before `leave`. `answered_before` is `answered` when it was sent."""
         self.answered += 1
+        is_wanted = bool(self._waiting) and time.monotonic() > self._settled_until
+        ceiling = self._ceiling if is_wanted else self.limit
+        may_grow = True
         if self._auto:
-            first = self._latency == math.inf
-            self._latency = latency if first else 0.9 * self._latency + 0.1 * latency
-            self._best_latency = min(self._best_latency, self._latency)
-            # By Little's law, this is how long a request sent now would take.
+            prober = self._prober
+            prober.observe(latency, answered_before, self.answered, int(self.limit))
+            # By Little's law, this is how long a request sent now would take in a queue.
             expected = self.limit * latency / (self.answered - answered_before)
-            if expected > timeout / 3:
-                self.limit = max(1, self.limit - (latency > 2 * self._best_latency))
-                return
-            if latency > max(1, 4 * self._best_latency):  # the server queues: more would only wait
-                return
-        if self._waiting and self.limit < self._ceiling and time.monotonic() > self._settled_until:
+            may_grow = expected <= timeout / 3 and not prober.suspects_queue(latency)
+            most = self.limit * 2 if self.limit < self._safe else self.limit + 1
+            if limit := prober.next_limit(int(min(most, ceiling)), timeout):
+                self.limit, may_grow = min(limit, self._ceiling), False
+        if may_grow and self.limit < ceiling:
             step = self._growth if self.limit < self._safe else 1 / self.limit
-            self.limit = min(self._ceiling, self.limit + step)
+            self.limit = min(ceiling, self.limit + step)
 
     def failed(self, error: ModelError, pause: float) -> None:
         """Learn from a fault, before `leave`. `pause` is how long its request will wait."""
