@@ -222,7 +222,7 @@ def test_a_metric_that_holds_the_interpreter_ends_the_run_and_loses_no_reply(pro
     )
     project.prompt(metrics=[{"python": "metrics.py:stuck"}])
     ran = project.process("run", "timeout=1")
-    assert (ran.code < 0, 'metrics.py", line 2 in stuck' in ran.err) == (True, True)
+    assert (ran.code, "metrics.py, line 2" in ran.err) == (3, True)
     assert project.rows()[0]["output"] == "hi"
 
 

@@ -66,6 +66,7 @@ async def assert_passes_async(
     numbers = iter(range(1, n_tries + 1))
 
     async def work() -> None:
+        usercode.ADVICE.set("")  # there is no run to resume
         for number in numbers:
             tries[number] = await _attempt(check, timeout)
 
@@ -108,7 +109,7 @@ async def _attempt(check: Check, timeout: float) -> tuple[Status, str]:
         return result
 
     try:
-        result = await usercode.call(call, None, timeout)
+        result = await usercode.call(call, None, timeout, "The function given to assert_passes")
     except LlmevalError as error:
         pytest = sys.modules.get("pytest")
         failures = (AssertionError, pytest.fail.Exception) if pytest else AssertionError

@@ -139,15 +139,13 @@ def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
     from llmeval.cli.progress import ProgressDisplay
     from llmeval.reports.outline import run_blocks
     from llmeval.reports.wording import command
-    from llmeval.usercode.watchdog import watchdog
 
     go_on = command(go_on, prepared.plan.root)
     store = prepared.open_store()
     say(prepared.plan.headline())
     prepared.plan.load()
-    timeout = max(job.settings.timeout for job in prepared.plan.jobs)
     try:
-        with watchdog(timeout), ProgressDisplay(prepared.plan.size) as display:
+        with ProgressDisplay(prepared.plan.size) as display:
             results = wait_for(prepared.execute(store, progress=display, notify=display.notify))
     except KeyboardInterrupt:
         say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")

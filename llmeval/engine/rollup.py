@@ -21,11 +21,11 @@ class PythonRule:
 
     def __init__(self, rollup: Rollup, root: Path, where: str, timeout: float) -> None:
         self._snippet = usercode.Snippet(rollup.code, root, where)
-        self._timeout = timeout
+        self._timeout, self._what = timeout, f'The rule "{rollup.name}"'
         self._known: dict[Counts, Verdict] = {}
 
     async def verdict(self, tries: Collection[Try], total: int, *, skipped: bool) -> Verdict:
-        """It holds only if every way that the errors and missing tries could have gone agrees."""
+        """Inconclusive if it depends on how errors and missing tries would have gone."""
         statuses = [attempt.status for attempt in tries]
         aside = [status_of(found) for t in tries if (found := [s for s in t.scores if s.skip])]
         passes, fails = statuses.count("pass"), statuses.count("fail")
@@ -35,7 +35,9 @@ class PythonRule:
         unknown = total - sum(graded) - aside.count("ungraded") if aside else 0
         counts = passes, fails, total, None if skipped else (*graded, unknown)
         if counts not in self._known:
-            self._known[counts] = await usercode.call(self._decide, counts, self._timeout)
+            self._known[counts] = await usercode.call(
+                self._decide, counts, self._timeout, self._what
+            )
         return self._known[counts]
 
     def _decide(self, counts: Counts) -> Verdict:

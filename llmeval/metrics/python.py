@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
-from msgspec.structs import replace
 
 from llmeval import usercode
 from llmeval.core.errors import UserCodeError, shown
@@ -15,7 +14,6 @@ from llmeval.core.jsontext import plain
 from llmeval.core.parse import about
 from llmeval.core.settings import Options
 from llmeval.core.types import Score, Status
-from llmeval.core.yamltext import as_typed
 from llmeval.metrics.base import Grade, Metric, Sample
 from llmeval.models import ModelClient
 
@@ -43,7 +41,7 @@ def inline(snippet: usercode.Snippet, options: PythonOptions) -> Callable[[Sampl
     def run(sample: Sample) -> Grade:
         names = {"actual": sample.response, "expected": sample.expected, "sample": sample}
         names = snippet(names | {"prompt": sample.prompt, "input": sample.input})
-        reason = str(names.get("reason", ""))
+        reason = "" if names.get("reason") is None else str(names["reason"])
         if "result" not in names:
             if options.pass_at is None or "metric" not in names:
                 raise UserCodeError('the code must set "result" to True or False.')
@@ -68,16 +66,16 @@ class PythonMetric(Metric):
         self._hung = 0
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        # With copies, so that a metric that changes them affects no other try.
-        case = sample.case
-        case = replace(case, input=as_typed(case.input), expected=as_typed(case.expected))
-        messages, data = as_typed(sample.messages), as_typed(sample.data)
-        sample = replace(sample, case=case, messages=messages, data=data)
         async with self._slots:
             if self._hung >= AT_ONCE:
                 raise UserCodeError(f"not run, after it hung {AT_ONCE} times in a row.")
             try:
-                result = await usercode.call(self._function, sample, self._timeout)
+                result = await usercode.call(
+                    self._function,
+                    usercode.copied(sample),
+                    self._timeout,
+                    f'The metric "{self.name}"',
+                )
             except usercode.Hung:
                 self._hung += 1
                 raise
@@ -119,6 +117,8 @@ def _as_grade(result: Any) -> Grade:
         return Grade(result)
     try:
         if isinstance(result, dict) and result.keys() <= set(Grade.__struct_fields__):
+            if result.get("reasoning") is None:
+                result["reasoning"] = ""
             return msgspec.convert(result, Grade)
     except msgspec.ValidationError as error:
         raise UserCodeError(f"it returned a bad Grade: {error}.") from None

@@ -1,6 +1,25 @@
 """Loads and calls the user's own Python, so that it can neither crash nor stall a run."""
 
 from llmeval.usercode.calling import APART, Hung, call
-from llmeval.usercode.loading import Snippet, explain, fingerprint, load
+from llmeval.usercode.copying import copied
+from llmeval.usercode.importing import end_run, start_run
+from llmeval.usercode.loading import Snippet, explain, files_read_on_import, fingerprint, load
+from llmeval.usercode.reading import FileReads, changed_files
+from llmeval.usercode.watchdog import ADVICE
 
-__all__ = ["APART", "Hung", "Snippet", "call", "explain", "fingerprint", "load"]
+__all__ = [
+    "ADVICE",
+    "APART",
+    "FileReads",
+    "Hung",
+    "Snippet",
+    "call",
+    "changed_files",
+    "copied",
+    "end_run",
+    "explain",
+    "files_read_on_import",
+    "fingerprint",
+    "load",
+    "start_run",
+]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 import queue
 import threading
@@ -11,7 +12,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from llmeval.core.errors import LlmevalError, UserCodeError
+from llmeval.usercode.importing import owner, set_owner
 from llmeval.usercode.loading import explain
+from llmeval.usercode.watchdog import ADVICE, marked, watchdog
 
 STUCK = 1  # seconds of silence after a timeout, after which an event loop is given up
 
@@ -118,14 +121,34 @@ async def _outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None
         return None, error
 
 
-async def call(function: Callable[[Any], Any], argument: Any, timeout: float) -> Any:
-    """The function's result. Whatever else it does, `sys.exit` too, is an LlmevalError."""
+async def _result(function: Callable[[Any], Any], argument: Any, timeout: float, what: str) -> Any:
+    await asyncio.sleep(0)  # lets the store commit what has arrived, in case this never returns
+    marked_call, marked_wait = marked(what, timeout, ADVICE.get())
+    is_stream = inspect.isgenerator(argument) or inspect.isasyncgen(argument)
+    project = owner(argument if is_stream else function)
+    with watchdog(timeout), project.running() if project else contextlib.nullcontext():
+        if inspect.iscoroutinefunction(function):
+            result = function(argument)
+        else:
+            result = await _Worker.call(functools.partial(marked_call, function), argument)
+        if inspect.isawaitable(result):
+            result = await _Loop.run(marked_wait(result))
+    if project and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+        set_owner(result, project)  # its code runs in the call that reads it
+    return result
+
+
+async def call(
+    function: Callable[[Any], Any], argument: Any, timeout: float, what: str = "Your Python"
+) -> Any:
+    """The function's result. Whatever else it does, `sys.exit` too, is an LlmevalError.
+
+    A call that cannot be timed out ends the process: see `watchdog`. That message starts with
+    `what`, such as `The metric "tone"`.
+    """
     try:
         async with asyncio.timeout(timeout) as limit:
-            if inspect.iscoroutinefunction(function):
-                return await _Loop.run(function(argument))
-            result = await _Worker.call(function, argument)
-            return await _Loop.run(result) if inspect.isawaitable(result) else result
+            return await _result(function, argument, timeout, what)
     except (LlmevalError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:

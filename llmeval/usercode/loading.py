@@ -1,23 +1,25 @@
 """Finds a function by `file.py:name`, and compiles code written inside a YAML file."""
 
 import ast
-import functools
+import contextlib
 import importlib
 import importlib.util
 import inspect
-import os
 import sys
 import traceback
+import weakref
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import digest
+from llmeval.usercode.importing import modules_of, owner, set_owner
+from llmeval.usercode.origins import OURS
+from llmeval.usercode.sources import imported_names, sources
 
-_MODULE_ENDINGS = ".py", "/__init__.py"
-_OURS = str(Path(__file__).parent.parent)
+_NAMED_IN: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
+"""The modules that each function was taken from, which need not be where it is defined."""
 
 
 def explain(error: BaseException) -> str:
@@ -28,7 +30,7 @@ def explain(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_OURS, "<frozen"))
+        if not frame.filename.startswith((OURS, "<frozen"))
     ]
     libraries = (sys.base_prefix, sys.prefix)
     own = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
@@ -44,21 +46,6 @@ def _lacking(module: str) -> str:
     return f'it imports "{module}", which is not installed. Install the package "{package}"'
 
 
-def _importable(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-
-
-@functools.cache
-def _module(path: Path, source: bytes) -> ModuleType:
-    """Run from source, never from bytecode, which misses an edit made within the same second."""
-    module = ModuleType(f"{path.stem}_{digest(str(path))[:8]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(compile(source, str(path), "exec"), vars(module))
-    return module
-
-
 def load(target: Any, root: Path, where: str) -> Callable[[Any], Any]:
     """A function of one argument: given as such, as `file.py:name` or as `package.module:name`."""
     function = target if callable(target) else _find(str(target), root, where)
@@ -68,6 +55,8 @@ def load(target: Any, root: Path, where: str) -> Callable[[Any], Any]:
         raise ConfigError(f"{where}: {shown(target)} must be a function of one argument.") from None
     except ValueError:  # a built-in that does not tell its signature
         pass
+    if callable(target) and getattr(target, "__module__", None) in modules_of(root).imported:
+        set_owner(function, modules_of(root))  # as one that a provider returns
     return function  # type: ignore[no-any-return]
 
 
@@ -78,64 +67,50 @@ def _find(target: str, root: Path, where: str) -> Any:
     path = root / file
     if file.endswith(".py") and not path.is_file():
         raise ConfigError(f"{where}: there is no file {file} in the project's folder.")
-    _importable(root)
+    project = modules_of(root)
     try:
         if file.endswith(".py"):
-            _importable(path.parent)
-            module = _module(path, path.read_bytes())
+            module = project.run_file(path)
         else:
-            module = importlib.import_module(file)
+            with project.active():
+                module = importlib.import_module(file)
     except (Exception, SystemExit) as error:
         raise ConfigError(f"{where}: cannot load {file}: {explain(error)}.") from None
     if not hasattr(module, name):
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise ConfigError(f'{where}: {file} has no "{name}". {suggest(name, functions)}')
-    return getattr(module, name)
+    set_owner(function := getattr(module, name), project)
+    with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referenced
+        _NAMED_IN.setdefault(function, set()).add(module.__name__)
+    return function
+
+
+def files_read_on_import(code: Any) -> dict[str, str]:
+    """The data files that a loaded function's modules, or a snippet's, read when imported.
+
+    They are as in `FileReads.files`. What the calling program imported itself was not seen.
+    """
+    if isinstance(code, Snippet):
+        return code.project.files_read_by(imported_names(ast.unparse(code.tree).encode()))
+    if (project := owner(code)) is None:
+        return {}
+    return project.files_read_by([getattr(code, "__module__", ""), *_NAMED_IN.get(code, ())])
 
 
 def fingerprint(code: Any, root: Path, target: Any = None) -> str:
-    """Changes with a function's file, or any of the project's that it or a snippet imports.
+    """A hash of a function's file or a snippet, and of the project's files that it imports.
 
     `target` is how the function was named, which may be by another file than it is defined in.
     """
-
-    def imported(source: bytes, folder: Path) -> list[Path]:
-        names = [module.replace(".", "/") for module in _imports(source)]
-        return [up / f"{n}{end}" for n in names for up in (root, folder) for end in _MODULE_ENDINGS]
-
-    sources: dict[Path | None, bytes] = {}
     if isinstance(code, Snippet):
-        sources[None] = ast.unparse(code.tree).encode()
-        pending = imported(sources[None], root)
+        found = sources(root, inline=ast.unparse(code.tree).encode())
     else:
         inner = inspect.unwrap(getattr(code, "func", code))
         compiled = getattr(inner, "__code__", getattr(type(inner).__call__, "__code__", None))
-        pending = [Path(compiled.co_filename)] if compiled else []
-        pending += [root / target.rpartition(":")[0]] if isinstance(target, str) else []
-    while pending:
-        if (path := pending.pop()) not in sources and _is_users(path):
-            sources[path] = path.read_bytes()
-            pending += imported(sources[path], path.parent)
-    return digest((getattr(code, "__qualname__", None), sorted(sources.values())))
-
-
-def _is_users(path: Path) -> bool:
-    return not str(path).startswith(_OURS + os.sep) and path.is_file()
-
-
-@functools.lru_cache(maxsize=4096)
-def _imports(source: bytes) -> list[str]:
-    """Every name in a file's import statements that could be a module."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
-        return []
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    for node in nodes:
-        if isinstance(node, ast.ImportFrom):
-            names += [node.module] if node.module else []
-            names += [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
-    return names
+        files = [Path(compiled.co_filename)] if compiled else []
+        files += [root / target.rpartition(":")[0]] if isinstance(target, str) else []
+        found = sources(root, files)
+    return digest((getattr(code, "__qualname__", None), sorted(found)))
 
 
 class Snippet:
@@ -149,7 +124,11 @@ class Snippet:
         except (SyntaxError, ValueError) as error:
             line = getattr(error, "lineno", 1)
             raise ConfigError(f"{where}, line {line}: {error.args[0]}. Fix the Python.") from None
-        _importable(root)
+        self.project = modules_of(root)
+        with self.project.active():
+            self._require_imports()
+
+    def _require_imports(self) -> None:
         for statement in self.tree.body:
             if isinstance(statement, ast.Import):
                 modules = [alias.name for alias in statement.names]
@@ -158,9 +137,10 @@ class Snippet:
             for module in modules:
                 package = module.partition(".")[0]
                 if package and package not in sys.modules and not importlib.util.find_spec(package):
-                    raise ConfigError(f"{where}: {_lacking(module)}, or change the code.")
+                    raise ConfigError(f"{self.where}: {_lacking(module)}, or change the code.")
 
     def __call__(self, names: dict[str, Any], tree: ast.Module | None = None) -> dict[str, Any]:
         """Run it, or a changed copy of its `tree`, and return `names` with what it has set."""
-        exec(compile(tree, self.where, "exec") if tree else self._code, names)
+        with self.project.running():
+            exec(compile(tree, self.where, "exec") if tree else self._code, names)
         return names

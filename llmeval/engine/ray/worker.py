@@ -1,7 +1,6 @@
 """The Ray actor. Tasks reach it in batches through `receive`, and leave through `collect`."""
 
 import asyncio
-import contextlib
 import itertools
 import os
 from collections.abc import Callable
@@ -18,7 +17,6 @@ from llmeval.engine.context import RUN_CONTEXT, RunContext
 from llmeval.engine.job import Job
 from llmeval.metrics import Metric
 from llmeval.models import Model, Models
-from llmeval.usercode.watchdog import watchdog
 
 
 class Task(NamedTuple):
@@ -76,8 +74,6 @@ class Worker:
 
         os.environ.update(environment | dict(os.environ))
         os.chdir(root or ".")
-        self._for_life = contextlib.ExitStack()
-        self._for_life.enter_context(watchdog(timeout))
         self._models = Models(Path.cwd(), keyed=False)
         return ray.get_runtime_context().get_node_id(), __version__
 
