@@ -18,7 +18,7 @@ def _project(path: Path) -> Path:
     """Without `--path`, a command in a project's subfolder is about that project."""
     if path != HERE or has_settings(path) or (path / ".llmeval").is_dir():
         return path
-    return next((up for up in Path.cwd().parents if (up / "llmeval.yaml").is_file()), path)
+    return next((up for up in Path.cwd().parents if has_settings(up)), path)
 
 
 ProjectPath = Annotated[

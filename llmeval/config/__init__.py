@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+SETTINGS_FILES = ("llmeval.yaml", "llmeval.yml")
+
 
 def has_settings(folder: Path) -> bool:
     """Whether a folder has an llmeval.yaml, by either ending."""
-    return any(folder.glob("llmeval.y*ml"))
+    return any((folder / name).is_file() for name in SETTINGS_FILES)

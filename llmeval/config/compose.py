@@ -19,6 +19,8 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from llmeval import usercode
+from llmeval.config.discovery import ENDINGS, PromptFolder, is_nested_prompt, without_ending
 from llmeval.config.overrides import Override
 from llmeval.core import yamltext
 from llmeval.core.errors import ConfigError, shown, suggest
@@ -26,7 +28,6 @@ from llmeval.core.jsontext import as_text
 
 PRIMARY = "llmeval"
 MAX_FILE = 50_000_000  # bytes
-_ENDINGS = (".yaml", ".yml")
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*#(?!\s*@package).*\n)*\s*#\s*@package +([\w.]+)")
 _ABOUT_HYDRA = re.compile(r"(override |optional )*/?hydra/")
 
@@ -96,9 +97,15 @@ class Project(ConfigRepository):
     """A project's folder, as Hydra's repository. It leaves Hydra's global state alone."""
 
     def __init__(self, root: Path) -> None:
+        usercode.start_run()
         self.root = root
         self.sources: list[ConfigSource] = []
-        self._files: dict[str, tuple[str, dict[str, Any], str | None]] = {}
+        self.prompt_folder = PromptFolder(self)
+        self.composed: set[str] = set()
+        """The config paths of the files that have gone into a tree."""
+        self.interpolations: dict[tuple[str, ...], list[tuple[str | None, str | None]]] = {}
+        """By a variant's overrides: see `variables.interpolations`."""
+        self._files: dict[str, tuple[str, Any, str | None]] = {}
         self._trees: dict[tuple[str, ...], Tree] = {}
         if not self.config_exists(PRIMARY):
             raise ConfigError(
@@ -107,8 +114,8 @@ class Project(ConfigRepository):
             )
 
     def _find(self, config_path: str) -> Path | None:
-        names = [config_path] if config_path.endswith(_ENDINGS) else []
-        paths = [self.root / name for name in names or [config_path + end for end in _ENDINGS]]
+        names = [config_path] if config_path.endswith(ENDINGS) else []
+        paths = [self.root / name for name in names or [config_path + end for end in ENDINGS]]
         found = [path for path in paths if os.path.isfile(path)]
         if len(found) > 1:
             raise ConfigError(f"{config_path} exists as both .yaml and .yml. Remove one.")
@@ -124,10 +131,27 @@ class Project(ConfigRepository):
     def get_group_options(
         self, group_name: str, results_filter: ObjectType | None = ObjectType.CONFIG
     ) -> list[str]:
+        if group_name == "prompts":
+            return self.prompt_folder.prompts
         files = (self.root / group_name).glob("[!.]*")
-        return sorted({path.stem for path in files if path.suffix in _ENDINGS and path.is_file()})
+        return sorted({path.stem for path in files if path.suffix in ENDINGS and path.is_file()})
+
+    def peek(self, config_path: str) -> dict[str, Any]:
+        """The keys of a file that may be absent or hold data, and then has none."""
+        path = self._find(config_path)
+        content = self._load(config_path)[1] if path and path.stat().st_size <= MAX_FILE else None
+        return content if isinstance(content, dict) else {}
+
+    def has_package_header(self, config_path: str) -> bool:
+        return self.config_exists(config_path) and bool(self._load(config_path)[2])
 
     def _read(self, config_path: str) -> tuple[str, dict[str, Any], str | None]:
+        name, content, package = self._load(config_path)
+        if not isinstance(content, dict | None):
+            raise ConfigError(f'{name} must be a mapping, with lines such as "key: value".')
+        return name, content or {}, package
+
+    def _load(self, config_path: str) -> tuple[str, Any, str | None]:
         """A file's name, its contents, and the package that its header asks for."""
         if config_path not in self._files:
             path = self._find(config_path)
@@ -140,10 +164,8 @@ class Project(ConfigRepository):
             except OSError as error:
                 raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
             content = yamltext.load(source, name)
-            if not isinstance(content, dict | None):
-                raise ConfigError(f'{name} must be a mapping, with lines such as "key: value".')
             header = _HEADER.match(source)
-            self._files[config_path] = name, content or {}, header[1].decode() if header else None
+            self._files[config_path] = name, content, header[1].decode() if header else None
         return self._files[config_path]
 
     def load_config(self, config_path: str) -> ConfigResult | None:
@@ -154,9 +176,10 @@ class Project(ConfigRepository):
         if not isinstance(defaults, list):
             raise ConfigError(f'{name}: defaults must be a list, with "- " before each item.')
         result = ConfigResult("project", name, OmegaConf.create(), {"package": package})
-        result.defaults_list = self._create_defaults_list(
-            name, OmegaConf.create([*_ours(defaults)])
-        )
+        items = [*_ours(defaults)]
+        if is_nested_prompt(config_path):
+            items = [self.prompt_folder.anchored(config_path, item) for item in items]
+        result.defaults_list = self._create_defaults_list(name, OmegaConf.create(items))
         return result
 
     def compose(self, groups: Sequence[Override]) -> Tree:
@@ -168,6 +191,7 @@ class Project(ConfigRepository):
             tree.choices = composed.overrides.known_choices
             for default in composed.defaults:
                 name, content, _ = self._read(default.config_path)
+                self.composed.add(without_ending(name))
                 at = tuple(filter(None, default.package.split(".")))
                 before = {key: (tree.get(key), tree.place(key)) for key in _CHECKED}
                 tree.merge(at, {k: v for k, v in content.items() if k != "defaults"}, f"{name}:")

@@ -1,5 +1,6 @@
 """Reads a prompt and its tests, from a composed project or from Python."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -57,13 +58,25 @@ def read_prompt(tree: "Tree", root: Path) -> Prompt:
     node, option = tree.get(("prompts",), {}), tree.choices.get("prompts")
     own = {key: value for key, value in node.items() if key in PromptFile.__struct_fields__}
     where = f"prompts/{option}.yaml:" if option else "llmeval.yaml: prompts"
-    return make_prompt(own, str(option or "prompt"), root, where, tree.places(("prompts",)))
+    subfolder = Path(option).parent if isinstance(option, str) and "/" in option else None
+    folders = [root / "prompts" / subfolder] if subfolder else []
+    places = tree.places(("prompts",))
+    return make_prompt(own, str(option or "prompt"), root, where, places, folders)
 
 
 def make_prompt(
-    written: Any, name: str, root: Path, where: str, places: dict[str, str] | None = None
+    written: Any,
+    name: str,
+    root: Path,
+    where: str,
+    places: dict[str, str] | None = None,
+    folders: Sequence[Path] = (),
 ) -> Prompt:
-    """From a prompt file's keys, a list of messages, or the text of one user message."""
+    """From a prompt file's keys, a list of messages, or the text of one user message.
+
+    A message's `file` is looked for in `folders`, then in `root`, and then in its prompts/.
+    """
+    folders = [*folders, root, root / "prompts"]
     if not isinstance(written, dict):
         written = {"prompt" if isinstance(written, str) else "messages": written}
     form, places = parse(written, PromptFile, where, places), places or {}
@@ -72,30 +85,30 @@ def make_prompt(
         return inside(places.get(key, where), key)
 
     messages = [
-        _message(message, root, inside(place("messages"), index))
+        _message(message, folders, inside(place("messages"), index))
         for index, message in enumerate(form.messages)
     ]
     if form.prompt is not None or form.file:
         last = MessageSpec(content=form.prompt, file=form.file)
-        messages.append(_message(last, root, place("file" if form.file else "prompt")))
+        messages.append(_message(last, folders, place("file" if form.file else "prompt")))
     return Prompt(form.name or name, where, tuple(messages), form.variables is not None, form.code)
 
 
-def _message(form: MessageSpec, root: Path, where: str) -> MessageTemplate:
+def _message(form: MessageSpec, folders: list[Path], where: str) -> MessageTemplate:
     content = form.content
     if form.file and content is not None:
         raise ConfigError(f'{where} has both text and a "file". Keep one.')
     if form.file:
-        content = _read(form.file, root, where)
+        content = _read(form.file, folders, where)
     if not (content or "").strip() and not form.images:
         raise ConfigError(f'{where} is empty. Give it "content" or a "file".')
     role = ROLE_ALIASES.get(form.role, form.role)
     return MessageTemplate(role, content or "", form.file or where, tuple(form.images))
 
 
-def _read(name: str, root: Path, where: str) -> str:
+def _read(name: str, folders: list[Path], where: str) -> str:
     """Without final line breaks and blank lines, which editors add unseen."""
-    path = root / name if (root / name).exists() else root / "prompts" / name
+    path = next((up / name for up in folders if (up / name).exists()), folders[-1] / name)
     try:
         text = path.read_text(encoding="utf-8-sig")
         end = text.find("\n", len(text.rstrip()))

@@ -8,14 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from llmeval.config import overrides
+from llmeval.config import overrides, variables
 from llmeval.config.compose import Project, Tree
 from llmeval.config.layers import resolve
 from llmeval.config.overrides import Override
-from llmeval.config.prompts import read_prompt, read_tests
+from llmeval.config.prompts import TEXT_KEYS, read_prompt, read_tests
 from llmeval.config.settings import NAMES
-from llmeval.core.errors import ConfigError, shown, suggest
-from llmeval.core.jsontext import as_text, dumps
+from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.variants import Variant
 
 _SWEEP = ("hydra", "sweeper", "params")
@@ -38,7 +37,7 @@ def load_variants(
     overrides.check_size(math.prod(map(len, axes.values())), "The sweep")
     varied = [key for key, axis in axes.items() if len(axis) > 1 and key != "prompts"]
     variants = [_variant(project, cell, varied) for cell in itertools.product(*axes.values())]
-    _refuse_idle_vars(variants)
+    variables.refuse_idle(project, variants, is_whole=configured)
     return list(_uniquely_labelled(variants))
 
 
@@ -100,6 +99,10 @@ def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> V
     swept = {o.key.split(".")[1] for o in others if o.key.startswith("vars.") and o.prefix != "~"}
     words = [overrides.without_secrets(str(o._replace(prefix=""))) for o in cell if o.key in varied]
     replaced = any(override.key == "dataset" and override.value for override in others)
+    texts = tuple(overrides.without_secrets(str(override)) for override in cell)
+    if swept:
+        written = [_without_text(tree.data), *(_nested(o.key, o.value) for o in others)]
+        project.interpolations[texts] = [*itertools.chain(*map(variables.interpolations, written))]
     return Variant(
         label=" ".join([prompt.name, *words]),
         prompt=prompt,
@@ -109,27 +112,21 @@ def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> V
         swept_vars={name: resolved.settings.vars[name] for name in sorted(swept)},
         params_name=tree.choices.get("params") if tree.get(("params",)) else None,
         dataset_name=resolved.settings.dataset,
-        overrides=tuple(overrides.without_secrets(str(override)) for override in cell),
+        overrides=texts,
     )
 
 
-def _refuse_idle_vars(variants: list[Variant]) -> None:
-    """A sweep of a misspelt variable would compare identical variants."""
-    idle = {name for variant in variants for name in variant.swept_vars}
-    for variant in variants:
-        if not idle:
-            return
-        settings = variant.settings
-        texts = [message.content + as_text(message.images) for message in variant.prompt.messages]
-        text = dumps((texts, variant.prompt.code, variant.tests.metrics, variant.tests.references))
-        if settings.model.startswith("python") or settings.providers or '"python"' in text:
-            return
-        idle = {name for name in idle if name not in text}
-    if idle:
-        raise ConfigError(
-            f"vars.{min(idle)} is set, but no prompt or metric uses {shown(f'<<{min(idle)}>>')}. "
-            "Check its spelling."
-        )
+def _without_text(node: Any) -> Any:
+    """The settings alone, since `${...}` in a message or a case is only text."""
+    if not isinstance(node, dict):
+        return node
+    skipped = {*TEXT_KEYS, "hydra"}
+    return {key: _without_text(value) for key, value in node.items() if key not in skipped}
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
+    first, _, rest = key.partition(".")
+    return {first: _nested(rest, value) if rest else value}
 
 
 def _uniquely_labelled(variants: list[Variant]) -> Iterator[Variant]:

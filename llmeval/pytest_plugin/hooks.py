@@ -10,6 +10,7 @@ from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.environment import Environment
 from llmeval.pytest_plugin.nodes import CaseItem, Project
 from llmeval.pytest_plugin.results import UNFINISHED
 from llmeval.pytest_plugin.workers import RemoteRun, serve
@@ -23,6 +24,7 @@ class Plugin:
         self._run = Run(path.parent, config.getoption("llmeval_set"), config.getoption("maxfail"))
         channel = getattr(config, "workerinput", {}).get("llmeval")
         self._source = RemoteRun(channel) if channel else self._run
+        self._environment = Environment()
         self._started = False
 
     @pytest.hookimpl(optionalhook=True)
@@ -49,7 +51,7 @@ class Plugin:
     def _project(self, parent: pytest.Collector) -> Project:
         nodeid = Path(os.path.relpath(self._path, parent.config.rootpath)).as_posix()
         project = Project.from_parent(parent, path=self._path, nodeid=nodeid)
-        project.run = self._run
+        project.run, project.environment = self._run, self._environment
         return project
 
     @pytest.hookimpl(tryfirst=True)
@@ -62,6 +64,7 @@ class Plugin:
         if not self._started:
             self._started = True
             items = [i for i in item.session.items if isinstance(i, CaseItem) and _will_run(i)]
+            self._environment.apply()
             self._source.start({i.key: evaluate_xfail_marks(i) is None for i in items})
         item.receive(self._source.outcome(item.key))
         if item.outcome != UNFINISHED:
@@ -74,7 +77,9 @@ class Plugin:
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """No other test starts while the run goes on, as its mocks would reach the run too."""
         if self._started and isinstance(item, CaseItem) and not isinstance(nextitem, CaseItem):
-            self._source.outcome(None).raise_if("inconclusive")
+            outcome = self._source.outcome(None)
+            self._environment.withdraw()
+            outcome.raise_if("inconclusive")
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self) -> None:
@@ -84,6 +89,7 @@ class Plugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._run.close()
+        self._environment.withdraw()
         if self._run.error:
             session.exitstatus = pytest.ExitCode.INTERRUPTED  # as for an error in collection
         elif self._run.cut_short and not session.exitstatus:
@@ -97,7 +103,7 @@ class Plugin:
 
 
 def _will_run(item: pytest.Item) -> bool:
-    """False for an item that a mark or an option keeps from running: nothing is bought for it."""
+    """False for an item that a mark or an option keeps from running: no request is sent for it."""
     xfail = evaluate_xfail_marks(item)
     held_back = evaluate_skip_marks(item) or (xfail and not xfail.run)
     return not held_back and not item.config.getoption("setuponly", False)

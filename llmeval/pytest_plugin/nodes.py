@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from llmeval import usercode
 from llmeval.core.errors import LlmevalError
 from llmeval.core.jsontext import as_text, digest
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case
 from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.environment import Environment
 from llmeval.pytest_plugin.results import UNFINISHED, ItemResult, Key
 from llmeval.reports.details import inputs
 from llmeval.reports.wording import inert, visible
@@ -23,12 +25,16 @@ class Project(pytest.File):
     """Collecting it checks the project, but needs no key and calls nothing."""
 
     run: Run
+    environment: Environment
 
     def collect(self) -> Iterator["VariantNode"]:
         try:
-            items = self.run.prepared.plan.items
+            with self.environment.set_aside():
+                items = self.run.prepared.plan.items
         except LlmevalError as error:
             raise self.CollectError(inert(str(error))) from None
+        finally:
+            usercode.end_run()  # ordinary tests come first, and may have modules of the same names
         names = _ids({info.label: info.label for _, info, _ in items})
         for _, info, cases in items:
             node = VariantNode.from_parent(self, name=names[info.label])
