@@ -180,6 +180,8 @@ def test_an_application_may_take_variables_that_it_never_names(project):
     project.write("own.py", CODE)
     project.prompt(None, model="python/own.py:app")
     assert project("run", "--dry-run", "vars.language=en,de").code == 0
+    project.settings(vars={"tone": "warm", "tones": "few"})
+    assert project("run", "--dry-run", "vars.tones=few,many").code == 0
 
 
 def test_a_variable_that_only_some_prompts_use_is_noted_and_can_be_rescored(project):

@@ -103,8 +103,9 @@ class Project(ConfigRepository):
         self.prompt_folder = PromptFolder(self)
         self.composed: set[str] = set()
         """The config paths of the files that have gone into a tree."""
-        self.interpolations: dict[tuple[str, ...], list[tuple[str | None, str | None]]] = {}
-        """By a variant's overrides: see `variables.interpolations`."""
+        self.written: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        """By the overrides of a variant that sets variables: its settings before interpolation,
+        first from the files and then from each override."""
         self._files: dict[str, tuple[str, Any, str | None]] = {}
         self._trees: dict[tuple[str, ...], Tree] = {}
         if not self.config_exists(PRIMARY):

@@ -101,8 +101,8 @@ def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> V
     replaced = any(override.key == "dataset" and override.value for override in others)
     texts = tuple(overrides.without_secrets(str(override)) for override in cell)
     if swept:
-        written = [_without_text(tree.data), *(_nested(o.key, o.value) for o in others)]
-        project.interpolations[texts] = [*itertools.chain(*map(variables.interpolations, written))]
+        given = (_nested(override.key, override.value) for override in others)
+        project.written[texts] = [_without_text(tree.data), *given]
     return Variant(
         label=" ".join([prompt.name, *words]),
         prompt=prompt,

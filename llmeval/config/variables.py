@@ -1,6 +1,7 @@
 """Finds the variables that an override sets in vain, as a misspelt name does."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -45,21 +46,27 @@ class Usage:
         return bool(is_named) or not self.near_miss(variant, name)
 
     def near_miss(self, variant: Variant, name: str) -> str | None:
-        """The variable that was probably meant. One that an override sets was not forgotten."""
-        known = self._uses(variant).names | variant.settings.vars.keys()
-        others = {other.lower(): other for other in sorted(known - variant.swept_vars.keys())}
+        """The variable that was probably meant, unless a file gives this one a default."""
+        declared = set(_declared(self._project.written[variant.overrides][0]))
+        if name in declared:
+            return None
+        others = {other.lower(): other for other in sorted(self.names(variant) | declared)}
         close = difflib.get_close_matches(name.lower(), others, n=1, cutoff=0.75)
         return others[close[0]] if close else None
 
     def names(self, variant: Variant) -> set[str]:
         return self._uses(variant).names
 
+    def is_open(self, variant: Variant) -> bool:
+        return self._uses(variant).is_open
+
     def _is_interpolated(self, variant: Variant, name: str, seen: set[str]) -> bool:
         """Whether a setting, or another variable that is in use, is made from it."""
-        for holder, named in self._project.interpolations.get(variant.overrides, ()):
+        written = self._project.written[variant.overrides]
+        for holder, named in itertools.chain(*map(_interpolations, written)):
             if named not in (name, None) or holder in seen:
                 continue
-            if holder is None or holder in self.names(variant) or self._uses(variant).is_open:
+            if holder is None or holder in self.names(variant) or self.is_open(variant):
                 return True
             if self._is_interpolated(variant, holder, seen | {holder}):
                 return True
@@ -122,12 +129,21 @@ def refuse_idle(project: Project, variants: Sequence[Variant], *, is_whole: bool
         if meant or is_whole:
             known = sorted({other for variant in setting for other in usage.names(variant)})
             hint = suggest(name, [meant] if meant else known) if meant or known else "Remove it."
+            if any(usage.is_open(variant) for variant in setting):
+                hint += ' If your Python does read it, give it a default under "vars".'
             raise ConfigError(
                 f"vars.{name} is set, but no prompt or metric uses {shown(f'<<{name}>>')}. {hint}"
             )
 
 
-def interpolations(
+def _declared(settings: dict[str, Any]) -> Iterator[str]:
+    """The names under each `vars`, whichever file it came from."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from value if key == "vars" else _declared(value)
+
+
+def _interpolations(
     settings: Any, path: tuple[str, ...] = ()
 ) -> list[tuple[str | None, str | None]]:
     """For each `${vars.NAME}`: the variable that holds it, or None for another setting; and NAME.
@@ -136,7 +152,7 @@ def interpolations(
     """
     if isinstance(settings, dict):
         return [
-            found for key, item in settings.items() for found in interpolations(item, (*path, key))
+            found for key, item in settings.items() for found in _interpolations(item, (*path, key))
         ]
     holder = path[path.index("vars") + 1] if "vars" in path[:-1] else None
     matches = (m for _, text in _strings(settings) for m in _INTERPOLATION.finditer(text))
