@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from msgspec import UNSET
 
 import llmeval
-from llmeval.metrics.numbers import numbers_in
+from llmeval.metrics.numerals import numbers_in
 
 
 def score(metric, reply, expected=UNSET, **variables):
@@ -45,9 +45,9 @@ SCHEMA = {
         ({"exact_match": "yes", "trim": "on"}, "no", ["yes "], ["no"]),
         ("contains", "at", ["cat"], ["", "cAT"]),
         ("contains", 7, ["It is 7.", "7.00"], ["17", "-7"]),
-        ({"contains": ["a", "b"]}, UNSET, ["ba"], ["a"]),
+        ({"contains": ["a", "b"]}, UNSET, ["b a"], ["a"]),
         ({"contains": ["a", "b"], "any": True}, UNSET, ["b"], ["c"]),
-        ({"not": {"contains": ["a", "b"]}}, UNSET, ["c"], ["a", "ab"]),
+        ({"not": {"contains": ["a", "b"]}}, UNSET, ["c"], ["a", "a b"]),
         ({"not": "exact_match", "trim": True}, "a", ["b"], ["a "]),
         ({"regex": r"^\d+$"}, UNSET, ["12"], ["a12"]),
         ({"one_of": ["yes", "no"]}, UNSET, ["no\n"], ["not", "", "yes no"]),
@@ -98,7 +98,7 @@ def test_verdicts(metric, expected, passing, failing):
         ("number", "about 1,500 or so", 7, 1500, "the last number, 1500, is not 7"),
         ("json", '{"a": [1, 3]}', {"a": [1, 2]}, False, "$.a[1] is 3, not 2"),
         ("parses_as_python", "```python\nx = 1\n```", UNSET, False, "fenced: true"),
-        ({"not": {"contains": "a"}}, "cat", UNSET, False, 'contains "a"'),
+        ({"not": {"contains": "a"}}, "a cat", UNSET, False, 'contains "a"'),
         ({"code": "metric, result, reason = 3, False, 'why'"}, "", UNSET, 3, "why"),
     ],
 )
@@ -190,12 +190,12 @@ def test_what_a_function_may_return():
     import numpy
 
     grade = llmeval.Grade(4, min=1, max=5, reasoning="fine", usage=llmeval.Usage(3, 1))
-    found = score({"python": lambda sample: grade, "pass_at": 4}, "")
+    found = score({"python": lambda sample: grade, "pass_at": 4}, "x")
     assert (found.status, found.normalized, found.reason) == ("pass", 0.75, "fine")
     assert found.usage == llmeval.Usage(3, 1)
     assert score(lambda sample: grade, "").status == "ungraded"
     assert score(lambda sample: numpy.float64(1) > 2, "").status == "fail"
-    assert score(lambda sample: {"value": "label", "passed": True}, "").status == "pass"
+    assert score(lambda sample: {"value": "label", "passed": True}, "x").status == "pass"
 
 
 def test_a_bare_score_never_makes_a_run_green(project):
@@ -213,7 +213,7 @@ def test_an_async_metric_that_blocks_is_timed_out():
         return True
 
     assert "no result within" in score({"python": blocks, "timeout": 0.1}, "").reason
-    assert score({"python": quick, "timeout": 2}, "").status == "pass"
+    assert score({"python": quick, "timeout": 2}, "x").status == "pass"
 
 
 def test_a_metric_that_holds_the_interpreter_ends_the_run_and_loses_no_reply(project, server):

@@ -13,7 +13,7 @@ from llmeval.api.projects import judging_settings
 from llmeval.core.types import Entry, Preference
 from llmeval.engine import Session
 from llmeval.engine.rate_limiter import MOST
-from llmeval.judges import PairJudge, self_judging
+from llmeval.judges import Image, PairJudge, images_in, require_vision, self_judging
 from llmeval.reports.details import case_name
 from llmeval.review.exchanges import exchanges
 from llmeval.store import Calls, Store
@@ -33,19 +33,28 @@ def judge_comparisons(
     calls = Calls(store, store.run().id, "comparison")
     runner = JudgeRunner(store.root, settings, calls, lambda notice: None)
     build = functools.partial(PairJudge, rubric, {"model": model}, where="compare --judge:")
-    subjects = {info.model for pair in result.pairs for info in (pair.before, pair.after)}
+    sides = [info for pair in result.pairs for info in (pair.before, pair.after)]
+    subjects = {info.model for info in sides}
 
     async def judged() -> tuple[list[PreferenceSummary], list[str]]:
         async with runner.session(build, cache=True) as (judge, session):
+            if any(images_in(info.template) for info in sides):
+                require_vision(judge.model, "compare --judge")
             name = judge.model.info.name
             found = [
                 PreferenceSummary.of(name, await _judged_cases(judge, session, result, p))
                 for p in result.pairs
             ]
         own = bool(subjects & {name, judge.model.settings.model})
-        return found, [self_judging(name)] * own
+        return found, [self_judging(name)] if own else []
 
     return wait_for(judged())
+
+
+def _images(old: Entry, new: Entry) -> list[Image]:
+    """The images of both sides' prompts, in an order that does not tell which side had which."""
+    first, second = sorted((images_in(old.messages), images_in(new.messages)), key=str)
+    return first + [image for image in second if image not in first]
 
 
 async def _judged_cases(
@@ -66,7 +75,7 @@ async def _judged_cases(
             if a and b:
                 # Where the prompts differ it sees both, with no sign of which reply had which.
                 asked = "\n\nOr, put another way:\n\n".join(sorted({a.prompt, b.prompt}))
-                preference = await judge.prefer(session, asked, a.reply, b.reply)
+                preference = await judge.prefer(session, asked, a.reply, b.reply, _images(old, new))
                 judged_cases[index] = JudgedCase(case_name(new.case), a.reply, b.reply, preference)
             else:
                 judged_cases[index] = JudgedCase(case_name(new.case), "", "", _MISSING)

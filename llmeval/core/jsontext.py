@@ -23,7 +23,7 @@ def _plain(value: Any, strict: bool = False) -> Any:
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=_plain, order="deterministic").encode
-_FENCED = re.compile(r"\s*```[\w+-]*[ \t]*\r?\n(.*?)\s*```\s*", re.DOTALL)
+_OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`\n]*\n")
 
 
 def plain(value: Any, *, strict: bool = False) -> Any:
@@ -51,8 +51,12 @@ def digest(value: Any) -> str:
 
 def unfenced(text: str) -> str:
     """The inside of a reply that is one Markdown code block; any other reply as it is."""
-    match = _FENCED.fullmatch(text)
-    return match[1] if match and "\n```" not in match[1] else text
+    if not (opening := _OPENING_FENCE.match(text)):
+        return text
+    fence, rest = opening[1], text[opening.end() :].rstrip()
+    inside = rest.rstrip(fence[0])
+    is_one_block = rest.endswith(fence) and f"\n{fence}" not in inside
+    return inside.rstrip() if is_one_block else text
 
 
 def loads(text: str) -> Any:

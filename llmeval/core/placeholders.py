@@ -21,7 +21,10 @@ _NAME = r"[^\W\d](?:[\w .-]{0,200}[\w])?"
 _ANGLES = rf"(?P<escape>\\{{0,2}})<<(?P<name>{_NAME})(?:: ?(?P<format>[\w-]*))?>>"
 _PLACEHOLDER = re.compile(_ANGLES)
 _WITH_BRACES = re.compile(_ANGLES + r"|(?P<doubled>\{\{|\}\})|\{(?P<braced>[^\W\d]\w*)\}")
-_LOOKALIKE = re.compile(rf"\{{\{{?\s*({_NAME})\s*\}}\}}?|<<(?=\s|{_NAME}\s+>>)\s*({_NAME})\s*>>")
+# The braces of a pattern's \p{L} are no lookalike.
+_LOOKALIKE = re.compile(
+    rf"(?<!\\[pP])\{{\{{?\s*({_NAME})\s*\}}\}}?|<<(?=\s|{_NAME}\s+>>)\s*({_NAME})\s*>>"
+)
 
 
 class Template:
@@ -61,24 +64,43 @@ class Template:
         self.slots.append((name, style or "string"))
         self._between.append("")
 
-    def fill(self, variables: Mapping[str, Any]) -> str:
-        """The text with its values. Call `check` first for a clear error."""
+    @property
+    def is_one_placeholder(self) -> bool:
+        """Whether it is a placeholder with no text around it."""
+        return self._between == ["", ""]
+
+    def fill(self, variables: Mapping[str, Any], quote: Callable[[str], str] | None = None) -> str:
+        """The text with its values, each passed through `quote`.
+
+        Call `Variables.check` first for a clear error.
+        """
         pieces = [self._between[0]]
         for (name, style), after in zip(self.slots, self._between[1:], strict=True):
-            pieces += FORMATS[style](variables[name]), after
+            value = FORMATS[style](variables[name])
+            pieces += quote(value) if quote else value, after
         return "".join(pieces)
 
 
 class Variables:
-    """What a group of templates needs from each case, apart from the names that are `given`."""
+    """What a group of templates needs from each case, apart from the names that are `given`.
 
-    def __init__(self, templates: Iterable[Template], given: Iterable[str] = ()) -> None:
+    With `whole_values`, a template that is one placeholder may stand for a list or a mapping.
+    """
+
+    def __init__(
+        self,
+        templates: Iterable[Template],
+        given: Iterable[str] = (),
+        *,
+        whole_values: bool = False,
+    ) -> None:
         self._templates = list(templates)
         used = {name for template in self._templates for name in template.names}
         self.names = used.difference(given)
         self._as_string = {
             name: template
             for template in self._templates
+            if not (whole_values and template.is_one_placeholder)
             for name, style in template.slots
             if style == "string" and name in self.names
         }

@@ -1,14 +1,19 @@
 """Fills a prompt's messages for one case."""
 
+import contextlib
 import functools
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from llmeval.core import jsontext
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.placeholders import Template, Variables
-from llmeval.core.types import Case, Message
+from llmeval.core.types import ROW_COLUMNS, Case, Message
 from llmeval.core.variants import Prompt
 
 IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -28,8 +33,9 @@ class Renderer:
             (m.role, template(m.content, m.where), [template(path, m.where) for path in m.images])
             for m in prompt.messages
         ]
-        self._has_images = any(message.images for message in prompt.messages)
+        self.has_images = any(message.images for message in prompt.messages)
         self._asks = bool(prompt.messages) and prompt.messages[-1].role != "system"
+        self.ends_with_user = bool(prompt.messages) and prompt.messages[-1].role == "user"
         self.code = None if prompt.code is None else template(prompt.code, f"{prompt.where} code")
         templates = [t for _, text, images in self._messages for t in (text, *images)]
         self.variables = Variables([*templates, self.code] if self.code else templates)
@@ -37,7 +43,7 @@ class Renderer:
     def validate(self, case: Case, *, needs_question: bool) -> None:
         """Raise ConfigError unless the case's messages can be made."""
         self.variables.check(case.input, case.where)
-        if self._has_images:
+        if self.has_images:
             self.render(case)
         if needs_question and not (self._asks or case.history or case.turns):
             raise ConfigError(
@@ -60,9 +66,27 @@ class Renderer:
             messages.append({"role": "user", "content": case.turns[0].user})
         return messages
 
+    def without_answer(self, case: Case, *, reads_case: bool) -> Case:
+        """The case with the answer that ends its history held back, as its expectation.
+
+        The assistant's last message is context instead if a question follows it: in the prompt, in
+        a turn, or for a subject that `reads_case`, in the variables or behind a recorded reply.
+        """
+        history = list(case.history)
+        if not history or history[-1]["role"] != "assistant" or self.ends_with_user or case.turns:
+            return case
+        if reads_case and (case.outputs or case.input.keys() - ROW_COLUMNS):
+            return case
+        if not any(message["role"] == "user" for message in history):  # only a greeting
+            return case
+        expected = _expectation(history[-1]) if case.expected is UNSET else case.expected
+        while history[-1]["role"] == "assistant":
+            history.pop()
+        return replace(case, history=tuple(history), expected=expected)
+
     def opens_with_turn(self, case: Case) -> bool:
         """Whether `render` uses the first scripted turn, as no other question comes before it."""
-        if self._messages and self._messages[-1][0] == "user":
+        if self.ends_with_user:
             return False
         return not case.history or case.history[-1]["role"] != "user"
 
@@ -83,6 +107,19 @@ class Renderer:
             else:
                 return {"file": name, "sha256": _sha256(path, status.st_mtime_ns, status.st_size)}
         raise ConfigError(f"{where}: the image {shown(name)} for {template.where} {problem}.")
+
+
+def _expectation(answer: Message) -> Any:
+    """An assistant's text, or its calls in the form that the `tool_calls` check expects."""
+    calls = []
+    for call in answer.get("tool_calls", ()):
+        function = call.get("function", call)
+        arguments = function.get("arguments")
+        if isinstance(arguments, str):
+            with contextlib.suppress(ValueError):
+                arguments = jsontext.loads(arguments or "{}")
+        calls.append({"name": function.get("name"), "arguments": arguments})
+    return calls or answer["content"]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -8,18 +8,22 @@ from msgspec.structs import replace
 
 from llmeval import usercode
 from llmeval.core.errors import LlmevalError, StoreError, shown
-from llmeval.core.types import Score
+from llmeval.core.types import Case, Score
 from llmeval.metrics import Metric, Sample, Structure
+from llmeval.metrics.reading import is_blank
 from llmeval.models import ModelClient
 
 Watcher = Callable[[str, Score | None], None]
 """Hears a metric's name before it runs, and again with its score."""
+
+EMPTY = "the reply is empty"
 
 
 class Scorer:
     """Metrics under names that are unique: a second `contains` is `contains_2`.
 
     Unless `lenient`, a bare value from a Python metric that gates is an error.
+    No metric passes an empty reply, unless the case or one of its checks expects that.
     """
 
     def __init__(
@@ -54,13 +58,35 @@ class Scorer:
             if score.status != "pass":
                 return [score]
             fit = [score]
+        empty = self._is_wrongly_empty(sample)
+        pending = (self._one(name, sample, client, known, watch, empty) for name in self.metrics)
         if self._together:
-            scores = await asyncio.gather(
-                *(self._one(name, sample, client, known, watch) for name in self.metrics)
-            )
+            scores = await asyncio.gather(*pending)
         else:
-            scores = [await self._one(name, sample, client, known, watch) for name in self.metrics]
+            scores = [await score for score in pending]
         return scores + fit
+
+    def _is_wrongly_empty(self, sample: Sample) -> bool:
+        if not is_blank(sample.response) or sample.reply.tool_calls:
+            return False
+        return not self._expects_empty(sample.case)
+
+    def _expects_empty(self, case: Case) -> bool:
+        """A skipped check cannot excuse an empty reply from those that gate."""
+        if isinstance(case.expected, str) and is_blank(case.expected):
+            return True
+        gating = [metric for metric in self.metrics.values() if not metric.skip]
+        return any(metric.expects_empty(case) for metric in gating or self.metrics.values())
+
+    def _for_empty(self, metric: Metric, score: Score) -> Score:
+        """A metric's own failure stands, and so does a value that is only shown."""
+        # A function that could not read empty text may be one that only ever gives a value.
+        may_not_decide = self._lenient and metric.runs_user_code
+        if score.status in ("fail", "ungraded") or (score.status == "error" and may_not_decide):
+            return score
+        if type(score.value) is bool:
+            score = replace(score, value=False, normalized=0)
+        return replace(score, status="fail", reason=EMPTY)
 
     async def _one(
         self,
@@ -69,20 +95,26 @@ class Scorer:
         client: ModelClient,
         known: Mapping[str, Score],
         watch: Watcher | None,
+        empty: bool,
     ) -> Score:
-        if name in known:
-            return known[name]
         metric = self.metrics[name]
+        if name in known:
+            return self._for_empty(metric, known[name]) if empty else known[name]
         if watch:
             watch(name, None)
         try:
-            score = await metric.score(sample, client)
+            if empty and metric.models:
+                score = replace(metric.unasked(), reason=f"{EMPTY}, so no judge was asked")
+            else:
+                score = await metric.score(sample, client)
         except StoreError:
             raise
         except LlmevalError as error:
             score = Score(name, "error", reason=str(error))
         except Exception as error:
             score = Score(name, "error", reason=str(LlmevalError(usercode.explain(error))))
+        if empty:
+            score = self._for_empty(metric, score)
         bare = score.status == "ungraded" and metric.runs_user_code and score.scale is None
         if bare and not (metric.skip or sample.case.skip or self._lenient):  # 0 may mean "fail"
             advice = 'Return a bool, or give the metric "pass_at" or "skip: true".'

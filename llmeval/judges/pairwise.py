@@ -1,11 +1,12 @@
 """Which of two responses is better, asked in both orders because judges favour a position."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from llmeval.core.types import Preference, Usage, Winner, total_usage
 from llmeval.judges import protocol
+from llmeval.judges.images import Image
 from llmeval.judges.models import JudgeModels
 from llmeval.models import ModelClient
 
@@ -22,13 +23,15 @@ class PairJudge:
         self._rubric = rubric or RUBRIC
         self.model = models.get(choice, _SCHEMA, where)
 
-    async def prefer(self, client: ModelClient, prompt: str, a: str, b: str) -> Preference:
+    async def prefer(
+        self, client: ModelClient, prompt: str, a: str, b: str, images: Sequence[Image] = ()
+    ) -> Preference:
         """Equal responses tie without a call."""
         if a == b:
             same = "The responses are the same."
             return Preference(winner="tie", reasoning=same, usage=Usage(0, 0), cost=0)
         answers = await asyncio.gather(
-            self._ask(client, prompt, a, b), self._ask(client, prompt, b, a)
+            self._ask(client, prompt, a, b, images), self._ask(client, prompt, b, a, images)
         )
         usage, cost = total_usage(answers)
         if error := answers[0].error or answers[1].error:
@@ -48,7 +51,7 @@ class PairJudge:
         return Preference(winner=winner, reasoning=reasoning, orders=orders, usage=usage, cost=cost)
 
     async def _ask(
-        self, client: ModelClient, prompt: str, first: str, second: str
+        self, client: ModelClient, prompt: str, first: str, second: str, images: Sequence[Image]
     ) -> protocol.Answer:
         task = (
             f"The prompt:\n{protocol.fenced(prompt)}\n\n"
@@ -56,4 +59,4 @@ class PairJudge:
             f"The second response:\n{protocol.fenced(second)}\n\n"
             f"Compare the two responses. Their order means nothing.\n{self._rubric}"
         )
-        return await protocol.ask(client, self.model, protocol.conversation(task, _SCHEMA))
+        return await protocol.ask(client, self.model, protocol.conversation(task, _SCHEMA, images))

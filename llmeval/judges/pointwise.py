@@ -2,7 +2,7 @@
 
 import asyncio
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from llmeval.core.rules import Rule
 from llmeval.core.settings import ModelSettings, Options
 from llmeval.core.types import Message, Score, Status, total_usage
 from llmeval.judges import protocol
+from llmeval.judges.images import Image
 from llmeval.judges.models import JudgeModels
 from llmeval.judges.scales import CRITERIA, RUBRICS, Scale, find_scale
 from llmeval.models import Model, ModelClient
@@ -56,7 +57,11 @@ class Judge:
             raise ConfigError(f'{where} needs a question to answer, in "rubric".')
         self._rubric = Template(RUBRICS.get(own.rubric, own.rubric), where)
         self._task = self._template(inside(where, "prompt"))
-        self.variables = Variables([self._rubric, self._task], given=_OWN_VARIABLES)
+        listed = "\n".join(f"- {name}: {text}" for name, text in self.criteria.items())
+        self._criteria = Template(listed, inside(where, "criteria"))
+        self._scale = Template(_described(self.scale), inside(where, "scale"))
+        templates = self._rubric, self._task, self._criteria, self._scale
+        self.variables = Variables(templates, given=_OWN_VARIABLES)
         self._schema = self._verdict_schema()
         if own.models and "model" in choice:
             raise ConfigError(f'{where} has both "model" and "models". Keep one.')
@@ -92,24 +97,34 @@ class Judge:
             protocol.record(**dict.fromkeys(self.criteria, one)) if len(self.criteria) > 1 else one
         )
 
-    def messages(self, prompt: str, response: str, variables: Mapping[str, Any]) -> list[Message]:
-        """What each member of the panel is sent."""
-        own = {
-            "prompt": protocol.fenced(prompt),
-            "response": protocol.fenced(response),
-            "metrics": "\n".join(f"- {name}: {text}" for name, text in self.criteria.items()),
-            "scoring_scale": "",
-        }
-        if scale := self.scale:
-            own["scoring_scale"] = f"From {scale.min} to {scale.max}.\n{scale.description}"
-        own["rubric"] = self._rubric.fill({**variables, **own, "rubric": ""})
-        return protocol.conversation(self._task.fill({**variables, **own}), self._schema)
+    def messages(
+        self, prompt: str, response: str, variables: Mapping[str, Any], images: Sequence[Image] = ()
+    ) -> list[Message]:
+        """What each member of the panel is sent. `images` are the prompt's."""
+        values = {**variables, **dict.fromkeys(_OWN_VARIABLES, "")}
+        values |= {"prompt": protocol.fenced(prompt), "response": protocol.fenced(response)}
+        values["metrics"] = self._criteria.fill(values)
+        values["scoring_scale"] = self._scale.fill(values)
+        values["rubric"] = self._rubric.fill(values)
+        return protocol.conversation(self._task.fill(values), self._schema, images)
+
+    def lowest(self) -> Score:
+        """The worst score that it can give, at no cost."""
+        if not self.scale:
+            return Score("judge", "fail", False, normalized=0)
+        whole = self._on_scale("judge", self.scale.min, "")
+        return replace(whole, parts=tuple(replace(whole, name=key) for key in self.criteria))
 
     async def grade(
-        self, client: ModelClient, prompt: str, response: str, variables: Mapping[str, Any]
+        self,
+        client: ModelClient,
+        prompt: str,
+        response: str,
+        variables: Mapping[str, Any],
+        images: Sequence[Image] = (),
     ) -> Score:
-        """A score named "judge". A judge that fails gives the status "error"; nothing is raised."""
-        messages = self.messages(prompt, response, variables)
+        """A score named "judge". A judge that gives no verdict makes its status "error"."""
+        messages = self.messages(prompt, response, variables, images)
         if len(self.models) == 1:
             return replace(await self._vote(client, self.models[0], messages), name="judge")
         votes = await asyncio.gather(*(self._vote(client, m, messages) for m in self.models))
@@ -180,6 +195,10 @@ def _criteria(spec: JudgeSpec, where: str) -> dict[str, str]:
             )
         criteria |= {item: CRITERIA[item]} if isinstance(item, str) else item
     return criteria
+
+
+def _described(scale: Scale | None) -> str:
+    return f"From {scale.min} to {scale.max}.\n{scale.description}" if scale else ""
 
 
 def _scale(spec: JudgeSpec, where: str) -> Scale | None:

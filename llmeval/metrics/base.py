@@ -59,7 +59,7 @@ class Grade(Data, frozen=True):
 
 
 class Metric:
-    """The base of all metrics. `building` gives each its name and `skip`."""
+    """The base of all metrics. `registry.build` gives each its name and `skip`."""
 
     name = ""
     skip = False
@@ -76,6 +76,14 @@ class Metric:
 
     def validate(self, case: Case) -> None:
         """Raise ConfigError if this case cannot be scored."""
+
+    def expects_empty(self, case: Case) -> bool:
+        """Whether its own value asks for an empty reply."""
+        return False
+
+    def unasked(self) -> Score:
+        """The score that a metric with `models` gives an empty reply, without calling them."""
+        return Score(self.name, "fail" if self.decides else "ungraded")
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
         """The calls that scoring would make, as far as they are known."""
@@ -94,6 +102,8 @@ class Context(Data, frozen=True):
     judges: JudgeModels
     reviewer: "Callable[[Mapping[str, Any], Context, str], Metric] | None" = None
     """Builds `judge: {like: NAME}`, which needs the store, from its options and its place."""
+    has_images: bool = False
+    """The prompt has images, so its judges must be able to see."""
 
 
 def variables(case: Case) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """The frame of the built-in metrics: a struct of options, and a target to hold the reply to."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import UNSET
 
 from llmeval.core.errors import ConfigError, shown
-from llmeval.core.placeholders import Template, Variables
 from llmeval.core.settings import Options
 from llmeval.core.types import Case, Score
 from llmeval.core.yamltext import as_typed
 from llmeval.metrics.base import Metric, Sample, variables
+from llmeval.metrics.targets import OwnValue, from_case
 from llmeval.models import ModelClient
 
 
@@ -28,6 +29,17 @@ class Check(Options, frozen=True):
     targeted: ClassVar[bool] = True
     """Its option `value` defaults to the case's expectation, and may hold placeholders."""
     instant: ClassVar[bool] = True
+    compares_data: ClassVar[bool] = False
+    """A placeholder that stands alone in its value keeps the variable's type."""
+
+    @property
+    def own_value(self) -> Any:
+        """The target as written in the check; UNSET if it is the case's expectation."""
+        return getattr(self, "value", UNSET)
+
+    def quoting(self) -> Callable[[str], str] | None:
+        """What escapes a variable's text, if its value is written in a language of its own."""
+        return None
 
     def prepare(self, where: str) -> Any:
         """Check the options. What it returns is the target of a check that is not `targeted`."""
@@ -35,6 +47,10 @@ class Check(Options, frozen=True):
     def aim(self, target: Any) -> Any:
         """A case's target, ready for use. Raises ValueError saying what it must be."""
         return target
+
+    def expects_empty(self, target: Any) -> bool:
+        """Whether it asks for empty text, and does not merely let that through."""
+        return False
 
     def __call__(self, sample: Sample, target: Any) -> CheckResult:
         raise NotImplementedError
@@ -47,14 +63,12 @@ class Builtin(Metric):
         self._check, self._kind, self._where = check, kind, where
         self.instant = check.instant
         self._fixed = check.prepare(where)
-        self._value = as_typed(getattr(check, "value", UNSET))
-        texts = self._value if isinstance(self._value, list) else [self._value]
-        self._templates = {t: Template(t, where) for t in texts if isinstance(t, str) and "<<" in t}
-        self._variables = Variables(self._templates.values())
-        self.variables = self._variables.names
-        self._varies = check.targeted and (self._value is UNSET or bool(self._templates))
+        value = as_typed(check.own_value)
+        self._own = OwnValue(value, where, typed=check.compares_data, quote=check.quoting())
+        self.variables = self._own.variables.names
+        self._varies = check.targeted and (value is UNSET or bool(self._own.templates))
         if check.targeted and not self._varies:
-            self._fixed = self._aim(self._value, where)
+            self._fixed = self._aim(value, where)
 
     def _aim(self, target: Any, where: str) -> Any:
         try:
@@ -70,24 +84,26 @@ class Builtin(Metric):
             ) from None
 
     def _target(self, case: Case) -> Any:
-        if not self._templates:
-            return self._aim(case.expected, case.where)
+        if not self._varies:
+            return self._fixed
+        if not self._own.templates:
+            return self._aim(from_case(case.expected), case.where)
         values = variables(case)
-        self._variables.check(values, case.where)
-
-        def filled(item: Any) -> Any:
-            template = self._templates.get(item) if isinstance(item, str) else None
-            return template.fill(values) if template else item
-
-        many = isinstance(self._value, list)
-        return self._aim([*map(filled, self._value)] if many else filled(self._value), case.where)
+        self._own.variables.check(values, case.where)
+        try:
+            filled = self._own.fill(values)
+        except ValueError as error:
+            raise ConfigError(f"{case.where}: {self._where} must be {error}.") from None
+        return self._aim(filled, case.where)
 
     def validate(self, case: Case) -> None:
-        if self._varies:
-            self._target(case)
+        self._target(case)
+
+    def expects_empty(self, case: Case) -> bool:
+        return self._check.expects_empty(self._target(case))
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        target = self._target(sample.case) if self._varies else self._fixed
+        target = self._target(sample.case)
         passed, value, reason = self._check(sample, target)
         normalized = +value if type(value) is bool else None
         return Score(self.name, "pass" if passed else "fail", value, reason, normalized)

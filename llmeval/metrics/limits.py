@@ -6,6 +6,7 @@ from llmeval.core.errors import LlmevalError
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.reading import count_words
 
 
 class _Limit(Check, frozen=True, kw_only=True):
@@ -34,7 +35,11 @@ class MaxLength(_Limit, frozen=True, kw_only=True):
     unit: Literal["characters", "words"] = "characters"
 
     def measure(self, sample: Sample) -> tuple[float, str]:
-        return len(sample.response.split() if self.unit == "words" else sample.response), self.unit
+        count = count_words if self.unit == "words" else len
+        return count(sample.response), self.unit
+
+    def expects_empty(self, target: None) -> bool:
+        return self.limit == 0 and not self.lower
 
 
 class MinLength(MaxLength, frozen=True):

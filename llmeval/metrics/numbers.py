@@ -1,5 +1,7 @@
-"""The `number` metric, and how numbers are found in prose."""
+"""The `number` metric."""
 
+import functools
+import math
 import re
 from decimal import Decimal
 from typing import Annotated, Any
@@ -11,61 +13,64 @@ from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.numerals import numbers_in
+from llmeval.metrics.targets import Expected
 
-# A dash after a word, a digit or a bracket is a hyphen or a subtraction, not a sign.
-_NUMBER = re.compile(
-    r"""(?P<minus>(?<![A-Za-z\d)\]%-])[-−–][$€£¥]?)?
-    (?P<digits>(?:\d{1,3}(?:(?:,|\{,\}|[\u00a0\u202f\u2009])\d{3})+(?!\d)|\d+)(?:\.\d+)?
-        |(?<![\w.])\.\d+)
-    (?P<exponent>[eE][-+]?\d{1,3}(?!\w))?
-    (?:/(?P<divisor>0*[1-9]\d*(?:\.\d+)?)(?![\d/]))?""",
-    re.VERBOSE,
-)
-_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
+_TOLERANCE = re.compile(r"[+$€£¥]?[\d.,/]*\d(?:[eE][-+]?\d+)?%?")
+_FINAL_ANSWER = re.compile(r"####|\\boxed|\banswer(?: is|:)|^A:", re.IGNORECASE | re.MULTILINE)
+# A bound, a list, or an accountant's negative such as (5) or 5-.
+_NOT_ONE_VALUE = re.compile(r"[<>≤≥±]|\\(?:pm|[lg]eq?)\b|^[(\[]|\d-$")
 
 
-def numbers_in(text: str) -> list[Decimal]:
-    """Each number in order: `-7`, `1,234.5`, `.5`, `2e3`, `3/4`."""
-    found = []
-    for match in _NUMBER.finditer(_FRACTION.sub(r"\1/\2", text)):
-        digits = re.sub(r"[^\d.]", "", match["digits"])
-        value = Decimal(("-" if match["minus"] else "") + digits + (match["exponent"] or ""))
-        found.append(value / Decimal(match["divisor"]) if match["divisor"] else value)
-    return found
+def _only_number(text: str) -> Decimal | None:
+    numbers = numbers_in(text)
+    return numbers[0] if len(numbers) == 1 and numbers[0].is_finite() else None
 
 
-def _only_number(value: Any) -> Decimal | None:
-    text = "" if value is UNSET else as_text(value).strip().lstrip("+$€£¥").rstrip("%")
-    return numbers_in(text)[0] if _NUMBER.fullmatch(text) else None
+@functools.cache
+def _distance(tolerance: str | float) -> Decimal | None:
+    text = as_text(tolerance).strip()
+    return _only_number(text) if _TOLERANCE.fullmatch(text) else None
+
+
+def _stored(number: Decimal) -> int | float | None:
+    """As JSON can hold it; None if it cannot."""
+    if not math.isfinite(approximate := float(number)):
+        return None
+    return int(number) if abs(approximate) < 2**53 and number == int(number) else approximate
 
 
 class Number(Check, frozen=True):
     """The last number in the reply equals the expected one."""
 
-    value: Annotated[Any, about("Default: the case's expected.")] = UNSET
+    value: Expected = UNSET
     tolerance: Annotated[str | float, about("A distance such as 0.01, or a share such as 1%.")] = 0
 
     def prepare(self, where: str) -> None:
-        if (distance := _only_number(self.tolerance)) is None or distance < 0:
+        if _distance(self.tolerance) is None:
             raise ConfigError(
                 f"{where} has the tolerance {shown(self.tolerance)}, but it must be a distance "
                 'such as 0.01, or a share such as "1%".'
             )
 
     def aim(self, target: Any) -> Decimal:
-        if (number := _only_number(target)) is None:
-            raise ValueError("one number, such as 7, -0.5 or 1,200")
+        is_scalar = target is not UNSET and not isinstance(target, list | tuple | dict)
+        answer = _FINAL_ANSWER.split(as_text(target) if is_scalar else "")[-1].strip()
+        if _NOT_ONE_VALUE.search(answer) or (number := _only_number(answer)) is None:
+            raise ValueError('one number, such as 7, -0.5 or 3/5, or text that ends like "#### 7"')
         return number
 
     def __call__(self, sample: Sample, target: Decimal) -> CheckResult:
         if not (numbers := numbers_in(sample.response)):
             return CheckResult(False, None, "has no number")
-        allowed = (_only_number(self.tolerance) if self.tolerance else None) or Decimal(0)
+        last = numbers[-1]
+        if (value := _stored(last)) is None and last != target:
+            return CheckResult(False, None, "ends in an expression that has no plain value")
+        allowed = _distance(self.tolerance) or Decimal(0)
         if str(self.tolerance).endswith("%"):
             allowed *= abs(target) / 100
-        last = numbers[-1]
         passed = last == target or (allowed > 0 and abs(last - target) <= allowed)
-        value = int(last) if abs(last) < 2**53 and last == int(last) else float(last)
         relation = f"within {allowed} of " if allowed else ""
-        reason = f"the last number, {value}, is {'' if passed else 'not '}{relation}{target}"
+        verb = "is" if passed else "is not"
+        reason = f"the last number, {value}, {verb} {relation}{_stored(target)}"
         return CheckResult(passed, value, reason)

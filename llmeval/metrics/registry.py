@@ -10,8 +10,8 @@ from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
 from llmeval.core.types import Case, Message, Score, posed
-from llmeval.judges import Judge
-from llmeval.metrics import limits, numbers, structure, text
+from llmeval.judges import Image, Judge, images_in, require_vision
+from llmeval.metrics import containing, limits, numbers, patterns, structure, text
 from llmeval.metrics.base import Context, Metric, Sample, variables
 from llmeval.metrics.checks import Builtin, Check
 from llmeval.metrics.python import PythonMetric, PythonOptions, inline
@@ -19,8 +19,8 @@ from llmeval.models import Model, ModelClient
 
 CHECKS: dict[str, type[Check]] = {
     "exact_match": text.ExactMatch,
-    "contains": text.Contains,
-    "regex": text.Regex,
+    "contains": containing.Contains,
+    "regex": patterns.Regex,
     "one_of": text.OneOf,
     "number": numbers.Number,
     "json": structure.Json,
@@ -31,6 +31,10 @@ CHECKS: dict[str, type[Check]] = {
     "max_latency": limits.MaxLatency,
     "max_cost": limits.MaxCost,
     "tool_calls": structure.ToolCalls,
+}
+_UNDER_NOT: dict[str, type[Check]] = {
+    "contains": containing.ContainsForbidden,
+    "regex": patterns.RegexForbidden,
 }
 KINDS = (*CHECKS, "not", "code", "python", "judge")
 
@@ -56,6 +60,9 @@ class Judged(Metric):
     def validate(self, case: Case) -> None:
         self._judge.variables.check(variables(case), case.where)
 
+    def unasked(self) -> Score:
+        return self._judge.lowest()
+
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
         messages = self._judge.messages(*self._material(sample))
         return [(model, messages) for model in self.models]
@@ -64,12 +71,13 @@ class Judged(Metric):
         return await self._judge.grade(client, *self._material(sample))
 
     @staticmethod
-    def _material(sample: Sample) -> tuple[str, str, dict[str, Any]]:
+    def _material(sample: Sample) -> tuple[str, str, dict[str, Any], list[Image]]:
         calls = (
             f"[calls {c.name} with {shown(c.arguments, 10**6)}]" for c in sample.reply.tool_calls
         )
         response = "\n".join(filter(None, [sample.response, *calls]))
-        return posed(sample.messages, sample.case), response, variables(sample.case)
+        prompt = posed(sample.messages, sample.case)
+        return prompt, response, variables(sample.case), images_in(sample.messages)
 
 
 class Negated(Metric):
@@ -132,6 +140,8 @@ def build(
         if not trusted and (other := options.keys() - _HARMLESS):
             raise _untrusted(where, f'a judge\'s "{min(other)}"')
         metric = _judge(options, context, inside(where, kind))
+        for model in metric.models if context.has_images else ():
+            require_vision(model, inside(where, kind))
     elif trusted:
         metric = _python(kind, value, parse(options, PythonOptions, where), context, where)
     else:
@@ -166,7 +176,7 @@ def _kind(options: dict[str, Any], where: str) -> str:
 
 
 def _check(kind: str, value: Any, options: dict[str, Any], where: str, negated: bool) -> Metric:
-    check = CHECKS[kind]
+    check = (CHECKS | _UNDER_NOT if negated else CHECKS)[kind]
     if isinstance(value, Mapping) and not (kind == "tool_calls" and "name" in value):
         options |= value
     elif value is not None:

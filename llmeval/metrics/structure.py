@@ -7,13 +7,15 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from llmeval.core import jsontext, yamltext
-from llmeval.core.errors import shown
+from llmeval.core.errors import ConfigError, shown
 from llmeval.core.parse import about
+from llmeval.core.placeholders import Template
 from llmeval.core.schemas import Schema
 from llmeval.core.settings import StructuredOutput
 from llmeval.core.types import Score, ToolCall
 from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.targets import texts_in
 from llmeval.metrics.text import fence_hint
 
 
@@ -37,7 +39,7 @@ def difference(actual: Any, expected: Any, path: str = "$") -> str | None:
 
 
 def _decoded(target: Any) -> Any:
-    """A spreadsheet's cell holds expected data as JSON text."""
+    """The data that a text spells in JSON, as a spreadsheet's cell must."""
     if isinstance(target, str) and target.lstrip().startswith(("{", "[")):
         try:
             return jsontext.loads(target)
@@ -50,6 +52,7 @@ class Json(Check, frozen=True, dict=True):
     """The reply is JSON, fits the schema, and equals the expectation if that is data."""
 
     main: ClassVar[str] = "check"
+    compares_data: ClassVar[bool] = True
 
     check: Annotated[
         Literal["auto", "valid", "equal"],
@@ -60,6 +63,12 @@ class Json(Check, frozen=True, dict=True):
     fenced: Annotated[bool, about("Accept one Markdown code block too.")] = False
 
     def prepare(self, where: str) -> None:
+        for text in texts_in(self.schema):
+            if names := Template(text, where).names:
+                raise ConfigError(
+                    f"{where} has <<{min(names)}>> in its schema, which is the same for every "
+                    'case. Put the placeholder in "value", or give each case its own metric.'
+                )
         if self.schema is not None:
             self.__dict__["validator"] = Schema(yamltext.as_values(self.schema), where)
 
@@ -90,6 +99,8 @@ class Json(Check, frozen=True, dict=True):
 
 class ToolCalls(Check, frozen=True):
     """The model called just these tools: each a name, or {name, arguments}."""
+
+    compares_data: ClassVar[bool] = True
 
     value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
     ordered: Annotated[bool, about("The calls must come in this order.")] = False

@@ -2,44 +2,18 @@
 
 import ast
 import re
-import unicodedata
 import warnings
-from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 
 from msgspec import UNSET
 
-from llmeval.core.errors import ConfigError, LlmevalError, shown
+from llmeval.core.errors import shown
 from llmeval.core.jsontext import as_text, unfenced
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
-from llmeval.metrics.numbers import numbers_in
-
-REGEX_SECONDS = 2
-
-Expected = Annotated[Any, about("Default: the case's expected. May hold <<placeholders>>.")]
-IgnoreCase = Annotated[bool, about("Treat upper and lower case alike.")]
-
-
-def _text(target: Any) -> str:
-    if target is UNSET or isinstance(target, list | tuple | dict):
-        raise ValueError('text or a number; "json" compares data, and "one_of" takes a list')
-    return as_text(target)
-
-
-def _several(target: Any) -> list[Any]:
-    """Without an empty one, which every reply contains."""
-    items = list(target) if isinstance(target, list | tuple) else [target]
-    if not items or not all(_text(item) for item in items):
-        raise ValueError("some text, or a list of texts, and not empty")
-    return items
-
-
-def _folded(text: str, ignore_case: bool) -> str:
-    """An accent typed as two code points is the same letter as one typed as one."""
-    text = unicodedata.normalize("NFC", text)
-    return text.casefold() if ignore_case else text
+from llmeval.metrics.reading import composed, has_words, is_blank, plain_forms, unwrapped
+from llmeval.metrics.targets import CaseText, Expected, IgnoreCase, is_keyword, one_text, several
 
 
 class ExactMatch(Check, frozen=True):
@@ -50,13 +24,18 @@ class ExactMatch(Check, frozen=True):
     ignore_case: IgnoreCase = False
 
     def aim(self, target: Any) -> str:
-        return _text(target)
+        return one_text(target)
+
+    def expects_empty(self, target: str) -> bool:
+        return is_blank(target)
 
     def __call__(self, sample: Sample, target: str) -> CheckResult:
         strip = str.strip if self.trim else str.lstrip
-        actual = _folded(strip(sample.response), self.ignore_case)
-        wanted = _folded(strip(target), self.ignore_case)
-        if actual == wanted:
+        actual = composed(strip(sample.response), self.ignore_case)
+        wanted = composed(strip(target), self.ignore_case)
+        # A spreadsheet turns a typed true into TRUE.
+        from_sheet = isinstance(target, CaseText) and target in ("TRUE", "FALSE")
+        if actual == wanted or (from_sheet and actual == wanted.lower()):
             return CheckResult(True, True, "is the expected text")
         reason = f"is not {shown(target)}"
         if actual.strip() == wanted.strip():
@@ -65,32 +44,9 @@ class ExactMatch(Check, frozen=True):
             reason += ": only whitespace differs"
         elif actual.casefold() == wanted.casefold():
             reason += ': only case differs, which "ignore_case: true" forgives'
+        elif plain_forms(actual) == plain_forms(wanted):
+            reason += ': only the form of some characters differs, which "one_of" forgives'
         return CheckResult(False, False, reason)
-
-
-class Contains(Check, frozen=True):
-    """The reply holds the text, or each text of a list. A number must stand as that number."""
-
-    value: Expected = UNSET
-    ignore_case: IgnoreCase = False
-    any: Annotated[bool, about("One item of the list is enough. The default under not.")] = False
-
-    def aim(self, target: Any) -> list[Any]:
-        return _several(target)
-
-    def __call__(self, sample: Sample, target: list[Any]) -> CheckResult:
-        text = _folded(sample.response, self.ignore_case)
-        found: list[str] = []
-        missing: list[str] = []
-        for item in target:
-            if type(item) in (int, float):
-                there = Decimal(str(item)) in numbers_in(text)
-            else:
-                there = _folded(as_text(item), self.ignore_case) in text
-            (found if there else missing).append(shown(item))
-        if found if self.any else not missing:
-            return CheckResult(True, True, f"contains {', '.join(found)}")
-        return CheckResult(False, False, f"does not contain {', '.join(missing)}")
 
 
 class OneOf(Check, frozen=True):
@@ -100,49 +56,22 @@ class OneOf(Check, frozen=True):
     ignore_case: IgnoreCase = False
 
     def aim(self, target: Any) -> list[str]:
-        return [as_text(item) for item in _several(target)]
+        return [as_text(item) for item in several(target, allow_empty=True)]
+
+    def expects_empty(self, target: list[str]) -> bool:
+        return any(map(is_blank, target))
+
+    def _as_read(self, text: str) -> str:
+        if not has_words(text):
+            return composed(text, self.ignore_case).strip()
+        text = unwrapped(plain_forms(text, self.ignore_case)).strip()
+        return text.lower() if is_keyword(text) else text
 
     def __call__(self, sample: Sample, target: list[str]) -> CheckResult:
-        allowed = {_folded(item.strip(), self.ignore_case) for item in target}
-        passed = _folded(sample.response.strip(), self.ignore_case) in allowed
+        passed = self._as_read(sample.response) in map(self._as_read, target)
         return CheckResult(
             passed, passed, f"is {'one' if passed else 'none'} of {shown(target, 200)}"
         )
-
-
-class Regex(Check, frozen=True):
-    """The pattern is found somewhere in the reply."""
-
-    main: ClassVar[str] = "pattern"
-    targeted: ClassVar[bool] = False
-    instant: ClassVar[bool] = False
-
-    pattern: Annotated[str, about("A Python regular expression.", min_length=1)]
-    ignore_case: IgnoreCase = False
-
-    def prepare(self, where: str) -> Any:
-        import regex  # unlike re, it can give up on a pattern that backtracks without end
-
-        if re.search(r"[\0-\x08]", self.pattern):
-            raise ConfigError(
-                f"{where} holds a control character, as \\b gives within double quotes. "
-                "Write the pattern in single quotes."
-            )
-        try:
-            return regex.compile(self.pattern, regex.IGNORECASE if self.ignore_case else 0)
-        except regex.error as error:
-            raise ConfigError(
-                f"{where}: {shown(self.pattern)} is not a pattern: {error}."
-            ) from None
-
-    def __call__(self, sample: Sample, target: Any) -> CheckResult:
-        try:
-            match = target.search(sample.response, timeout=REGEX_SECONDS)
-        except TimeoutError:
-            raise LlmevalError(f"the pattern took over {REGEX_SECONDS} s. Simplify it.") from None
-        if match:
-            return CheckResult(True, True, f"{shown(match[0])} matches /{self.pattern}/")
-        return CheckResult(False, False, f"nothing matches /{self.pattern}/")
 
 
 class Similarity(Check, frozen=True):
@@ -155,12 +84,15 @@ class Similarity(Check, frozen=True):
     ignore_case: IgnoreCase = False
 
     def aim(self, target: Any) -> str:
-        return _text(target)
+        return one_text(target)
+
+    def expects_empty(self, target: str) -> bool:
+        return is_blank(target)
 
     def __call__(self, sample: Sample, target: str) -> CheckResult:
         from rapidfuzz.distance import Levenshtein
 
-        texts = (_folded(text.strip(), self.ignore_case) for text in (sample.response, target))
+        texts = (composed(text.strip(), self.ignore_case) for text in (sample.response, target))
         value = round(Levenshtein.normalized_similarity(*texts), 9)
         return CheckResult(
             value >= self.min, value, f"similarity is {value:.3g}, against {self.min:g}"

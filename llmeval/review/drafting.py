@@ -5,12 +5,12 @@ import heapq
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from llmeval.core.jsontext import digest
 from llmeval.core.types import Message, Score
-from llmeval.judges import Judge, JudgeModels, Scale
+from llmeval.judges import Image, Judge, JudgeModels, Scale
 from llmeval.judges.protocol import fenced
 from llmeval.models import ModelClient
 from llmeval.reports.wording import shortened
@@ -119,14 +119,24 @@ class DraftJudge:
         ]
         return {"reviews": "\n\n".join(texts) or "There are no earlier reviews."}
 
-    def messages(self, exchange: Exchange, examples: list[Review]) -> list[Message]:
-        return self._judge.messages(*exchange, self._shown(examples))
+    def messages(
+        self, exchange: Exchange, examples: list[Review], images: Sequence[Image] = ()
+    ) -> list[Message]:
+        return self._judge.messages(*exchange, self._shown(examples), images)
+
+    def lowest(self) -> Score:
+        """The worst score on its scale."""
+        return self._judge.lowest()
 
     async def draft(
-        self, client: ModelClient, exchange: Exchange, examples: list[Review]
+        self,
+        client: ModelClient,
+        exchange: Exchange,
+        examples: list[Review],
+        images: Sequence[Image] = (),
     ) -> tuple[Draft | None, Score]:
         """The draft, unless the judge failed, and the judge's score, which then says why."""
-        score = await self._judge.grade(client, *exchange, self._shown(examples))
+        score = await self._judge.grade(client, *exchange, self._shown(examples), images)
         if score.status == "error":
             return None, score
         return Draft(

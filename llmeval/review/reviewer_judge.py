@@ -11,6 +11,7 @@ from llmeval.core.jsontext import digest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import ModelSettings, Options
 from llmeval.core.types import Message, Score, Status
+from llmeval.judges import images_in
 from llmeval.metrics import Context, Metric, Sample
 from llmeval.models import Model, ModelClient
 from llmeval.review.calibration import FEWEST, Calibration
@@ -24,7 +25,7 @@ from llmeval.store.reviews import Draft, Reviews
 
 
 class Like(Options, frozen=True):
-    """A reviewer's stand-in. Model settings may be added."""
+    """The options of a judge that scores as a reviewer would. Model settings may be added."""
 
     like: Annotated[str, about("The reviewer's name.")]
     scale: Annotated[str, about("Default: that of their latest review.")] | None = None
@@ -62,23 +63,30 @@ class ReviewerJudge(Metric):
         return exchange, self._history.nearest(exchange, sample.case.key)
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        return [(self._draft_judge.model, self._draft_judge.messages(*self._material(sample)))]
+        messages = self._draft_judge.messages(*self._material(sample), images_in(sample.messages))
+        return [(self._draft_judge.model, messages)]
+
+    def unasked(self) -> Score:
+        lowest = self._draft_judge.lowest()
+        return replace(lowest, status="fail" if self.decides else "ungraded")
 
     async def _calibration(self, client: ModelClient, case_key: str, key: str) -> Calibration:
         """Without this case's reviews, or any score that the judge gave with one in view."""
         history = self._history
-        self._ready = self._ready or asyncio.ensure_future(self._buy(client, history, self._drafts))
+        self._ready = self._ready or asyncio.ensure_future(
+            self._drafted(client, history, self._drafts)
+        )
         drafts = await asyncio.shield(self._ready)
         held = {key, *(review.key for review in history.reviews if review.case_key == case_key)}
         drafts = {k: d for k, d in drafts.items() if held.isdisjoint([k, *d.examples.values()])}
         fitted = Calibration(history.points(drafts), history.scale)
         if fitted.thin:  # most of them had one in view, perhaps
             history = History((r for r in history.reviews if r.key not in held), history.scale)
-            points = history.points(await self._buy(client, history, drafts))
+            points = history.points(await self._drafted(client, history, drafts))
             fitted = Calibration(points, history.scale)
         return fitted
 
-    async def _buy(
+    async def _drafted(
         self, client: ModelClient, history: History, had: dict[str, Draft]
     ) -> dict[str, Draft]:
         """The judge's scores for a history, if that is long enough to calibrate on."""
@@ -93,7 +101,8 @@ class ReviewerJudge(Metric):
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         exchange, examples = self._material(sample)
         fitted = await self._calibration(client, sample.case.key, exchange.key)
-        draft, score = await self._draft_judge.draft(client, exchange, examples)
+        images = images_in(sample.messages)
+        draft, score = await self._draft_judge.draft(client, exchange, examples, images)
         if not draft:
             return score
         scale = self._history.scale

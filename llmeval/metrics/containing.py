@@ -1,0 +1,117 @@
+"""The `contains` metric: whether a reply holds a text or a number."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar
+
+from msgspec import UNSET
+
+from llmeval.core import yamltext
+from llmeval.core.errors import shown
+from llmeval.core.jsontext import as_text
+from llmeval.core.parse import about
+from llmeval.metrics.base import Sample
+from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.numerals import numbers_in
+from llmeval.metrics.reading import composed, has_words, plain_forms, readings, unwrapped
+from llmeval.metrics.targets import CaseText, Expected, IgnoreCase, is_keyword, several
+
+_DIGITS_BEFORE = re.compile(r"\d\.?\Z")
+_DIGITS_AFTER = re.compile(r"\.?\d|,\d{3}")
+_MAY_SEPARATE = re.compile(r"(?<=\d)(?: |,(?!\d{3}\b))(?=\d)")  # 4,5 may be two numbers
+_FORMATTED_NUMBER = re.compile(r"\d[\d.,]*%?")
+
+
+class Contains(Check, frozen=True):
+    """The reply holds the text, or each text of a list. A number or a letter must stand alone."""
+
+    forbids: ClassVar[bool] = False
+
+    value: Expected = UNSET
+    ignore_case: IgnoreCase = False
+    any: Annotated[bool, about("One item of the list is enough. The default under not.")] = False
+
+    def aim(self, target: Any) -> list[Any]:
+        return several(target)
+
+    def __call__(self, sample: Sample, target: list[Any]) -> CheckResult:
+        found: list[str] = []
+        missing: list[str] = []
+        for item in target:
+            (found if self._holds(sample.response, item) else missing).append(shown(item))
+        if found if self.any else not missing:
+            return CheckResult(True, True, f"contains {', '.join(found)}")
+        return CheckResult(False, False, f"does not contain {', '.join(missing)}")
+
+    def _holds(self, reply: str, item: Any) -> bool:
+        text = as_text(item)
+        if not has_words(text):  # a check on punctuation is about that very character
+            return composed(text, self.ignore_case) in composed(reply, self.ignore_case)
+        if type(yamltext.scalar(text)) in (int, float):
+            return self._holds_number(reply, item)
+        ignore_case = self.ignore_case or is_keyword(text)
+        wanted = plain_forms(text, ignore_case)
+        # A line break or an indent in a text that is asked for is meant.
+        if self.forbids:
+            wanted = unwrapped(wanted)
+        reply = plain_forms(reply, ignore_case)
+        if " " in wanted and unwrapped(wanted) == wanted:
+            reply = unwrapped(reply)
+        return any(
+            self._stands(wanted, reading, start)
+            for reading in readings(reply)
+            for start in _places(wanted, reading)
+        )
+
+    def _holds_number(self, reply: str, item: Any) -> bool:
+        text = as_text(item)
+        if Decimal(text) in numbers_in(reply):
+            return True
+        if not self.forbids:
+            return False
+        if Decimal(text) in numbers_in(_MAY_SEPARATE.sub("; ", reply)):
+            return True
+        if self.value is UNSET or not isinstance(item, str):
+            return False
+        # Forbidden digits may be a code or a secret, which is leaked whatever it is worth.
+        reply = plain_forms(reply)
+        if isinstance(item, CaseText):
+            return bool(re.search(rf"(?<!\d){re.escape(text)}(?!\d)", reply))
+        return text in reply
+
+    def _stands(self, wanted: str, reply: str, start: int) -> bool:
+        """Whether the text found at `start` is itself there, and not part of something else."""
+        end = start + len(wanted)
+        before, after = reply[max(0, start - 2) : start], reply[end : end + 4]
+        lone_letter = len(wanted) == 1 and _is_cased(wanted)
+        if lone_letter or (is_keyword(wanted) and not self.forbids):
+            contraction = before[1:] == "'" and _is_cased(before[0])
+            touching = before[-1:] + after[:1]
+            return not contraction and not any(_is_cased(c) or c.isdigit() for c in touching)
+        if self.forbids:
+            return True
+        if wanted[0].isdigit() and _DIGITS_BEFORE.search(before):
+            return False
+        if wanted[-1].isdigit() and _DIGITS_AFTER.match(after):
+            return False
+        if _FORMATTED_NUMBER.fullmatch(wanted) and len(numbers := numbers_in(wanted)) == 1:
+            return numbers[0] in numbers_in(reply[max(0, start - 20) : end + 20])
+        return True
+
+
+class ContainsForbidden(Contains, frozen=True):
+    """`contains` under `not`, where to overlook a text is to pass. In doubt, it is found."""
+
+    forbids: ClassVar[bool] = True
+
+
+def _is_cased(character: str) -> bool:
+    """Whether it is a letter of an alphabet. A Chinese character next to `A` does not join it."""
+    return character.isupper() or character.islower()
+
+
+def _places(wanted: str, text: str) -> Iterator[int]:
+    start = -1
+    while (start := text.find(wanted, start + 1)) >= 0:
+        yield start

@@ -1,0 +1,145 @@
+"""The `regex` metric."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from llmeval.core.errors import ConfigError, LlmevalError, shown
+from llmeval.core.parse import about
+from llmeval.core.placeholders import Template
+from llmeval.metrics import reading
+from llmeval.metrics.base import Sample
+from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.targets import IgnoreCase
+
+REGEX_SECONDS = 2
+
+_TOKEN = re.compile(
+    r"""\\[pPN]\{[^}]*\}|\\[gL]<[^>]*>|\\x\w\w|\\u\w{4}|\\U\w{8}|\\.  # an escape
+    |\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]                          # a class
+    |\(\?\#[^)]*\)|\(\?P?<\w+>|\(\?(?:P[=>]|[&(])?[\w+-]+[:)]|\(\*\w+\)  # a name or flags
+    |\{[\w,<=+ ]*\}|.""",
+    re.VERBOSE | re.DOTALL,
+)
+_ALIKE = {
+    forms[0]: f"[{forms}]"
+    for forms in (reading.APOSTROPHES, reading.QUOTES, reading.DASHES, reading.SPACES)
+}
+_ONLY_EMPTY = re.compile(r"(\^|\\A)(\\s\*| \*)?(\$|\\[Zz])")
+
+
+class Pattern(NamedTuple):
+    """A filled pattern. One that spells words is matched as a reader would match them."""
+
+    text: str
+    compiled: Any
+    spells_words: bool
+
+
+class Regex(Check, frozen=True):
+    """The pattern is found somewhere in the reply."""
+
+    main: ClassVar[str] = "pattern"
+    instant: ClassVar[bool] = False
+    forbids: ClassVar[bool] = False
+
+    pattern: Annotated[
+        str, about("A Python regular expression. May hold <<placeholders>>.", min_length=1)
+    ]
+    ignore_case: IgnoreCase = False
+
+    @property
+    def own_value(self) -> str:
+        # A template would halve the two backslashes, and the one left would escape the value.
+        return self.pattern.replace("\\\\<<", "\\x5c<<")
+
+    def quoting(self) -> Callable[[str], str]:
+        return _escaped
+
+    def prepare(self, where: str) -> None:
+        if re.search(r"[\0-\x08]", self.pattern):
+            raise ConfigError(
+                f"{where} holds a control character, as \\b gives within double quotes. "
+                "Write the pattern in single quotes."
+            )
+        template = Template(self.own_value, where)
+        try:
+            _compiled(template.fill(dict.fromkeys(template.names, 1)), self.ignore_case)
+        except ValueError as error:
+            raise ConfigError(
+                f"{where}: {shown(self.pattern)} is not a pattern: {error}."
+            ) from None
+
+    def aim(self, target: str) -> Pattern:
+        try:
+            return _compiled(target, self.ignore_case)
+        except ValueError as error:
+            raise ValueError(f"a pattern ({error})") from None
+
+    def expects_empty(self, target: Pattern) -> bool:
+        """Only if it says so: many patterns match empty text by accident."""
+        return any(_ONLY_EMPTY.fullmatch(choice) for choice in target.text.split("|"))
+
+    def __call__(self, sample: Sample, target: Pattern) -> CheckResult:
+        texts = [sample.response]
+        if self.forbids and target.spells_words:
+            texts += reading.readings(reading.plain_forms(sample.response))
+        for text in dict.fromkeys(texts):
+            try:
+                match = target.compiled.search(text, timeout=REGEX_SECONDS)
+            except TimeoutError:
+                problem = f"the pattern took over {REGEX_SECONDS} s. Simplify it."
+                raise LlmevalError(problem) from None
+            if match:
+                return CheckResult(True, True, f"{shown(match[0])} matches /{target.text}/")
+        return CheckResult(False, False, f"nothing matches /{target.text}/")
+
+
+class RegexForbidden(Regex, frozen=True):
+    """`regex` under `not`, where an invisible or full-width character must not hide a match."""
+
+    forbids: ClassVar[bool] = True
+
+
+def _escaped(variable: str) -> str:
+    if not variable:
+        raise ValueError("filled with some text, as an empty variable matches anything")
+    return re.escape(variable)
+
+
+@functools.lru_cache(maxsize=512)
+def _compiled(text: str, ignore_case: bool) -> Pattern:
+    import regex  # unlike re, it can give up on a pattern that backtracks without end
+
+    flags = regex.IGNORECASE if ignore_case else 0
+    tokens = _TOKEN.findall(text)
+    spells_words = any(token.isalpha() for token in tokens)
+    try:
+        compiled = regex.compile(text, flags)
+        if spells_words:
+            verbose = bool(re.search(r"\(\?[a-zA-Z]*x", text))
+            compiled = regex.compile(_widened(tokens, verbose=verbose), flags)
+    except regex.error as error:
+        raise ValueError(str(error)) from None
+    return Pattern(text, compiled, spells_words)
+
+
+def _widened(tokens: list[str], *, verbose: bool) -> str:
+    """A pattern whose literal quotes, hyphens and spaces match their typographic forms too.
+
+    Classes stay as written, so that `[ -~]` still means ASCII.
+    """
+    pieces = []
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        literal = token.removeprefix("\\")
+        between_words = before.isalnum() and after.isalnum()
+        if verbose and token == " ":
+            pieces.append(token)
+        elif between_words and literal == " ":
+            pieces.append(r"\s+")
+        elif between_words and literal == "’":
+            pieces.append(_ALIKE["'"])
+        else:
+            pieces.append(_ALIKE.get(literal, token))
+    return "".join(pieces)

@@ -1,0 +1,126 @@
+"""What a check compares a reply with: its own value, filled in, or the case's expectation."""
+
+import ast
+import contextlib
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any
+
+from msgspec import UNSET
+
+from llmeval.core import jsontext
+from llmeval.core.jsontext import as_text
+from llmeval.core.parse import about
+from llmeval.core.placeholders import Template, Variables
+from llmeval.metrics.reading import plain_forms
+
+Expected = Annotated[Any, about("Default: the case's expected. May hold <<placeholders>>.")]
+IgnoreCase = Annotated[bool, about("Treat upper and lower case alike.")]
+
+_LIST_OF_TEXTS = re.compile(r"""\[\s*["']""")
+
+
+class CaseText(str):
+    """Text that came from a case. A table has no other type, so it may spell a list or a number."""
+
+
+def from_case(value: Any) -> Any:
+    """A case's value, marked as such if it is text."""
+    return CaseText(value) if isinstance(value, str) else value
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Each text in a value, at any depth, keys too."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.items() if isinstance(value, Mapping) else value:
+            yield from texts_in(item)
+
+
+class OwnValue:
+    """A check's own value, with placeholders at any depth.
+
+    A text that is just one placeholder stands for the variable itself if that is a list or a
+    mapping, and with `typed`, whatever it is. With `quote`, every variable becomes quoted text.
+    """
+
+    def __init__(
+        self, value: Any, where: str, *, typed: bool, quote: Callable[[str], str] | None
+    ) -> None:
+        self._value, self._typed, self._quote = value, typed, quote
+        self.templates = {t: Template(t, where) for t in texts_in(value) if "<<" in t or "{{" in t}
+        self.variables = Variables(self.templates.values(), whole_values=quote is None)
+
+    def fill(self, variables: Mapping[str, Any]) -> Any:
+        """The value for one case. Check the case with `variables` first."""
+        return self._filled(self._value, variables)
+
+    def _filled(self, value: Any, variables: Mapping[str, Any]) -> Any:
+        if isinstance(value, Mapping):
+            return {
+                as_text(self._filled(key, variables)): self._filled(item, variables)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self._filled(item, variables) for item in value]
+        if not (isinstance(value, str) and (template := self.templates.get(value))):
+            return value
+        if self._quote or not template.is_one_placeholder:
+            return template.fill(variables, self._quote)
+        [(name, style)] = template.slots
+        if style == "string" and (self._typed or isinstance(variables[name], list | tuple | dict)):
+            return variables[name]
+        return CaseText(template.fill(variables))
+
+
+def one_text(target: Any) -> str:
+    """A target that must be text or a scalar, as text."""
+    if target is UNSET or isinstance(target, list | tuple | dict):
+        raise ValueError('text or a number; "json" compares data, and "one_of" takes a list')
+    return as_text(target)
+
+
+def several(target: Any, *, allow_empty: bool = False) -> list[Any]:
+    """A target as a list of scalars. With `allow_empty`, a list may have empty text in it."""
+    outer = _as_list(target)
+    items = [item for each in outer or [] for item in _as_list(each) or [_trimmed(each)]]
+    if outer is None:
+        items, allow_empty = [_trimmed(target)], False
+    if not items or not all(one_text(item) or allow_empty for item in items):
+        raise ValueError("some text, or a list of texts, and not empty")
+    return items
+
+
+def is_keyword(text: str) -> bool:
+    """Whether it is true, false or null, which JSON, Python and spreadsheets spell differently."""
+    return text.lower() in ("true", "false", "null")
+
+
+def _trimmed(item: Any) -> Any:
+    """Spaces around a cell's text cannot be seen in the sheet."""
+    return CaseText(item.strip() or item) if isinstance(item, CaseText) else item
+
+
+def _as_list(target: Any) -> list[Any] | None:
+    """A list, or the one that a cell spells in JSON, or in Python as pandas writes it."""
+    if isinstance(target, list | tuple):
+        return list(target)
+    if not (isinstance(target, CaseText) and (text := target.strip()).startswith("[")):
+        return None
+    for spelling in text, plain_forms(text):
+        for read in jsontext.loads, ast.literal_eval:
+            with (
+                contextlib.suppress(
+                    ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+                ),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                items = read(spelling)
+                if isinstance(items, list) and ... not in items:
+                    nested = any(isinstance(item, list | dict) for item in items)
+                    return None if nested else items
+    if _LIST_OF_TEXTS.match(plain_forms(text)):
+        raise ValueError('a valid list, such as ["one", "two"]')
+    return None
