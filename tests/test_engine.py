@@ -252,7 +252,7 @@ PRICES = {"openai/a": {"input": 0, "output": 1e6}, "openai/judge": {"input": 0, 
 def test_a_budget_holds_exactly_and_the_run_can_go_on(project, server, group):
     server.latency, server.script = 0.02, lambda asked: "w" * 36  # 10 tokens, so 10 dollars
     project.settings(model="openai/a", prices=PRICES, max_tokens=10, n_tries=3)
-    many(project, 20, metrics=[{"contains": "w"}])
+    many(project, 20, metrics=[{"contains": "ww"}])
     ran = project("run", "budget=255", "concurrency=64", f"group_tries={group}")
     assert (ran.code, server.stats["output_tokens"]) == (3, 250)
     assert "budget of $255" in ran.text

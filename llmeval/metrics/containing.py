@@ -9,13 +9,19 @@ from msgspec import UNSET
 
 from llmeval.core import yamltext
 from llmeval.core.errors import shown
-from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.numerals import numbers_in
 from llmeval.metrics.reading import composed, has_words, plain_forms, readings, unwrapped
-from llmeval.metrics.targets import CaseText, Expected, IgnoreCase, is_keyword, several
+from llmeval.metrics.targets import (
+    CaseText,
+    Expected,
+    IgnoreCase,
+    is_keyword,
+    plain_spelling,
+    several,
+)
 
 _DIGITS_BEFORE = re.compile(r"\d\.?\Z")
 _DIGITS_AFTER = re.compile(r"\.?\d|,\d{3}")
@@ -45,7 +51,7 @@ class Contains(Check, frozen=True):
         return CheckResult(False, False, f"does not contain {', '.join(missing)}")
 
     def _holds(self, reply: str, item: Any) -> bool:
-        text = as_text(item)
+        text = plain_spelling(item)
         if not has_words(text):  # a check on punctuation is about that very character
             return composed(text, self.ignore_case) in composed(reply, self.ignore_case)
         if type(yamltext.scalar(text)) in (int, float):
@@ -65,7 +71,7 @@ class Contains(Check, frozen=True):
         )
 
     def _holds_number(self, reply: str, item: Any) -> bool:
-        text = as_text(item)
+        text = plain_spelling(item)
         if Decimal(text) in numbers_in(reply):
             return True
         if not self.forbids:

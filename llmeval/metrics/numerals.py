@@ -155,16 +155,21 @@ def _factor(text: str, position: int) -> _Found | None:
         value, position = _inner(match[1]) / _inner(match[2]), match.end()
     elif match := _ROOT.match(text, position):
         degree = _inner(match[2] or ("3" if match[1] == "∛" else "2"))
-        value, position = _inner(match[3]) ** (1 / degree), match.end()
+        value, position = _power(_inner(match[3]), 1 / degree), match.end()
     elif match := _PI_SIGN.match(text, position):
         value, position = +_PI, match.end()
     else:
         return None
     if power := _POWER.match(text, position):
-        value, position = value ** _inner(power[1]), power.end()
+        value, position = _power(value, _inner(power[1])), power.end()
         while power := _POWER.match(text, position):
             value, position = UNKNOWN, power.end()
     return value, position
+
+
+def _power(base: Decimal, exponent: Decimal) -> Decimal:
+    """Both are rounded first, as a power of thousands of digits would take minutes."""
+    return (+base) ** (+exponent)
 
 
 def _digits(text: str, position: int) -> _Found | None:

@@ -5,6 +5,7 @@ import contextlib
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from typing import Annotated, Any
 
 from msgspec import UNSET
@@ -19,6 +20,7 @@ Expected = Annotated[Any, about("Default: the case's expected. May hold <<placeh
 IgnoreCase = Annotated[bool, about("Treat upper and lower case alike.")]
 
 _LIST_OF_TEXTS = re.compile(r"""\[\s*["']""")
+_RESPELLED_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)\.0+|-?\d(?:\.\d+)?[eE][-+]\d{1,2}")
 
 
 class CaseText(str):
@@ -91,6 +93,14 @@ def several(target: Any, *, allow_empty: bool = False) -> list[Any]:
     if not items or not all(one_text(item) or allow_empty for item in items):
         raise ValueError("some text, or a list of texts, and not empty")
     return items
+
+
+def plain_spelling(item: Any) -> str:
+    """An item's text, with 7 for the 7.0 or 7.00E+00 that a program saved in a case."""
+    text = as_text(item)
+    if isinstance(item, CaseText | float) and _RESPELLED_NUMBER.fullmatch(text):
+        return f"{Decimal(text).normalize():f}"
+    return text
 
 
 def is_keyword(text: str) -> bool:

@@ -13,7 +13,15 @@ from llmeval.core.parse import about
 from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.reading import composed, has_words, is_blank, plain_forms, unwrapped
-from llmeval.metrics.targets import CaseText, Expected, IgnoreCase, is_keyword, one_text, several
+from llmeval.metrics.targets import (
+    CaseText,
+    Expected,
+    IgnoreCase,
+    is_keyword,
+    one_text,
+    plain_spelling,
+    several,
+)
 
 
 class ExactMatch(Check, frozen=True):
@@ -56,7 +64,8 @@ class OneOf(Check, frozen=True):
     ignore_case: IgnoreCase = False
 
     def aim(self, target: Any) -> list[str]:
-        return [as_text(item) for item in several(target, allow_empty=True)]
+        items = several(target, allow_empty=True)
+        return list(dict.fromkeys([*map(as_text, items), *map(plain_spelling, items)]))
 
     def expects_empty(self, target: list[str]) -> bool:
         return any(map(is_blank, target))
