@@ -116,7 +116,7 @@ def test_min_pass_rate(project, rate, code):
     "skipped",
     [
         {"tests": {"skip": True}},
-        {"metrics": [{"exact_match": None, "skip": True}, {"contains": "h"}]},
+        {"metrics": [{"exact_match": None, "skip": True}, {"contains": "hi"}]},
         {"metrics": [{"exact_match": None, "skip": True}]},
         {"cases": [{"input": {"x": "hi"}, "expected": "no", "skip": True}]},
     ],
