@@ -30,5 +30,5 @@ if not TYPE_CHECKING:
 # `from llmeval import datasets` asks for the attribute before it imports the package.
 _PACKAGES = {
     *("analysis", "api", "cli", "config", "core", "datasets", "engine", "judges", "metrics"),
-    *("models", "pytest_plugin", "reports", "review", "store", "usercode"),
+    *("models", "pytest_plugin", "reports", "review", "solvers", "store", "tracing", "usercode"),
 }

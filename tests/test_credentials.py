@@ -7,7 +7,7 @@ from conftest import KEY
 from standin import error
 
 from llmeval.config.settings import finished
-from llmeval.models import routing
+from llmeval.models import credentials, routing
 
 ACCOUNT = {
     "OPENAI_ORGANIZATION": "org-of-ours",
@@ -117,4 +117,6 @@ def test_which_hosts_are_a_providers_own(model, base, own):
     """Only the route is worked out: nothing is sent."""
     os.environ[f"{model.partition('/')[0].upper()}_API_KEY"] = KEY
     settings = finished({"model": model, "api_base": base}, "test")
-    assert (routing.route(settings, "test", optional=(), keyed=True).key == KEY) == own
+    route = routing.route(settings, "test", optional=())
+    access = credentials.find(settings, route.provider, route.name, route.base, "test")
+    assert (access.key == KEY) == own

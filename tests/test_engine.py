@@ -198,7 +198,7 @@ def counting(server):
 
 
 @pytest.mark.parametrize(
-    ("server_does", "calls"), [("obey", 20), ("ignore", 100), ("cap", 59), ("refuse", 101)]
+    ("server_does", "calls"), [("obey", 20), ("ignore", 100), ("cap", 59), ("refuse", 103)]
 )
 def test_grouped_tries_are_all_distinct_whatever_the_server_makes_of_n(
     project, server, server_does, calls
@@ -238,7 +238,12 @@ def test_a_dry_run_calls_nothing_and_brackets_the_real_cost(project, server):
     dry = project("run", "temperature=0,1", "--dry-run")
     assert (dry.code, len(server.requests)) == (0, 0)
     assert not (project.root / ".llmeval").exists()
-    for text in ("p temperature=1", "user: SAY w0", "Subject: 20 calls", "Judges: 20 to 100 calls"):
+    for text in (
+        "p temperature=1",
+        "user: SAY w0",
+        "Subject: 20 to 100 calls",
+        "Judges: 20 to 100 calls",
+    ):
         assert text in dry.out
     low, high = map(float, re.search(r"Subject: .*\$([\d.]+) to \$([\d.]+)", dry.out).groups())
     project("run", "temperature=0,1")

@@ -14,8 +14,8 @@ from standin import Raw, error
 
 from llmeval.config.settings import finished
 from llmeval.core.errors import ModelError
-from llmeval.models import Models, Request, catalog, replies, requests, routing, via_litellm
-from llmeval.models.direct import Direct
+from llmeval.models import Models, Request, catalog, routing
+from llmeval.models.providers import openai_chat, via_litellm
 
 PROVIDERS = ["openai/gpt-4o-mini", "anthropic/claude-haiku-4-5", "gemini/gemini-2.5-flash"]
 ROUTES = {"direct": [], "litellm": ["extra.user=tester"]}
@@ -64,26 +64,23 @@ def test_a_seed_does_not_make_the_tries_identical(project, server):
 def both_routes(server, **settings):
     """What the direct route and litellm make of one request."""
     settings = finished({"model": "openai/gpt-4o-mini", "timeout": 5} | settings, "test")
-    route = routing.route(settings, "test", optional=(), keyed=True)
+    route = routing.route(settings, "test", optional=())
     assert route.direct
-    transports = [
-        (Direct(route.base, route.key), route.body),
-        (
-            via_litellm.ViaLitellm(route.provider, route.base, route.key, settings),
-            {"model": route.name, **requests.parameters(settings)},
-        ),
-    ]
-    rates = catalog.rates(settings, "", catalog.entry(route.provider, route.name))
+    models = Models(Path.cwd())
+    direct, through_litellm = (models._hosted(settings, "test", ()) for _ in range(2))
+    through_litellm._provider = via_litellm.ViaLitellm(route.provider, route.base, KEY, settings)
 
-    async def outcome(transport, body):
+    async def outcome(model):
+        model.load()
         try:
-            return replies.read(await transport(body | {"messages": HELLO, "n": 2}), rates, 0)
+            found = await model.generate(Request(HELLO, count=2))
+            return [replace(reply, latency=0) for reply in found]
         except ModelError as failure:
             return str(failure), failure.fault, failure.retry_after
         finally:
-            await transport.close()
+            await model._provider.close()
 
-    return [asyncio.run(outcome(*pair)) for pair in transports]
+    return [asyncio.run(outcome(model)) for model in (direct, through_litellm)]
 
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}}
@@ -107,7 +104,7 @@ def test_both_routes_send_the_same_request_and_give_the_same_replies(server, set
     first, second = server.requests
     assert (first.path, first.body) == (second.path, second.body)
     assert first.headers["authorization"] == second.headers["authorization"] == f"Bearer {KEY}"
-    assert len(direct) == 2
+    assert len(direct) == (1 if "seed" in settings else 2)
     assert direct == through_litellm
 
 
@@ -320,7 +317,7 @@ def test_one_broken_choice_costs_no_other(project, server):
 
 def test_reasoning_that_only_the_total_counts_is_paid_for():
     usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 912}
-    (reply,) = replies.read({"choices": [{"message": {"content": "a"}}], "usage": usage}, None, 0)
+    (reply,) = openai_chat.decode({"choices": [{"message": {"content": "a"}}], "usage": usage})
     assert reply.usage.output_tokens == 902
 
 

@@ -88,7 +88,7 @@ def test_resume_reuses_only_unchanged_cases(project, server):
         "new",
     ]
     assert [row["output"] for row in project.rows()][:10:2] == ["new", "a", "B", "c", "d"]
-    assert len(project("report", "--format", "json").json["runs"]) == 1
+    assert len(project("report", "--format", "json").json["runs"]) == 2
     cases("b")
     server.requests.clear()
     assert (project("run", "--resume").code, len(server.requests)) == (0, 0)
@@ -217,7 +217,7 @@ def test_a_key_from_the_command_line_is_not_needed_to_resume(project, server):
 def test_no_other_key_goes_to_an_endpoint_whose_own_was_not_stored(project, server):
     project.prompt()
     project("run", "api_key=sk-other-123456789", f"api_base={server.url}")
-    assert 'Give "api_key=..." again' in project("run", "--resume").err
+    assert 'Give "api_key=..." again' in project("run", "--resume", "n_tries=2").err
 
 
 def test_a_reply_that_leaked_a_key_never_turns_green(project, server):

@@ -100,3 +100,37 @@ def test_a_judges_criteria_and_scale_may_name_variables(project, server):
     assert project("run", JUDGE).code == 0
     sent = server.requests[-1].prompt
     assert ("Says hi" in sent, "1 if it is hi" in sent) == (True, True)
+
+
+@pytest.mark.parametrize("judge", [{"judge": "Right?"}, {"not": {"judge": "Wrong?"}}])
+def test_a_judge_without_vision_is_refused_before_any_call(project, server, judge):
+    with_image(project, [judge])
+    ran = project("run", "judge_model=openai/gpt-3.5-turbo")
+    assert (ran.code, "cannot see" in ran.text, len(server.requests)) == (2, True, 0)
+
+
+TRANSCRIPT = [{"role": "user", "content": "4 + 5"}, {"role": "assistant", "content": "9"}]
+
+
+def test_the_answer_that_ends_a_history_is_the_expectation(project, server):
+    project.write("train.jsonl", [{"messages": TRANSCRIPT, "source": "web"}])
+    project.prompt(None, cases=[], messages=[{"role": "system", "content": "Add."}])
+    assert project("run", "dataset=train.jsonl", "columns.history=messages").code == 0
+    assert [turn["role"] for turn in server.requests[0].turns] == ["system", "user"]
+    assert project("rescore").code == 0
+
+
+def test_calls_that_end_a_history_are_the_expectation(project, server):
+    call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a":4}'}}
+    server.script = lambda asked: {"content": None, "tool_calls": [call]}
+    cases = [{"history": [TRANSCRIPT[0], {"role": "assistant", "tool_calls": [call]}]}]
+    project.prompt(None, ["tool_calls"], cases, messages=[{"role": "system", "content": "Add."}])
+    assert (project("run").code, len(server.requests[0].turns)) == (0, 2)
+
+
+@pytest.mark.parametrize(("role", "more"), [("user", {}), ("system", {"turns": ["SAY hi"]})])
+def test_a_history_that_a_question_follows_is_context(project, server, role, more):
+    case = {"history": TRANSCRIPT, "expected": "hi"} | more
+    project.prompt(None, cases=[case], messages=[{"role": role, "content": "SAY hi"}])
+    assert project("run").code == 0
+    assert TRANSCRIPT[1] in server.requests[0].turns

@@ -50,7 +50,7 @@ def is_truncated(attempt: Try) -> bool:
     reply = attempt.reply
     if reply is None or reply.error:
         return False
-    cut_earlier = reply.earlier and any(turn.finish_reason == "length" for turn in reply.earlier)
+    cut_earlier = reply.steps and any(step.finish_reason == "length" for step in reply.steps)
     return reply.finish_reason == "length" or bool(cut_earlier)
 
 

@@ -1,22 +1,18 @@
 """Finds the two sides of a comparison, and pairs their variants."""
 
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from llmeval.analysis.case_pairing import grouped
 from llmeval.core.errors import ConfigError, shown
-from llmeval.core.jsontext import digest, dumps
+from llmeval.core.jsontext import digest
 from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.types import Data, Entry
+from llmeval.core.types import Entry
 from llmeval.store import Store
-
-BASELINE_FORMAT = 1
-_WRITE_ONE = 'Write one with "llmeval export --format baseline -o FILE".'
+from llmeval.store.baseline import WRITE_ONE, Baseline
 
 
 class Side(Struct, frozen=True):
@@ -30,44 +26,6 @@ class Side(Struct, frozen=True):
     """The baseline's path as it was typed."""
 
 
-class _SavedVariant(Data, frozen=True):
-    info: VariantInfo
-    entries: list[Entry]
-
-
-class _Baseline(Data, frozen=True):
-    llmeval_baseline: int
-    run: RunInfo
-    variants: list[_SavedVariant]
-
-
-def baseline_text(store: Store, run: RunInfo) -> Iterator[str]:
-    """A finished run as one JSON document, with a line for each case so that it diffs well."""
-    if run.state != "finished":
-        raise ConfigError(f"Run {run.id} is partial, so it cannot be a baseline. Finish it first.")
-    yield f'{{"llmeval_baseline":{BASELINE_FORMAT},"run":{dumps(run)},"variants":['
-    for index, variant in enumerate(store.variants(run.id)):
-        yield f'{"," * bool(index)}\n{{"info":{dumps(variant)},"entries":['
-        for number, entry in enumerate(store.entries(variant)):
-            yield f"{',' * bool(number)}\n{dumps(entry)}"
-        yield "\n]}"
-    yield "]}\n"
-
-
-def _read_baseline(path: Path) -> Side:
-    try:
-        baseline = msgspec.convert(json.loads(path.read_bytes()), _Baseline)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise ConfigError(f"{path} is not a baseline ({error}). {_WRITE_ONE}") from None
-    if baseline.llmeval_baseline > BASELINE_FORMAT:
-        raise ConfigError(f"{path} was written by a newer llmeval. Upgrade llmeval.")
-    entries = {saved.info.label: saved.entries for saved in baseline.variants}
-    variants = [saved.info for saved in baseline.variants]
-    return Side(path.name, baseline.run, variants, lambda variant: iter(entries[variant.label]))
-
-
 def find_side(store: Store, name: str) -> Side:
     """A run's number, `latest` or a baseline file; after a colon, a variant's number or label."""
     splits = [(name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == ":"]
@@ -76,13 +34,14 @@ def find_side(store: Store, name: str) -> Side:
             run = store.run(source)
             side = Side(f"run {run.id}", run, store.variants(run.id), store.entries)
         elif files := [p for p in (Path(source), (store.root or Path()) / source) if p.is_file()]:
-            side = replace(_read_baseline(files[0]), file=source)
+            saved = Baseline(files[0])
+            side = Side(files[0].name, saved.run, saved.variants, saved.entries, source)
         else:
             continue
         return side if variant is None else _narrowed(side, variant)
     raise ConfigError(
         f'{shown(name)} is neither a run\'s number ("llmeval runs" lists them) nor a baseline '
-        f"file. {_WRITE_ONE}"
+        f"file. {WRITE_ONE}"
     )
 
 

@@ -69,7 +69,7 @@ def summarize(store: Store, run: RunInfo) -> Summary:
         errors=sorted(errors, key=lambda cause: -cause.tries),
         subject_cost=Spend(*store.spent(run.id, "subject")),
         judge_cost=Spend(*store.spent(run.id, "judge")),
-        unconfirmed_cost=store.spent(run.id, "assumed")[0],
+        unconfirmed_cost=store.unconfirmed(run.id),
     )
     store.keep_summary(run, KIND, dumps(summary))
     return summary

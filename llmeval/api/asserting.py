@@ -147,7 +147,7 @@ def _returns_nothing(code: CodeType | None) -> bool:
 
 def _explained(head: str, tries: dict[int, tuple[Status, str]]) -> str:
     from llmeval.reports.details import MARKS
-    from llmeval.reports.wording import shortened, visible
+    from llmeval.reports.wording import inert, shortened, visible
 
     telling = sorted(tries, key=lambda number: (tries[number][0] == "pass", number))
     lines = [head]
@@ -157,4 +157,4 @@ def _explained(head: str, tries: dict[int, tuple[Status, str]]) -> str:
         lines.append(f"{MARKS[status]} try {number}: {status}{': ' * bool(reason)}{reason}")
     if len(tries) > _MOST_SHOWN:
         lines.append(f"and {len(tries) - _MOST_SHOWN:,} more")
-    return redact("\n".join(lines))
+    return inert(redact("\n".join(lines)))

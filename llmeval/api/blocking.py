@@ -1,6 +1,7 @@
 """Runs the async engine from plain code, whether or not that code has an event loop running."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import sys
@@ -10,12 +11,13 @@ from typing import Any, ParamSpec, TypeVar
 
 from llmeval import usercode
 from llmeval.core.errors import UserCodeError
-from llmeval.engine import RUN_CONTEXT
+from llmeval.engine import context
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-GRACE = 5  # seconds that an interrupted run gets to store what it has
+GRACE = 5  # seconds that the replies in flight get to arrive, once a run is interrupted
+_CLOSING = 3  # seconds more, to store them
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
@@ -30,8 +32,8 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """A coroutine's result, from a loop in a thread of its own. Ctrl-C cancels it."""
     runner = asyncio.Runner(loop_factory=_new_loop)
     loop = runner.get_loop()
-    (context := contextvars.copy_context()).run(usercode.APART.set, True)
-    task = loop.create_task(coroutine, context=context)
+    (variables := contextvars.copy_context()).run(usercode.APART.set, True)
+    task = loop.create_task(coroutine, context=variables)
     done = threading.Event()
 
     def drive() -> None:
@@ -46,16 +48,21 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         while not done.wait(0.2):  # an endless wait cannot be interrupted on Windows
             pass
-    except KeyboardInterrupt as interrupt:
-        loop.call_soon_threadsafe(task.cancel)
-        if done.wait(GRACE):
-            try:
-                task.result()
-            except asyncio.CancelledError as cancelled:
-                vars(interrupt).update(vars(cancelled))  # such as the results so far
+    except KeyboardInterrupt:
+        for seconds in GRACE + _CLOSING, _CLOSING:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(task.cancel)
+            with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C cuts the wait short
+                if done.wait(seconds):
+                    break
         raise
     thread.join(1)
     return task.result()
+
+
+async def _joined(run: context.RunContext, coroutine: Coroutine[Any, Any, T]) -> T:
+    context.RUN_CONTEXT.set(run)
+    return await coroutine
 
 
 def in_run(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -63,32 +70,32 @@ def in_run(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
 
     @functools.wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        coroutine, run_context = function(*args, **kwargs), RUN_CONTEXT.get()
-        if run_context is None or run_context.loop is asyncio.get_running_loop():
+        coroutine, run = function(*args, **kwargs), context.current()
+        if run is None or run.loop is asyncio.get_running_loop():
             return await coroutine
-        return await asyncio.wrap_future(
-            asyncio.run_coroutine_threadsafe(coroutine, run_context.loop)
-        )
+        future = asyncio.run_coroutine_threadsafe(_joined(run, coroutine), run.loop)
+        return await asyncio.wrap_future(future)
 
     return call
 
 
-def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+def blocking(
+    function: Callable[P, Coroutine[Any, Any, T]],
+) -> Callable[P, T]:
     """The sync form of `name_async`. From a metric's thread, it joins that metric's run."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        if (run_context := RUN_CONTEXT.get()) is None:
+        if (run := context.current()) is None:
             return wait_for(function(*args, **kwargs))
         try:
             running = asyncio.get_running_loop()
         except RuntimeError:
             running = None
-        if running is run_context.loop:
+        if running is run.loop:
             raise UserCodeError(f"in an async function, write: await {function.__name__}(...)")
-        return asyncio.run_coroutine_threadsafe(
-            function(*args, **kwargs), run_context.loop
-        ).result()
+        coroutine = _joined(run, function(*args, **kwargs))
+        return asyncio.run_coroutine_threadsafe(coroutine, run.loop).result()
 
     call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
     return call

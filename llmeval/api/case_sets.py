@@ -18,14 +18,14 @@ from llmeval.core.jsontext import digest
 from llmeval.core.parse import inside
 from llmeval.core.types import Case
 from llmeval.engine import Job
-from llmeval.store import CaseSet
+from llmeval.store.caseset import CaseSet, InlineCaseSet, case_keyer
 
 
 class CaseSets:
-    """Variants with the same cases share one set. `flat` lets inline cases be flat rows."""
+    """Variants with the same cases share one set."""
 
-    def __init__(self, root: Path, *, flat: bool) -> None:
-        self._root, self._flat = root, flat
+    def __init__(self, root: Path) -> None:
+        self._root = root
         self._sets: dict[Any, CaseSet] = {}
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
         self._inline_metrics: dict[int, list[Any]] = {}
@@ -36,9 +36,11 @@ class CaseSets:
         settings, tests = job.settings, job.variant.tests
         files = settings.dataset, settings.columns, settings.sheet, settings.encoding
         asked = job.renderer.variables.names
-        key = id(tests.references), digest((files, asked, job.variables, _skipping(job)))
+        asking = asked, settings.inputs, job.renderer.ends_with_user, _reads_case(job)
+        key = id(tests.references), digest((files, asking, job.variables, _skipping(job)))
         if key not in self._sets:
-            self._sets[key] = CaseSet(self._read(job), asked=asked, live=not settings.dataset)
+            kind = CaseSet if settings.dataset else InlineCaseSet
+            self._sets[key] = kind(self._read(job), case_keyer(asked, settings.inputs))
         if not (cases := self._sets[key]):
             raise ConfigError(f'{tests.where} has no cases. Add "references" or a "dataset".')
         if settings.cases or settings.tags:
@@ -60,7 +62,7 @@ class CaseSets:
                 chosen = _not_passed(select(cases), passed)
             else:
                 chosen = select(_not_passed(cases, passed))
-            self._sets[narrow] = CaseSet(chosen, live=not settings.dataset)
+            self._sets[narrow] = type(cases)(chosen)
         return self._sets[narrow] or None
 
     def inline_metrics(self, job: Job) -> list[Any]:
@@ -71,7 +73,10 @@ class CaseSets:
         tests = job.variant.tests
         specs = self._inline_metrics[id(tests.references)] = []
         for case in datasets.inline_cases(
-            tests.references, tests.references_where, flat=self._flat, variables=job.variables
+            tests.references,
+            tests.references_where,
+            flat=tests.from_python,
+            variables=job.variables,
         ):
             if case.metrics or case.turns:
                 specs += (spec for _, spec in own_metrics(case))
@@ -89,6 +94,8 @@ class CaseSets:
                 encoding=settings.encoding,
             )
             cases = itertools.chain(cases, rows)
+        reads_case = _reads_case(job)
+        cases = (job.renderer.without_answer(case, reads_case=reads_case) for case in cases)
         skip_all, shared_gates, shared_any = _skipping(job)
         for case in cases:
             if not skip_all and shared_gates:
@@ -122,6 +129,16 @@ def _not_passed(cases: Iterable[Case], passed: frozenset[str] | None) -> Iterabl
     if passed is None:
         return cases
     return (case for case in cases if not case.skip and content(case) not in passed)
+
+
+def _reads_case(job: Job) -> bool:
+    """Whether the subject is an application or a record. A job that only rescores has none."""
+    if job.subject:
+        return job.subject.info.kind != "chat"
+    if job.renderer.code:
+        return True
+    is_local = job.settings.model.startswith(("local/", "local:"))
+    return not is_local and job.models.provider(job.settings, job.variant.place("model")) is None
 
 
 def _skipping(job: Job) -> tuple[bool, bool, bool]:

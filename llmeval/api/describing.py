@@ -2,8 +2,8 @@
 
 from msgspec.structs import asdict
 
-from llmeval.core import secrets
-from llmeval.core.jsontext import digest, plain
+from llmeval.core import keys, secrets
+from llmeval.core.jsontext import plain
 from llmeval.core.runs import VariantInfo
 from llmeval.engine import Job
 
@@ -22,6 +22,7 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
     choice = settings.dataset, settings.cases, settings.tags, settings.sample, settings.sample_seed
     if variant.prompt.code:
         template.append({"role": "code", "content": variant.prompt.code})
+    subject = job.subject.info.identity if job.subject else None
     return VariantInfo(
         prompt=variant.prompt.name,
         model="code" if variant.prompt.code else settings.model,
@@ -39,5 +40,5 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
         min_pass_rate=settings.min_pass_rate,
         early_stop=settings.early_stop and not rollup,
         n_cases=n_cases,
-        identity=digest((template, job.subject and job.subject.info.identity, shared, choice)),
+        identity=keys.variant_key(template, subject, shared, choice),
     )

@@ -1,72 +1,210 @@
-"""Runs a plan into a store."""
+"""An open run: it evaluates some variants on some cases, round after round, into a store."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import Any
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from llmeval import usercode
+from llmeval.api.blocking import GRACE, wait_for
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
-from llmeval.core.events import Event, Listener, broadcast
-from llmeval.engine import Budget, Engine, Session, Work
-from llmeval.store import RunWriter, Store
+from llmeval.core.events import Event, Listener, Progress, broadcast
+from llmeval.core.runs import RunState
+from llmeval.core.transcript import moments
+from llmeval.core.types import Reply
+from llmeval.engine import Budget, Client, Job, Scheduler, Work
+from llmeval.engine.case_runner import Services, Stored
+from llmeval.engine.notices import Notices
+from llmeval.models.replies import why_not_whole
+from llmeval.store import Store
+from llmeval.store.reuse import EarlierTries
+from llmeval.store.writer import RunStart, RunWriter
+
+P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-async def execute(
-    plan: Plan,
-    store: Store,
-    *,
-    listeners: Sequence[Listener] = (),
-    progress: Listener | None = None,
-    notify: Callable[[str], None] | None = None,
-    **record: Any,
-) -> Results:
-    """Run a loaded plan. `record` goes to the `RunWriter`, and `notify` hears of each notice.
+class Prepared(NamedTuple):
+    """A checked plan, and how its run is to be stored."""
 
-    `listeners` hear every event, and `progress` only what the store does. If the run is
-    cancelled, the exception's `results` holds what had been done.
+    plan: Plan
+    start: RunStart
+    notices: Sequence[str] = ()
+    replay: Callable[[Progress], Stored] | None = None
+    """Gives the replies that a rescore grades."""
+    stale_metrics: Collection[str] = ()
+    """Those whose stored scores no longer hold, as a file that they read has changed."""
+    listeners: Sequence[Listener] = ()
+    """The user's own, which hear of every event."""
+    stored: bool = True
+    """Whether the run goes into the project's store, and not into a temporary one."""
+
+
+class OpenRun:
+    """A run that has begun. Use it with `async with`, whose end closes the run and its models.
+
+    Creating one loads the plan's models, which can take long. `progress` hears the events that the
+    store does, and `notify` each notice.
     """
-    writer = RunWriter(store, [(info, cases) for _, info, cases in plan.items], **record)
 
-    def notice(text: str) -> None:
-        writer.notice(text)
-        if notify:
-            notify(text)
+    def __init__(
+        self,
+        prepared: Prepared,
+        *,
+        progress: Listener | None = None,
+        notify: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._prepared, self._notify = prepared, notify
+        plan, start = prepared.plan, prepared.start
+        plan.load()
+        self.store = Store(plan.root if prepared.stored else None, create=True)
+        self._writer = writer = RunWriter(
+            self.store, start, [(w.info, w.cases) for w in plan.items]
+        )
+        self.work = [
+            Work(item.job, info, item.cases)
+            for item, info in zip(plan.items, writer.variants, strict=True)
+        ]
+        """Each variant with all of its cases."""
+        self._earlier = EarlierTries(self.store, writer.run, reopened=start.reopens is not None)
+        self.notices = Notices(self._notice)
+        for text in (*plan.warnings, *prepared.notices):
+            self.notices.warn(text)
+        rescoring = prepared.replay is not None
+        budget = None
+        if plan.budget is not None:
+            budget = Budget(plan.budget, 0 if rescoring else writer.ledger.spent())
+        # A rescore never pays again for a verdict on the same reply by the same judge.
+        cache = plan.cache or rescoring
+        self.client = Client(writer.ledger, self.notices, budget=budget, cache=cache)
+        guarded = [self._guarded(listener) for listener in prepared.listeners]
+        tell = broadcast([writer, *filter(None, [progress]), *guarded])
+        self._scheduler = Scheduler(
+            Services(self.client, self._find_stored, writer.note_files, tell, bool(guarded))
+        )
 
-    budget = None
-    if plan.budget is not None:
-        spent = sum(store.spent(writer.run, p)[0] for p in ("subject", "judge", "assumed"))
-        budget = Budget(plan.budget, spent)
-    session = Session(writer, notice, budget=budget, cache=plan.cache)
-    for warning in plan.warnings:
-        session.notice(warning)
-    guarded = [_guarded(listener, session) for listener in listeners]
-    tell = broadcast([writer, *filter(None, [progress]), *guarded])
-    pairs = zip(plan.items, writer.variants, strict=True)
-    work = [Work(job, info, cases) for (job, _, cases), info in pairs]
-    state = "interrupted"
-    try:
-        await Engine(session, tell, verbose=bool(listeners)).run(work)
-        state = "stopped" if session.stopped else "finished"
-    except asyncio.CancelledError as cancelled:
-        cancelled.results = Results(store, writer.run)  # type: ignore[attr-defined]
-        raise
-    finally:
+    @property
+    def results(self) -> Results:
+        """What has been stored so far."""
+        return Results(self.store, self._writer.run)
+
+    async def evaluate(self, work: Iterable[Work]) -> None:
+        """Make and score the tries of some items of `work`, each with all or some of its cases.
+
+        If it is cancelled, replies in flight get a few seconds to arrive, as they are paid for.
+        Cancelling it again ends that wait.
+        """
+        if self._prepared.start.origin != "run":
+            usercode.ADVICE.set("Mend that code, and start again.")
+        task = asyncio.create_task(self._scheduler.run(work))
         try:
-            await session.close()
-            writer.finish(state)
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            grace = 0 if self.client.sender.endpoints.stopped else GRACE  # they have had theirs
+            self.client.sender.endpoints.stop_all("the run was interrupted.")
+            self._notify(f"Waiting up to {GRACE} s for replies in flight. Ctrl-C ends at once.")
+            try:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self.client.sender.idle(), grace)
+            finally:
+                task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
+            raise
+
+    def stop(self, cause: str) -> None:
+        """Send no further request. `evaluate` returns once those in flight have been scored."""
+        self.notices.stop(f"Stopped: {cause}")
+        self.client.sender.endpoints.stop_all(cause)
+
+    async def complete(self) -> Results:
+        """Evaluate everything, and close the run."""
+        async with self:
+            await self.evaluate(self.work)
+        return self.results
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        state: RunState = "stopped" if self.notices.stopped else "finished"
+        try:
+            await self.client.close()
+            self._writer.finish("interrupted" if kind else state)
         finally:
-            await plan.models.close()
-    return Results(store, writer.run)
+            await self._prepared.plan.models.close()
+
+    def _notice(self, text: str) -> None:
+        self._writer.notice(text)
+        self._notify(text)
+
+    def _find_stored(self, job: Job, entry: Progress) -> Stored:
+        if self._prepared.replay:
+            return self._prepared.replay(entry)
+        assert job.subject
+        own_limit = bool(job.settings.token_limit) or job.subject.info.kind != "chat"
+        usable = functools.partial(_is_whole, own_limit=own_limit)
+        stale = self._prepared.stale_metrics
+        return Stored(self._earlier.find(entry, usable, cache=job.cached, stale=stale))
+
+    def _guarded(self, listener: Listener) -> Listener:
+        """A listener's fault must not cost the replies in flight."""
+
+        def tell(event: Event) -> None:
+            try:
+                listener(event)
+            except Exception as error:
+                self.notices.warn(f"A listener raised {usercode.explain(error)}.")
+
+        return tell
 
 
-def _guarded(listener: Listener, session: Session) -> Listener:
-    """A listener's fault must not cost the replies in flight."""
+def _is_whole(reply: Reply, *, own_limit: bool) -> bool:
+    return not reply.error and stored_problem(reply, own_limit=own_limit) is None
 
-    def tell(event: Event) -> None:
-        try:
-            listener(event)
-        except Exception as error:
-            session.notice(f"A listener raised {usercode.explain(error)}.")
 
-    return tell
+def stored_problem(reply: Reply, *, own_limit: bool) -> str | None:
+    """Why a stored reply cannot be graded. The release that stored it may have been less strict."""
+    problems = (why_not_whole(moment.reply, own_limit=own_limit) for moment in moments([], reply))
+    return next(filter(None, problems), None)
+
+
+def run_to_end(run: OpenRun) -> Results:
+    """Complete a run from plain code. After Ctrl-C, the KeyboardInterrupt has its `results`."""
+    try:
+        return wait_for(run.complete())
+    except KeyboardInterrupt as interrupt:
+        interrupt.results = run.results  # type: ignore[attr-defined]
+        raise
+
+
+def sync_form(prepare: Callable[P, Prepared]) -> Callable[P, Results]:
+    """A public function that prepares a run and completes it."""
+
+    @functools.wraps(prepare)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Results:
+        return run_to_end(OpenRun(prepare(*args, **kwargs)))
+
+    return _returning_results(call, "")
+
+
+def async_form(prepare: Callable[P, Prepared]) -> Callable[P, Coroutine[Any, Any, Results]]:
+    """The same for async code. The slow preparation happens in a thread."""
+
+    @functools.wraps(prepare)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> Results:
+        prepared = await asyncio.to_thread(prepare, *args, **kwargs)
+        await asyncio.to_thread(prepared.plan.load)
+        return await OpenRun(prepared).complete()
+
+    return _returning_results(call, "_async")
+
+
+def _returning_results(function: F, ending: str) -> F:
+    """Give a form of `_name` the name and the signature that `help` should show."""
+    function.__name__ = function.__qualname__ = function.__name__.removeprefix("_") + ending
+    signature = inspect.signature(function).replace(return_annotation=Results)
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function

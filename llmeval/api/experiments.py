@@ -1,6 +1,5 @@
 """Experiments written in Python, with no project folder."""
 
-import asyncio
 import itertools
 import os
 from collections import Counter
@@ -8,24 +7,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from llmeval.api.blocking import blocking
-from llmeval.api.execution import execute
+from llmeval.api.execution import Prepared, async_form, sync_form
 from llmeval.api.planning import Plan
-from llmeval.api.results import Results
 from llmeval.config import settings as config
 from llmeval.config.prompts import make_prompt
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.events import Listener
 from llmeval.core.types import Case
 from llmeval.core.variants import Tests, Variant
-from llmeval.store import Store
+from llmeval.store.writer import RunStart
 
 T = TypeVar("T")
 Named = Mapping[str, T] | Iterable[tuple[str, T]]
 Dataset = Iterable[Mapping[str, Any] | Case] | str | os.PathLike[str]
 
 
-async def run_experiment_async(
+def _run_experiment(
     *,
     models: str | Iterable[Any] | Mapping[str, Any],
     prompts: str | Named[Any],
@@ -35,7 +32,7 @@ async def run_experiment_async(
     project: str | os.PathLike[str] | None = None,
     listeners: Sequence[Listener] = (),
     **settings: Any,
-) -> Results:
+) -> Prepared:
     """Try every model, parameter set and prompt on every entry of a dataset.
 
     models: names or functions of a `Call`; in a mapping, a function goes by its key.
@@ -45,22 +42,26 @@ async def run_experiment_async(
     metrics: each as in a test file, or a function of a `Sample`.
     project: a folder to store the run in, where `llmeval report` finds it.
     settings: any of a project's, such as `n_tries`, `rule` or `structured_output`.
+
+    Raises ConfigError for a bad argument, before any call.
+
+    >>> import llmeval
+    >>> results = llmeval.run_experiment(
+    ...     models="openai/gpt-6-luna",
+    ...     prompts={"bare": "<<a>> + <<b>>", "asked": "What is <<a>> + <<b>>?"},
+    ...     dataset=[{"a": 4, "b": 5, "expected": 9}],
+    ...     metrics=["number"],
+    ... )
+    >>> {name: total.pass_rate for name, total in results.aggregate("prompt").items()}
+    {'bare': 1.0, 'asked': 1.0}
     """
     root = Path(project or ".").resolve()
-
-    def prepare() -> Plan:
-        config.load_environment(root if project else None)
-        variants = _variants(models, prompts, dataset, params, metrics, settings, root)
-        plan = Plan(variants, root, flat=True, lenient=True)
-        plan.load()
-        return plan
-
-    plan = await asyncio.to_thread(prepare)
-    store = Store(root if project else None, create=True)
-    return await execute(plan, store, listeners=listeners, origin="experiment")
+    config.load_environment(root if project else None)
+    plan = Plan(_variants(models, prompts, dataset, params, metrics, settings, root), root)
+    return Prepared(plan, RunStart(origin="experiment"), listeners=listeners, stored=bool(project))
 
 
-run_experiment = blocking(run_experiment_async)
+run_experiment, run_experiment_async = sync_form(_run_experiment), async_form(_run_experiment)
 
 
 def _named(items: Named[T], what: str) -> dict[str, T]:
@@ -110,7 +111,9 @@ def _variants(
     elif hasattr(dataset, "to_dict"):  # iterating over a DataFrame gives its column names
         rows = dataset.to_dict("records")
     checks = [metrics] if isinstance(metrics, str | Mapping) or callable(metrics) else metrics
-    tests = Tests("the experiment", tuple(checks), "metrics", list(rows), "dataset")
+    tests = Tests(
+        "the experiment", tuple(checks), "metrics", list(rows), "dataset", from_python=True
+    )
     variants = []
     for prompt, model, (set_name, values) in itertools.product(built, names, sets.items()):
         words = [f"model={model}"] * (len(names) > 1) + [f"params={set_name}"] * (len(sets) > 1)

@@ -1,42 +1,66 @@
-"""Puts a project's judge to work outside a run, within the project's limits and budget."""
+"""Calls judges outside a run, within the limits and the budget of some settings."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
+from llmeval.core.calls import Ledger, NoLedger, Purpose
 from llmeval.core.settings import Settings
-from llmeval.engine import Budget, Session
+from llmeval.engine import Budget, Client
 from llmeval.engine.budget import require_price
-from llmeval.judges import JudgeModels, PairJudge
-from llmeval.models import Models
-from llmeval.review.drafting import DraftJudge
-from llmeval.store import Calls
+from llmeval.engine.notices import Notices
+from llmeval.judges import JudgeModels
+from llmeval.models import Model, Models
 
-J = TypeVar("J", DraftJudge, PairJudge)
+
+class _HasModel(Protocol):
+    model: Model
+
+
+J = TypeVar("J", bound=_HasModel)
 
 
 class JudgeRunner:
-    """All of its sessions share one budget, and store their replies in `calls`."""
+    """All of its clients share one budget, and file their calls in `ledger` under `purpose`."""
 
     def __init__(
-        self, root: Path, settings: Settings, calls: Calls, notify: Callable[[str], None]
+        self,
+        root: Path,
+        settings: Settings,
+        ledger: Ledger | None = None,
+        purpose: Purpose = "judge",
+        notify: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self._root, self.settings, self._calls, self._notify = root, settings, calls, notify
+        self._root, self.settings, self._notify = root, settings, notify
+        self._ledger, self._purpose = ledger or NoLedger(), purpose
         self._budget = None if settings.budget is None else Budget(settings.budget)
 
     @contextlib.asynccontextmanager
-    async def session(
-        self, build: Callable[[JudgeModels], J], *, cache: bool = False
-    ) -> AsyncIterator[tuple[J, Session]]:
-        """The judge that `build` makes, loaded, and a session to ask it in."""
+    async def client(self, *, cache: bool = False) -> AsyncIterator[tuple[Client, JudgeModels]]:
+        """A client and the models that it can call, whose connections are closed afterwards."""
+        client = Client(
+            self._ledger,
+            Notices(self._notify),
+            budget=self._budget,
+            cache=cache,
+            purpose=self._purpose,
+        )
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback((models := Models(self._root)).close)
-            judge = build(JudgeModels(models, self.settings))
+            stack.callback(self._ledger.flush)
+            stack.push_async_callback(client.close)
+            yield client, JudgeModels(models, self.settings)
+
+    @contextlib.asynccontextmanager
+    async def judge(
+        self, build: Callable[[JudgeModels], J], *, cache: bool = False
+    ) -> AsyncIterator[tuple[J, Client]]:
+        """The judge that `build` makes, loaded, and a client to ask it through."""
+        async with self.client(cache=cache) as (client, models):
+            judge = build(models)
             if self._budget:
                 require_price(judge.model, "judge_model")
             await asyncio.to_thread(judge.model.load)
-            session = Session(self._calls, self._notify, budget=self._budget, cache=cache)
-            stack.push_async_callback(session.close)
-            yield judge, session
+            yield judge, client

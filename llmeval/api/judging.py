@@ -9,15 +9,14 @@ from msgspec import UNSET
 from msgspec.structs import asdict
 
 from llmeval.api.blocking import blocking, in_run
+from llmeval.api.judge_runner import JudgeRunner
 from llmeval.config import settings as config
 from llmeval.core.errors import JudgeError, ModelError
-from llmeval.core.events import Progress
-from llmeval.core.settings import Settings
 from llmeval.core.types import Case, Message, Preference, Reply, Score
-from llmeval.engine import RUN_CONTEXT, Session
+from llmeval.engine.context import RUN_CONTEXT
 from llmeval.judges import Judge, JudgeModels, PairJudge, Scale
 from llmeval.metrics.base import variables as variables_of
-from llmeval.models import Models
+from llmeval.models import ModelClient
 
 
 class Judgement(Score, frozen=True):
@@ -44,44 +43,25 @@ class Judgement(Score, frozen=True):
         return self.status == "pass"
 
 
-class _NoArchive:
-    """Outside a run there is nowhere to keep a reply, and the caller has it at once."""
-
-    def recall(self, entry: Progress, *, cache: bool) -> None:
-        pass
-
-    def recall_call(self, request: str, *, cache: bool) -> Reply | None:
-        return None
-
-    def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None:
-        pass
-
-
 @contextlib.asynccontextmanager
-async def _judging() -> AsyncIterator[tuple[Session, JudgeModels]]:
-    """The run that this call is part of, or else a session of its own."""
-    if run_context := RUN_CONTEXT.get():
-        yield run_context.session, run_context.job.judge_models
+async def _judging() -> AsyncIterator[tuple[ModelClient, JudgeModels]]:
+    """The client of the run that this call is part of, or else one of its own."""
+    if run := RUN_CONTEXT.get():
+        yield run.client, run.job.grader.judge_models
         return
     config.load_environment(None)
-    settings: Settings = config.finished({"model": "recorded"}, "settings:")
-    models = Models(Path.cwd())
-    session = Session(_NoArchive(), lambda notice: None)
-    try:
-        yield session, JudgeModels(models, settings)
-    finally:
-        await session.close()
-        await models.close()
+    async with JudgeRunner(Path.cwd(), config.without_subject({}, "settings:")).client() as own:
+        yield own
 
 
 async def _graded(
     name: str, prompt: str, response: str, spec: dict[str, Any], case: Case
 ) -> Judgement:
     variables = variables_of(case)
-    async with _judging() as (session, models):
+    async with _judging() as (client, models):
         judge = Judge({k: v for k, v in spec.items() if v is not None}, models, f"{name}():")
         judge.variables.check(variables, f"{name}(): variables")
-        score = await judge.grade(session, prompt, response, variables)
+        score = await judge.grade(client, prompt, response, variables)
     if score.status == "error":
         raise JudgeError(score.reason)
     return Judgement(**asdict(score))
@@ -136,9 +116,9 @@ async def pairwise_async(
     prompt: str, a: str, b: str, rubric: str | None = None, *, model: Any = None, **options: Any
 ) -> Preference:
     """Which response is better, judged in both orders. The rest is as for `binary`."""
-    async with _judging() as (session, models):
+    async with _judging() as (client, models):
         judge = PairJudge(rubric, {"model": model, **options}, models, "pairwise():")
-        preference = await judge.prefer(session, prompt, a, b)
+        preference = await judge.prefer(client, prompt, a, b)
     if preference.error:
         raise JudgeError(preference.error)
     return preference
@@ -148,9 +128,9 @@ async def pairwise_async(
 async def ask_async(prompt: str | list[Message], *, model: Any = None, **settings: Any) -> Reply:
     """A model's reply. Inside a run, it shares the run's limits, budget and store."""
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    async with _judging() as (session, models):
+    async with _judging() as (client, models):
         chosen = models.get({"model": model, **settings}, None, "ask():")
-        reply = await session.ask(chosen, messages)
+        reply = await client.ask(chosen, messages)
     if reply.error:
         raise ModelError(reply.error)
     return reply

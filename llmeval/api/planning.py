@@ -1,9 +1,9 @@
 """Makes variants ready to run, finding every fault that can be found before the first call."""
 
-import functools
-from collections.abc import Collection, Mapping, Sequence
+import copy
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -14,50 +14,39 @@ from llmeval.api.sources import Sources
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Case
 from llmeval.core.variants import Variant
 from llmeval.engine import Job
-from llmeval.engine.ray import Cluster, ClusterJob
+from llmeval.engine.budget import require_price
+from llmeval.engine.grader import Grader
+from llmeval.engine.ray import Cluster, ClusterGrader
+from llmeval.engine.validation import validate
 from llmeval.judges import self_judging
 from llmeval.models import Models
 from llmeval.store import CaseSet
 
 
-class Plan:
-    """Checked variants with their cases. `options` go to each `Job`.
+class Planned(NamedTuple):
+    """A variant, as the engine and as the store know it, with its cases."""
 
-    Without `keyed`, missing API keys are no error. `flat` lets inline cases be flat rows.
+    job: Job
+    info: VariantInfo
+    cases: CaseSet
+
+
+class Plan:
+    """Checked variants with their cases. It needs no API key until it is loaded.
+
+    Nothing changes a plan: `narrowed` and `described` give new ones.
     """
 
-    def __init__(
-        self,
-        variants: Sequence[Variant],
-        root: Path,
-        *,
-        keyed: bool = True,
-        flat: bool = False,
-        **options: Any,
-    ) -> None:
-        self.root, self.options = root, options
-        self.models = _models(variants, root, keyed=keyed)
-        sets, sources = CaseSets(root, flat=flat), Sources(root)
+    def __init__(self, variants: Sequence[Variant], root: Path, job_type: type[Job] = Job) -> None:
+        self.root, self._job_type = root, job_type
+        self.models = _models(variants, root)
+        self._case_sets, self._sources = CaseSets(root), Sources(root)
         self._validated: dict[Any, Job] = {}
-        self.items: list[tuple[Job, VariantInfo, CaseSet]] = []
-        for variant in variants:
-            job = self.job(variant)
-            if not (cases := sets.of(job)):
-                continue
-            if variant.settings.model == "recorded" and job.subject:
-                most = max(len(case.outputs or "_") for case in cases)
-                if most < variant.settings.n_tries:  # one reply counted twice is not two samples
-                    job = self.job(replace(variant, settings=replace(job.settings, n_tries=most)))
-            self._validate(job, cases)
-            info = replace(
-                describe(job, len(cases)),
-                sources=sources.of_checks(job, sets.inline_metrics(job)),
-                application=sources.application(job),
-            )
-            self.items.append((job, info, cases))
-        sets.refuse_unmatched()
+        self.items = tuple(filter(None, map(self.planned, variants)))
+        self._case_sets.refuse_unmatched()
         if not self.items:
             run = variants[0].settings.failed_in
             reason = f"each passed in run {run}" if run else 'none fits both "cases" and "tags"'
@@ -69,71 +58,97 @@ class Plan:
         self.budget = min(budgets, default=None)
         self.cache = all(s.cache for s in settings)
         for job in self.jobs if self.budget is not None else ():
-            job.require_prices()
+            for model in job.called:
+                require_price(model, job.variant.place("budget"))
         self._refuse_wandering_judges()
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job, _, _ in self.items]
+        return [item.job for item in self.items]
 
-    def job(self, variant: Variant) -> Job:
-        kind = ClusterJob if isinstance(self.models, Cluster) else Job
-        return kind(variant, self.models, reviewer=_reviewer_judge, **self.options)
+    def planned(self, variant: Variant) -> Planned | None:
+        """A variant made ready with this plan's models; None if a selection leaves it no case."""
+        job = self._job(variant)
+        if not (cases := self._case_sets.of(job)):
+            return None
+        if job.subject and job.subject.info.kind == "recorded":
+            most = max(len(case.outputs or "_") for case in cases)
+            if most < variant.settings.n_tries:  # one reply counted twice is not two samples
+                job = self._job(replace(variant, settings=replace(job.settings, n_tries=most)))
+        self._validate(job, cases)
+        info = replace(
+            describe(job, len(cases)),
+            sources=self._sources.of_checks(job, self._case_sets.inline_metrics(job)),
+            application=self._sources.application(job),
+        )
+        return Planned(job, info, cases)
+
+    def _job(self, variant: Variant) -> Job:
+        grader = ClusterGrader if isinstance(self.models, Cluster) else Grader
+        return self._job_type(grader(variant, self.models, _reviewer_judge))
 
     def _validate(self, job: Job, cases: CaseSet) -> None:
         """Once for variants that differ only in what no case can be wrong about."""
         settings, subject = job.settings, job.subject
-        kind = settings.model if subject and subject.info.reads_case else None
+        kind = settings.model if subject and subject.info.kind != "chat" else None
         judging = settings.judge_model, settings.api_base and settings.model, settings.api_base
         parts = job.variant.prompt, job.variant.tests.metrics, settings.vars, settings.n_tries
         key = cases, digest((parts, kind, judging, bool(settings.structured_output)))
         if twin := self._validated.get(key):
-            job.judges |= twin.judges
+            job.grader.judges |= twin.grader.judges
         else:
-            job.validate(cases)
+            validate(job, cases)
             self._validated[key] = job
 
     def _refuse_wandering_judges(self) -> None:
         """A judge that took a swept `api_base` would grade each variant differently."""
         seen: dict[str, set[str]] = {}
         for job in self.jobs:
-            names = sorted(judge.info.name for judge in job.judges)
+            names = sorted(judge.info.name for judge in job.grader.judges)
             key = digest((job.variant.prompt.name, job.settings.judge_model, names))
-            if seen.setdefault(key, places := {j.info.endpoint for j in job.judges}) != places:
+            if (
+                seen.setdefault(key, places := {j.info.endpoint for j in job.grader.judges})
+                != places
+            ):
                 raise ConfigError(
                     f"{job.variant.place('api_base')} would send each variant to a different "
                     'judge. Give the judge its own, as in "judge_model: {model: ..., api_base: '
                     "...}\"; null there means the provider's own endpoint."
                 )
 
-    def narrow(self, chosen: Mapping[str, Collection[str]]) -> None:
-        """Keep the cases with these keys, by variant label. What is left must have its API keys."""
-        self.models, self._validated = _models([j.variant for j in self.jobs], self.root), {}
-        whole, self.items = self.items, []
-        for unkeyed, info, cases in whole:
-            if keys := chosen.get(info.label):
-                job = self.job(unkeyed.variant)
-                if len(keys) < len(cases):
-                    kept = (case for case in cases if case.key in keys)
-                    cases = CaseSet(kept, live=not job.settings.dataset)
-                self._validate(job, cases)
-                self.items.append((job, replace(info, n_cases=len(cases)), cases))
+    def narrowed(self, keep: Callable[[VariantInfo, Case], bool]) -> Self:
+        """The plan with only some cases, and without the variants that this leaves none."""
+        items = []
+        for job, info, cases in self.items:
+            kept = cases.subset({case.position for case in cases if keep(info, case)})
+            if kept:
+                items.append(Planned(job, replace(info, n_cases=len(kept)), kept))
+        return self._with(items)
+
+    def described(self, change: Callable[[VariantInfo], VariantInfo]) -> Self:
+        """The plan, with another description of each variant for the store."""
+        return self._with([item._replace(info=change(item.info)) for item in self.items])
+
+    def _with(self, items: Sequence[Planned]) -> Self:
+        other = copy.copy(self)
+        other.items = tuple(items)
+        return other
 
     def load(self) -> None:
-        """Download and start local models. Do it before the run, which it would stall."""
+        """Find every API key, then start local models and Ray. Those would stall a run."""
+        called = [model for job in self.jobs for model in job.called]
+        for model in sorted(called, key=lambda model: model.info.name.startswith("local/")):
+            model.load()
         if isinstance(self.models, Cluster):
             self.models.pool.start()
-        for job in self.jobs:
-            for model in job.called:
-                model.load()
 
-    @functools.cached_property
+    @property
     def warnings(self) -> list[str]:
         """What the user should know before trusting the results."""
         own = {
             judge.info.name
             for job in self.jobs
-            for judge in job.judges
+            for judge in job.grader.judges
             if job.subject and judge.info.name == job.subject.info.name
         }
         return [self_judging(name) for name in sorted(own)]
@@ -156,17 +171,13 @@ class Plan:
         return f"{' x '.join(factors)} = {bound}{plural(self.size, 'try')}"
 
 
-def _models(variants: Sequence[Variant], root: Path, *, keyed: bool = True) -> Models:
+def _models(variants: Sequence[Variant], root: Path) -> Models:
     """Where the run's work is done."""
     engines = {(s.engine, s.ray_address, s.ray_workers) for s in (v.settings for v in variants)}
     if len(engines) > 1:
         raise ConfigError('"engine" and its "ray_" settings must be the same for a whole run.')
     settings = variants[0].settings
-    return (
-        Cluster(root, settings, keyed=keyed)
-        if settings.engine == "ray"
-        else Models(root, keyed=keyed)
-    )
+    return Cluster(root, settings) if settings.engine == "ray" else Models(root)
 
 
 def _reviewer_judge(*arguments: Any) -> metrics.Metric:

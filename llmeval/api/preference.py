@@ -11,12 +11,13 @@ from llmeval.api.blocking import wait_for
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.core.types import Entry, Preference
-from llmeval.engine import Session
+from llmeval.engine import Client
 from llmeval.engine.rate_limiter import MOST
 from llmeval.judges import Image, PairJudge, images_in, require_vision, self_judging
 from llmeval.reports.details import case_name
 from llmeval.review.exchanges import exchanges
-from llmeval.store import Calls, Store
+from llmeval.store import Store
+from llmeval.store.ledger import StoredLedger
 
 _MISSING = Preference(winner=None, reasoning="", error="a reply is missing", cost=0)
 
@@ -30,19 +31,19 @@ def judge_comparisons(
     """
     assert store.root
     settings = judging_settings(store.root, result.pairs[0].after.overrides if result.pairs else [])
-    calls = Calls(store, store.run().id, "comparison")
-    runner = JudgeRunner(store.root, settings, calls, lambda notice: None)
+    ledger = StoredLedger(store, store.run().id)
+    runner = JudgeRunner(store.root, settings, ledger, "comparison")
     build = functools.partial(PairJudge, rubric, {"model": model}, where="compare --judge:")
     sides = [info for pair in result.pairs for info in (pair.before, pair.after)]
     subjects = {info.model for info in sides}
 
     async def judged() -> tuple[list[PreferenceSummary], list[str]]:
-        async with runner.session(build, cache=True) as (judge, session):
+        async with runner.judge(build, cache=True) as (judge, client):
             if any(images_in(info.template) for info in sides):
                 require_vision(judge.model, "compare --judge")
             name = judge.model.info.name
             found = [
-                PreferenceSummary.of(name, await _judged_cases(judge, session, result, p))
+                PreferenceSummary.of(name, await _judged_cases(judge, client, result, p))
                 for p in result.pairs
             ]
         own = bool(subjects & {name, judge.model.settings.model})
@@ -58,7 +59,7 @@ def _images(old: Entry, new: Entry) -> list[Image]:
 
 
 async def _judged_cases(
-    judge: PairJudge, session: Session, result: Comparisons, pair: Comparison
+    judge: PairJudge, client: Client, result: Comparisons, pair: Comparison
 ) -> list[JudgedCase]:
     """One for each of the cases that the pair's own figures rest on."""
     entries = paired_entries(result.before.entries(pair.before), result.after.entries(pair.after))
@@ -74,8 +75,8 @@ async def _judged_cases(
             )
             if a and b:
                 # Where the prompts differ it sees both, with no sign of which reply had which.
-                asked = "\n\nOr, put another way:\n\n".join(sorted({a.prompt, b.prompt}))
-                preference = await judge.prefer(session, asked, a.reply, b.reply, _images(old, new))
+                asked = "\n\nOr, put another way:\n\n".join(sorted({a.shown[0], b.shown[0]}))
+                preference = await judge.prefer(client, asked, a.reply, b.reply, _images(old, new))
                 judged_cases[index] = JudgedCase(case_name(new.case), a.reply, b.reply, preference)
             else:
                 judged_cases[index] = JudgedCase(case_name(new.case), "", "", _MISSING)

@@ -18,7 +18,7 @@ from llmeval.api.results import Aggregate, Result, Results
 from llmeval.core import __version__ as __version__
 from llmeval.core.errors import ConfigError, JudgeError, LlmevalError, ModelError, StoreError
 from llmeval.core.events import Event
-from llmeval.core.types import Case, Preference, Reply, Score, ToolCall, Turn, Usage
+from llmeval.core.types import Case, Preference, Reply, Score, Step, ToolCall, Turn, Usage
 from llmeval.judges import CRITERIA, SCALES, Scale
 from llmeval.metrics import Grade, Sample
 from llmeval.models import Call
@@ -44,6 +44,7 @@ __all__ = [
     "Sample",
     "Scale",
     "Score",
+    "Step",
     "StoreError",
     "ToolCall",
     "Turn",

@@ -9,12 +9,14 @@ from msgspec import UNSET
 
 from llmeval.core import stats
 from llmeval.core.errors import ConfigError, suggest
+from llmeval.core.transcript import steps_of
 from llmeval.core.types import (
     Data,
     Message,
     Reply,
     Score,
     Status,
+    Step,
     Usage,
     Verdict,
     prompt_text,
@@ -54,6 +56,11 @@ class Result(Data, frozen=True, kw_only=True):
     @property
     def response(self) -> str | None:
         return self.reply.text if self.reply else None
+
+    @property
+    def steps(self) -> list[Step] | None:
+        """What happened after the prompt; None if that was not reported."""
+        return steps_of(self.reply) if self.reply else None
 
     @property
     def latency(self) -> float | None:

@@ -8,25 +8,26 @@ from pathlib import Path
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.config import settings as config
+from llmeval.core.calls import PaidCall
 from llmeval.core.errors import ConfigError, JudgeError
 from llmeval.core.settings import Settings
-from llmeval.core.types import Reply, total_usage
 from llmeval.review.drafting import DraftJudge
 from llmeval.review.items import Item
 from llmeval.review.queue import Queue
-from llmeval.store import Calls, Store
+from llmeval.store import Store
+from llmeval.store.ledger import StoredLedger
 
 
-class _Bill(Calls):
-    """Also keeps the replies at hand, to say what they cost."""
+class _CountingLedger(StoredLedger):
+    """Also keeps each answered call's cost at hand, to say what was spent."""
 
     def __init__(self, store: Store, run: int) -> None:
-        super().__init__(store, run, "review")
-        self.replies: list[Reply] = []
+        super().__init__(store, run)
+        self.costs: list[float | None] = []
 
-    def keep_call(self, request: str, reply: Reply, purpose: str, *, usable: bool) -> None:
-        self.replies.append(reply)
-        super().keep_call(request, reply, purpose, usable=usable)
+    def close(self, call: PaidCall) -> None:
+        self.costs.append(call.cost)
+        super().close(call)
 
 
 class Drafting:
@@ -36,7 +37,11 @@ class Drafting:
         self._queue, self._overrides, self._notify = queue, overrides, notify
         store, run = queue.review_set.store, queue.review_set.run
         assert store.root and run
-        self._root, self._run, self._bill = store.root.resolve(), run, _Bill(store, run.id)
+        self._root, self._run, self._ledger = (
+            store.root.resolve(),
+            run,
+            _CountingLedger(store, run.id),
+        )
 
     def _settings(self) -> Settings:
         """Today's, for the run's first variant."""
@@ -48,18 +53,19 @@ class Drafting:
         if self._run.origin == "experiment" and axes:  # there may be no files to compose
             config.load_environment(self._root)
             given = {override.key: override.value for [override] in axes}
-            return config.finished({"model": "recorded", **given}, "command line:")
+            return config.without_subject(given, "command line:")
         stored = self._queue.review_set.variants[0].overrides
         return judging_settings(self._root, [*stored, *self._overrides])
 
     @functools.cached_property
     def _runner(self) -> JudgeRunner:
-        return JudgeRunner(self._root, self._settings(), self._bill, self._notify)
+        return JudgeRunner(self._root, self._settings(), self._ledger, "review", self._notify)
 
     @property
     def paid(self) -> tuple[int, float | None]:
         """The number of calls so far, and their cost."""
-        return len(self._bill.replies), total_usage(self._bill.replies)[1]
+        costs = self._ledger.costs
+        return len(costs), None if None in costs else sum(filter(None, costs))
 
     async def draft(
         self, items: Sequence[Item], *, limit: int = 1, again: bool = False
@@ -71,8 +77,8 @@ class Drafting:
                 '"judge_model=NAME" to the command, or calibrate a metric with "--metric NAME".'
             )
         build = functools.partial(DraftJudge, self._queue.scale, where="judge_model")
-        async with self._runner.session(build) as (draft_judge, session):
-            return await self._queue.draft(draft_judge, session, items, limit=limit, again=again)
+        async with self._runner.judge(build) as (draft_judge, client):
+            return await self._queue.draft(draft_judge, client, items, limit=limit, again=again)
 
 
 async def serve(

@@ -81,7 +81,7 @@ class Sources:
         if code := job.variant.prompt.code:
             template = Template(code, job.variant.prompt.where, braces=job.variant.prompt.braces)
             return self._snippet(template.fill(dict.fromkeys(template.names, "value"))).hash
-        if not (job.subject and job.subject.info.reads_case):
+        if not (job.subject and job.subject.info.kind == "application"):
             return ""
         found = self._code_of(job.settings.model, job.settings.providers)
         return _joined(found).hash if found else ""

@@ -1,16 +1,19 @@
 """Prints what `run --dry-run` found."""
 
+import math
+from collections.abc import Sequence
+
 from llmeval.api.planning import Plan
 from llmeval.core.errors import plural
 from llmeval.core.secrets import redact
-from llmeval.engine.estimate import Range, estimate
+from llmeval.engine.estimate import Estimate, estimate
 from llmeval.reports.wording import dollars, inert, shortened, visible
 
 MOST_VARIANTS = 50
 MOST_PROMPTS = 5
 
 
-def preview(plan: Plan) -> list[str]:
+def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
     """The variants, each prompt's first case as it would be sent, and the calls and their cost."""
     lines = [plan.headline(), "", "Variants"]
     for _, info, _ in plan.items[:MOST_VARIANTS]:
@@ -27,7 +30,7 @@ def preview(plan: Plan) -> list[str]:
             images = "".join(f" [image {image['file']}]" for image in message.get("images", ()))
             text = shortened(redact(str(message["content"] or "")), 2000) + images
             lines += f"  {message['role']}: {text}".replace("\n", "\n    ").split("\n")
-    subject, judges = Range.empty(), Range.empty()
+    subject, judges = Estimate(), Estimate()
     for job, _, cases in plan.items:
         estimate(job, cases, subject, judges)
     lines += [
@@ -35,22 +38,38 @@ def preview(plan: Plan) -> list[str]:
         _cost("Subject", subject),
         *([_cost("Judges", judges)] if judges.calls[1] else []),
     ]
-    if subject.cost[1] + judges.cost[1] and any(not job.settings.max_tokens for job in plan.jobs):
-        lines.append('The upper cost guesses how long replies get. "max_tokens" would bound them.')
+    if most := subject.most_cost + judges.most_cost:
+        lines.append(
+            f"At most {dollars(_rounded_up(most))}, if every reply is as long as it can be."
+        )
+        if not all(job.settings.token_limit for job in plan.jobs):
+            lines.append('The range guesses how long replies get. "max_tokens" would bound them.')
+    if any(job.runs_user_code for job in plan.jobs):
+        lines.append('Calls that your own code makes are not counted. "budget" does count them.')
     if plan.budget is not None and plan.budget < subject.cost[1] + judges.cost[1]:
         certain = plan.budget < subject.cost[0] + judges.cost[0]
         lines.append(f"The budget of ${plan.budget:g} {'will' if certain else 'may'} stop the run.")
     if any(job.settings.cache for job in plan.jobs):
         lines.append("Cached replies would lower these figures.")
-    lines += [*plan.warnings, "No call was made."]
+    lines += [*plan.warnings, *notices, "No call was made."]
     return [inert(visible(redact(line))) for line in lines]
 
 
-def _cost(who: str, found: Range) -> str:
+def _cost(who: str, found: Estimate) -> str:
     low, high = found.calls
     calls = (f"{low:,} to " if low < high else "") + plural(high, "call")
-    cost = f"about {dollars(found.cost[0])} to {dollars(found.cost[1])}" if found.cost[1] else ""
+    cost = (
+        f"about {dollars(found.cost[0])} to {dollars(_rounded_up(found.cost[1]))}"
+        if found.cost[1]
+        else ""
+    )
     if found.unpriced:
         unknown = f"cost unknown for {', '.join(sorted(found.unpriced))}"
         cost = f"{cost} and {unknown}" if cost else unknown
     return f"{who}: {calls}, {cost or 'free'}"
+
+
+def _rounded_up(cost: float) -> float:
+    """To the digits that are shown, so that a bound stays one."""
+    step = min(0.01, 10.0 ** (math.floor(math.log10(cost)) - 1))
+    return math.ceil(cost / step) * step

@@ -93,16 +93,16 @@ def export(
     llmeval export 3 > tries.jsonl
     llmeval export --format baseline -o baseline.json
     """
-    from llmeval.analysis import pairing
     from llmeval.reports import records
     from llmeval.store import Store
+    from llmeval.store.baseline import baseline_text
 
     with Store(path) as store:
         chosen = store.run(run)
         tries = records.try_records(store, chosen)
         match chosen_format(ExportFormat, form, output):
             case "baseline":
-                write(pairing.baseline_text(store, chosen), output)
+                write(baseline_text(store, chosen), output)
             case "csv":
                 write_csv(records.csv_lines(records.COLUMNS, tries), output)
             case _:

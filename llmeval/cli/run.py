@@ -1,5 +1,7 @@
 """The commands that make runs: `init`, `run` and `rescore`, and `schema` for their files."""
 
+import shlex
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -10,15 +12,20 @@ from llmeval.cli.output import say, show, write
 from llmeval.core.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
-    from llmeval.api.projects import Prepared
+    from llmeval.api.execution import Prepared
+    from llmeval.api.results import Results
 
 
 def _completions(incomplete: str) -> list[str]:
     """Each setting's name, and the project's prompts and parameter sets."""
     from llmeval.core.settings import Settings
 
-    files = [path for group in ("prompts", "params") for path in Path(group).glob("*.y*ml")]
-    words = [f"{path.parent}={path.stem}" for path in files]
+    words = [
+        f"{group}={path.relative_to(group).with_suffix('').as_posix()}"
+        for group in ("prompts", "params")
+        for path in Path(group).rglob("*.y*ml")
+        if "tests" not in path.parts
+    ]
     words += [f"{name}=" for name in Settings.__struct_fields__]
     return sorted(word for word in words if word.startswith(incomplete))
 
@@ -71,7 +78,8 @@ def run(
         bool, typer.Option("--dry-run", help="Show variants, calls and cost. Call nothing.")
     ] = False,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Do the latest run's missing and errored work.")
+        bool,
+        typer.Option("--resume", help="Do the missing and errored work of RUN, or the latest."),
     ] = False,
     failed: Annotated[
         bool, typer.Option("--failed", help="Run the cases that did not pass in the latest run.")
@@ -87,22 +95,41 @@ def run(
     llmeval run model=openai/gpt-6-luna,anthropic/claude-haiku-4-5
     llmeval run temperature=0,0.7 vars.tone=warm,curt --dry-run
     llmeval run --resume budget=5
+    llmeval run --resume 3
     """
     from llmeval.api.projects import prepare_run
+    from llmeval.api.resuming import nothing_to_resume
 
-    prepared = prepare_run(overrides or [], path, resume=resume, failed=failed, keyed=not dry_run)
+    name, overrides = _run_and_overrides(overrides) if resume else (None, overrides or [])
+    resumed = (name or "latest") if resume else None
+    prepared = prepare_run(overrides, path, resume=resumed, failed=failed)
     if dry_run:
         from llmeval.cli.preview import preview
 
-        print("\n".join(preview(prepared.plan)))
+        print("\n".join(preview(prepared.plan, prepared.notices)))
+    elif (done := nothing_to_resume(prepared)) is not None:
+        say(f"Run {done.id} is complete, so there is nothing to resume.")
+        _report(done)
     else:
-        _execute(prepared, "run --resume")
+        _execute(prepared, None)
+
+
+def _run_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
+    """The one argument that is no override names a run."""
+    overrides = list(arguments or [])
+    names = [text for text in overrides if "=" not in text and text[:1] not in "~-"]
+    if names:
+        overrides.remove(names[0])
+    return names[0] if names else None, overrides
 
 
 def rescore(
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RUN] [OVERRIDE]...", help="A run's number. Default: the latest."),
+        typer.Argument(
+            metavar="[RUN] [OVERRIDE]...",
+            help="A run's number, or a baseline file. Default: the latest run.",
+        ),
     ] = None,
     path: ProjectPath = HERE,
 ) -> None:
@@ -113,14 +140,15 @@ def rescore(
     \b
     llmeval rescore
     llmeval rescore 3 rule=all
+    llmeval rescore baseline.json
     """
     from llmeval.api.projects import prepare_rescore
+    from llmeval.config.overrides import without_secrets
 
-    overrides = list(arguments or [])
-    name = overrides.pop(0) if overrides and "=" not in overrides[0] else None
+    name, overrides = _run_and_overrides(arguments)
     prepared = prepare_rescore(name, overrides, path)
-    source = prepared.record["source"]
-    _execute(prepared, f"rescore {source} cache=true")
+    source = str(prepared.start.source or name)
+    _execute(prepared, shlex.join(["rescore", source, *map(without_secrets, overrides)]))
 
 
 def schema() -> None:
@@ -134,23 +162,33 @@ def schema() -> None:
     write([schema_text()], None)
 
 
-def _execute(prepared: "Prepared", go_on: str) -> NoReturn:
-    from llmeval.api.blocking import wait_for
+def _execute(prepared: "Prepared", go_on: str | None) -> NoReturn:
+    """Run and report. `go_on` is the command that continues it; by default, a resumption."""
+    from llmeval.api.execution import OpenRun, run_to_end
     from llmeval.cli.progress import ProgressDisplay
-    from llmeval.reports.outline import run_blocks
     from llmeval.reports.wording import command
 
-    go_on = command(go_on, prepared.plan.root)
-    store = prepared.open_store()
-    say(prepared.plan.headline())
-    prepared.plan.load()
+    plan = prepared.plan
+    go_on = command(go_on or "run --resume", plan.root)
+    say(plan.headline())
+    display = ProgressDisplay(plan.size)
+    run = OpenRun(prepared, progress=display, notify=display.notify)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with ProgressDisplay(prepared.plan.size) as display:
-            results = wait_for(prepared.execute(store, progress=display, notify=display.notify))
+        with display:
+            results = run_to_end(run)
     except KeyboardInterrupt:
         say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")
         raise typer.Exit(INTERRUPTED) from None
     except StoreError as error:
         raise StoreError(f"{error} Afterwards, go on with: {go_on}") from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    _report(results)
+
+
+def _report(results: "Results") -> NoReturn:
+    from llmeval.reports.outline import run_blocks
+
     show(run_blocks(results.store, results.summary))
     raise typer.Exit(EXIT_CODES[results.verdict])

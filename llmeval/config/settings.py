@@ -9,7 +9,7 @@ from llmeval.config.environment import load_environment as load_environment
 from llmeval.core import secrets, yamltext
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import parse
-from llmeval.core.settings import Settings
+from llmeval.core.settings import NO_SUBJECT, Settings
 
 NAMES = frozenset(Settings.__struct_fields__)
 
@@ -42,3 +42,8 @@ def finished(values: Mapping[str, Any], where: str, places: Mapping[str, str] = 
             'the command line, or "model: a,b" under hydra.sweeper.params.'
         )
     return parse(given, Settings, where, places)
+
+
+def without_subject(values: Mapping[str, Any], where: str) -> Settings:
+    """Checked settings for work that only calls judges, so that it needs no `model`."""
+    return finished({"model": NO_SUBJECT, **values}, where)

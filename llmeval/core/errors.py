@@ -38,15 +38,18 @@ class UserCodeError(LlmevalError):
     """The user's own Python raised or hung. The message points at the user's line."""
 
 
-Fault = Literal["request", "transient", "timeout", "limited", "unreachable", "fatal"]
+Fault = Literal["request", "denied", "transient", "timeout", "limited", "unreachable", "fatal"]
 
 
 class ModelError(LlmevalError):
-    """A call gave no reply.
+    """A call gave no reply. An application raises one to say what can be done about a fault.
 
-    `fault` says what can be done: nothing for this `request`, nothing for any request to this
-    model (`fatal`), or asking again, after `retry_after` seconds if the provider said so. It is
-    `billable` if the provider may have done the work all the same.
+    With the `fault` "request", this try is an error, as it is if the server "denied" it. With
+    "fatal", the model is stopped. Any other is retried, after `retry_after` seconds if that is
+    given. An error is `billable` if the provider may have done the work all the same.
+
+    >>> ModelError("the index is being rebuilt", "transient", retry_after=2).fault
+    'transient'
     """
 
     def __init__(

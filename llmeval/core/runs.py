@@ -69,15 +69,19 @@ class VariantInfo(Data, frozen=True, kw_only=True):
         return self.rule.verdict(statuses.count("pass"), statuses.count("fail"))
 
 
+Origin = Literal["run", "rescore", "experiment", "pytest"]
+RunState = Literal["running", "finished", "stopped", "interrupted"]
+
+
 class RunInfo(Data, frozen=True, kw_only=True):
     """One invocation. Times are UTC, in ISO 8601."""
 
     id: int
     started: str
     finished: str | None
-    state: Literal["running", "finished", "stopped", "interrupted"]
+    state: RunState
     """`stopped` by a budget or a broken model; `interrupted` by Ctrl-C, a kill or a full disk."""
-    origin: Literal["run", "rescore", "experiment", "pytest"]
+    origin: Origin
     source: int | None
     """The run whose replies a rescore graded, or which this run continues."""
     overrides: list[str]

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from llmeval.core.parse import about
 
+NO_SUBJECT = "(none)"
+"""The `model` of settings that serve judges alone."""
+
 MAX_TRIES = 10_000
 
 SAMPLING = (
@@ -76,6 +79,17 @@ class ModelSettings(Options, frozen=True, kw_only=True):
         """The sampling parameters that are set."""
         return {name: value for name in SAMPLING if (value := getattr(self, name)) is not None}
 
+    @property
+    def token_limit(self) -> int | None:
+        """The user's own limit on a reply's tokens, under any of its names."""
+        return self.max_tokens or token_limit_in(self.extra)
+
+
+def token_limit_in(extra: dict[str, Any]) -> int | None:
+    """A limit on a reply's tokens that the setting `extra` passes to a provider."""
+    limits = map(extra.get, ("max_completion_tokens", "max_output_tokens")) if extra else ()
+    return next((limit for limit in limits if isinstance(limit, int)), None)
+
 
 class Settings(ModelSettings, frozen=True, kw_only=True):
     """One variant's settings, after every file and override has had its say."""
@@ -90,6 +104,9 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
 
     dataset: Annotated[str, about("A file of cases.")] | None = None
     columns: Annotated[dict[str, str], about("Maps a variable to its dataset column.")] = {}
+    inputs: (
+        Annotated[list[str], about("The columns that the subject gets. Default: all.")] | None
+    ) = None
     sheet: Annotated[str, about("The worksheet of an .xlsx dataset.")] | None = None
     encoding: Annotated[str, about("A text dataset's encoding, such as cp1252.")] | None = None
     cases: Annotated[list[str], about("Run only cases with these names; * matches any.")] = []

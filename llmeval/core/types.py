@@ -1,9 +1,10 @@
 """What a run is made of: cases go in, replies come back, scores make tries pass or fail."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 Message = dict[str, Any]
 """A chat message: `role`, `content`, and in a prompt that asks for them, `images`."""
@@ -25,7 +26,13 @@ class Data(Struct, frozen=True, omit_defaults=True):
 
 
 class Usage(Data, frozen=True):
-    """Tokens billed. Those read from or written to a prompt cache are among `input_tokens`."""
+    """The tokens that a call was billed for. Usages can be added.
+
+    Tokens read from or written to a prompt cache are among `input_tokens`.
+
+    >>> Usage(120, 30) + Usage(10, 5)
+    Usage(input_tokens=130, output_tokens=35, cache_read_tokens=0, cache_write_tokens=0)
+    """
 
     input_tokens: int
     output_tokens: int
@@ -42,14 +49,62 @@ class Usage(Data, frozen=True):
 
 
 class ToolCall(Data, frozen=True):
-    """A tool that the model asked for. `arguments` is text if the model's JSON did not parse."""
+    """A tool that a reply asks for. `arguments` is data, or text if that was not valid JSON.
+
+    >>> ToolCall("weather", {"city": "Oslo"}).arguments["city"]
+    'Oslo'
+    """
 
     name: str
     arguments: Any = None
 
 
+Document = str | dict[str, Any]
+"""Something that was retrieved: its text, or a mapping with `id`, `text` or both."""
+
+StepKind = Literal["user", "model", "tool", "retrieval"]
+
+
+class Step(Data, frozen=True):
+    """One thing that happened in a try, between the prompt and the end.
+
+    A `user` step has `text`. A `model` step has `text`, and may have `name`, `usage` and `cost`.
+    A `tool` step has `name` and `arguments`, and once it has run, a `result` or an `error`. A
+    `retrieval` step has `documents`, best first, and may have the query as its `text`.
+
+    >>> step = Step("tool", name="weather", arguments={"city": "Oslo"}, result="rain")
+    >>> Reply("Take an umbrella.", steps=[step]).steps[0].name
+    'weather'
+    """
+
+    kind: StepKind
+    name: str = ""
+    text: str = ""
+    arguments: Any = None
+    result: Any = None
+    error: str | None = None
+    documents: Sequence[Document] | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+    latency: float | None = None
+    finish_reason: str | None = None
+    reasoning: str | None = None
+    state: Any = None
+    """On the step that ends a turn, the application's state at that point."""
+    new_turn: bool = False
+    """On a user step: it answers a reply, and is no message within the application's own loop."""
+
+
 class Reply(Data, frozen=True):
-    """One sample from a model. `cost` is in US dollars; None means unknown, never free."""
+    """What a model or an application answered, and how it got there.
+
+    An application may return one in place of bare text. `cost` is in US dollars. Throughout,
+    None means "not known": an unknown cost is not free, and unreported steps are not no steps.
+
+    >>> reply = Reply("Oslo.", usage=Usage(120, 3), context=[{"id": "d1", "text": "Oslo is..."}])
+    >>> reply.context[0]["id"], reply.steps
+    ('d1', None)
+    """
 
     text: str = ""
     usage: Usage | None = None
@@ -57,17 +112,28 @@ class Reply(Data, frozen=True):
     latency: float | None = None
     finish_reason: str | None = None
     reasoning: str | None = None
-    tool_calls: tuple[ToolCall, ...] = ()
+    tool_calls: Sequence[ToolCall] = ()
+    """The tools that this last message asks for. Earlier calls are among the steps."""
     error: str | None = None
-    """Why this reply, though paid for, holds no answer."""
+    """Why this reply, though paid for, cannot be graded."""
     redacted: bool = False
     """It was stored without a secret that it held. Graded again, a leak would pass."""
-    earlier: tuple["Reply", ...] = ()
-    """In a scripted conversation, the replies before this one, which includes their usage."""
+    steps: Sequence[Step] | None = None
+    """An application may give chat messages here. Read steps through `core.transcript`."""
+    context: Sequence[Document] | None = None
+    """What was retrieved, best first."""
+    state: Any = None
+    """Data on how things stood at the end, such as a cart."""
+    unreported: bool = False
+    """The subject did not report its steps, so it may have taken more than those listed."""
 
 
 class Score(Data, frozen=True):
-    """What one metric made of one reply."""
+    """What one metric made of one reply: a status, a value and the reason for them.
+
+    >>> Score("number", "fail", 8, "the last number, 8, is not 9").status
+    'fail'
+    """
 
     name: str
     status: Status
@@ -86,7 +152,11 @@ class Score(Data, frozen=True):
 
 
 class Preference(Data, frozen=True, kw_only=True):
-    """A judge's choice between responses a and b. With an `error` there is no `winner`."""
+    """A judge's choice between responses a and b. With an `error` there is no `winner`.
+
+    >>> Preference(winner="tie", reasoning="Always the first.", orders=("a", "b")).flipped
+    True
+    """
 
     winner: Winner | None
     reasoning: str
@@ -115,7 +185,11 @@ class Try(Data, frozen=True):
 
 
 class Turn(Data, frozen=True):
-    """One scripted user message, and the checks on the reply to it."""
+    """One scripted user message of a conversation, with the checks on the reply to it.
+
+    >>> len(Case(turns=(Turn("What is 4 + 5?", 9, ("number",)), Turn("Thanks."))).turns)
+    2
+    """
 
     user: str
     expected: Any = UNSET
@@ -123,7 +197,13 @@ class Turn(Data, frozen=True):
 
 
 class Case(Data, frozen=True):
-    """One input. `expected` is `msgspec.UNSET` when there is none, as null is an expectation."""
+    """One input to test, with what is expected of the reply.
+
+    Without an expectation, `expected` is `msgspec.UNSET`, since None is an expectation too.
+
+    >>> Case({"a": 4, "b": 5}, expected=9, name="small", tags=("easy",)).label
+    'small'
+    """
 
     input: dict[str, Any] = {}
     expected: Any = UNSET
@@ -141,8 +221,12 @@ class Case(Data, frozen=True):
     position: int = 0
     """Its place among the variant's cases, from 1."""
     key: str = ""
-    """Names what is asked, whatever the case's name, place or expectation. Repeats of one
+    """A hash of what is asked, whatever the case's name, place or expectation. Repeats of one
     question end in their names, or in `-2`, `-3` and so on."""
+    steps: tuple[Step, ...] | None = None
+    """The steps that led to a recorded reply."""
+    context: tuple[Document, ...] | None = None
+    """What was retrieved for a recorded reply."""
 
     @property
     def label(self) -> str:
@@ -157,6 +241,14 @@ class Entry(Data, frozen=True):
     messages: list[Message]
     tries: list[Try]
     verdict: Verdict
+
+
+class Slot(NamedTuple):
+    """Where a try stands in the store: its variant's id, its case's position and its number."""
+
+    variant: int
+    position: int
+    number: int
 
 
 def total_usage(parts: Sequence[Any]) -> tuple[Usage | None, float | None]:
@@ -176,7 +268,22 @@ def prompt_text(messages: list[Message]) -> str:
     return "\n\n".join(f"{message['role']}: {message.get('content') or ''}" for message in messages)
 
 
-def posed(messages: list[Message], case: Case) -> str:
-    """What was asked, for a judge: the prompt, or where there is none, the case's input."""
-    lines = (f"{name}: {value}" for name, value in case.input.items() if name not in ROW_COLUMNS)
-    return prompt_text(messages) if messages else "\n".join(lines)
+def with_only(case: Case, names: Collection[str] | None) -> Case:
+    """A case with only these of its variables; with None, all."""
+    if names is None:
+        return case
+    return replace(case, input={name: value for name, value in case.input.items() if name in names})
+
+
+def not_asked(case: Case) -> tuple[str, ...]:
+    """The columns of a case's row that are no part of its question."""
+    return ROW_COLUMNS if case.steps is None else (*ROW_COLUMNS, "steps")
+
+
+def posed(messages: list[Message], case: Case) -> list[Message]:
+    """What was asked: the prompt, or where there is none, the case's input as a user's message."""
+    if messages:
+        return messages
+    hidden = not_asked(case)
+    lines = (f"{name}: {value}" for name, value in case.input.items() if name not in hidden)
+    return [{"role": "user", "content": "\n".join(lines)}]

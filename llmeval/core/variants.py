@@ -45,6 +45,8 @@ class Tests(Data, frozen=True):
     references_where: str = "references"
     skip: bool = False
     rollup: Rollup | None = None
+    from_python: bool = False
+    """In an experiment, cases may be flat rows, and a metric need not pass or fail."""
 
 
 class Variant(Data, frozen=True, kw_only=True):

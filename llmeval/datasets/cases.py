@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from llmeval.core import steps
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about, inside, parse
@@ -18,7 +19,18 @@ from llmeval.datasets.files import loaded_rows
 from llmeval.datasets.table import Row
 
 CASE_KEYS = dict.fromkeys(
-    ("input", "name", *ROW_COLUMNS, "outputs", "skip", "metrics", "history", "turns"),
+    (
+        "input",
+        "name",
+        *ROW_COLUMNS,
+        "outputs",
+        "skip",
+        "metrics",
+        "history",
+        "turns",
+        "steps",
+        "context",
+    ),
 ).keys()
 _TAG_BREAK = re.compile("[,;]")
 
@@ -130,6 +142,12 @@ def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
             if key not in variables and isinstance(row.get(key), list) and fits(row[key]):
                 lists[key] = row[key]
                 del values[key]
+    if (
+        "steps" in row
+        and "steps" not in variables
+        and steps.looks_like_steps(steps.from_cell(row["steps"]))
+    ):
+        lists["steps"] = row["steps"]
     if lists:
         roles = {key: row[key] for key in ROW_COLUMNS if key in row}
         return _structured({"input": values, **roles, **lists}, where)
@@ -157,7 +175,7 @@ def _structured(row: Mapping[str, Any], where: str) -> Case:
     if type(values) is not dict:
         values = parse(values, dict[str, Any], inside(where, "input")) if values is not None else {}
     name_key = "id" if "id" in row else "name"
-    return Case(
+    case = Case(
         input=as_typed(values),
         expected=as_typed(row["expected"]) if "expected" in row else UNSET,
         name=_name(row[name_key], where, name_key) if name_key in row else "",
@@ -169,6 +187,25 @@ def _structured(row: Mapping[str, Any], where: str) -> Case:
         outputs=_outputs(row, where),
         where=where,
     )
+    return _with_record(case, row) if "steps" in row or "context" in row else case
+
+
+def _with_record(case: Case, row: Mapping[str, Any]) -> Case:
+    """The case with its recorded steps and context. Without an `output`, the steps end in one."""
+    taken, context = (steps.from_cell(as_values(row.get(key))) for key in ("steps", "context"))
+    try:
+        taken = None if taken is None else steps.read_steps(taken)
+        context = None if context is None else steps.read_documents(context)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"{case.where}: {error}.") from None
+    if taken and case.outputs and len(case.outputs) > 1:
+        raise ConfigError(f'{case.where} has "steps" for one try, but several "outputs".')
+    if taken is not None and case.outputs is UNSET:
+        while taken and taken[-1].kind == "user":  # which nothing answered
+            taken = taken[:-1]
+        said = [step.text for step in taken if step.kind == "model"]
+        case = replace(case, outputs=(said[-1] if said else "",))
+    return replace(case, steps=taken, context=context)
 
 
 def _listed(value: Any) -> tuple[Any, ...]:

@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from llmeval.core import keys
 from llmeval.core.errors import ConfigError, shown, suggest
-from llmeval.core.jsontext import digest
 from llmeval.core.types import Case
 
 _MAX_SUGGESTIONS = 10_000
@@ -32,7 +32,7 @@ def select(
     )
     if sample is None:
         return chosen
-    drawn = heapq.nsmallest(sample, chosen, key=lambda case: digest((seed, case.key)))
+    drawn = heapq.nsmallest(sample, chosen, key=lambda case: keys.sample_rank(seed, case.key))
     return iter(sorted(drawn, key=lambda case: case.position))
 
 

@@ -1,42 +1,95 @@
-"""Holds a run to its budget by setting aside the worst case of each call in flight."""
+"""Holds a run to its budget, by setting aside the worst case of each call before it is sent.
+
+A reply's worst case needs a limit on its tokens. Where the user has set none, the budget chooses
+one, and the sender asks again with a higher one if a reply reaches it.
+"""
 
 import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Stopped
 from llmeval.core.jsontext import dumps
-from llmeval.core.types import Message, Usage
-from llmeval.models import Model
+from llmeval.core.types import Message, Reply
+from llmeval.engine.rate_limiter import MOST
+from llmeval.models import Model, Request
+from llmeval.models.catalog import FREE
 
-GUESSED_REPLY = 1000  # tokens, until a longer reply has been seen
 IMAGE_TOKENS = 50_000  # the dearest models count a large image as nearly this many
-_TOOL_PREAMBLE = 1000  # the instructions that providers add for tools and schemas
+TYPICAL_REPLY = 1000  # tokens
+REASONING = 8  # how many times longer a reasoning model's reply is taken to be
+LONGEST_REPLY = 128_000  # tokens, for a model whose own limit is not known
+
+_TOOL_PREAMBLE = 1000  # tokens of the instructions that providers add for tools and schemas
+_LOWEST_LIMIT = 256  # tokens, for as long as the budget is not nearly spent
+_DUST = 1e-12  # of a dollar, as sums of floats leave
+_AT_RISK = 1 / 8  # of what is left: all that requests in flight may lose by being cut off
+_QUEUED = 32  # requests that hold money while they wait for their endpoint
+_ROOMY = 4  # typical replies that a limit has room for, if the budget allows
 
 
 def require_price(model: Model, where: str) -> None:
-    """A budget cannot hold a model whose cost is unknown."""
-    if model.info.rates is None:
-        raise ConfigError(
-            f'{where}: "budget" needs a price for {model.info.name}. Add it under "prices", '
-            f'in dollars per million tokens: "{model.info.name}": {{input: 0.5, output: 1.5}}.'
-        )
+    """A budget cannot hold a chat model whose price is unknown."""
+    if model.info.rates is None and model.info.kind == "chat":
+        raise ConfigError(f"{where}: {_needs_price(model)}")
+
+
+def _needs_price(model: Model) -> str:
+    return (
+        f'"budget" needs a price for {model.info.name}. Add it under "prices", in dollars per '
+        f'million tokens: "{model.info.name}": {{input: 0.5, output: 1.5}}.'
+    )
 
 
 def most_tokens(model: Model, messages: list[Message]) -> int:
     """An upper bound on a prompt's tokens: none is shorter than a byte."""
+    settings = model.settings
     size = len(dumps(messages).encode()) + 16
     size += IMAGE_TOKENS * sum(len(message.get("images", ())) for message in messages)
-    if model.settings.tools or model.settings.structured_output:
-        size += len(dumps((model.settings.tools, model.settings.structured_output)).encode())
+    if settings.tools or settings.structured_output or settings.extra:
+        size += len(dumps((settings.tools, settings.structured_output, settings.extra)).encode())
         size += _TOOL_PREAMBLE
     return size
 
 
+def longest_reply(model: Model) -> int:
+    """The most tokens that one reply of a model can have."""
+    return model.settings.token_limit or model.info.longest_reply or LONGEST_REPLY
+
+
+def typical_reply(model: Model) -> int:
+    """A guess at a long reply's tokens, before any has been seen."""
+    return TYPICAL_REPLY * (REASONING if model.info.reasons else 1)
+
+
 class Hold(NamedTuple):
-    """The worst case of a call in flight. An `outer` one may make calls of its own."""
+    """What is set aside for one request of `samples` replies, each of at most `limit` tokens."""
 
     amount: float
-    outer: bool
+    samples: int = 1
+    limit: int | None = None
+    """None where the limit is the user's own, or the model is an application."""
+
+
+class _Experience:
+    """What one model's replies have shown so far."""
+
+    def __init__(self) -> None:
+        self.longest: int | None = None
+        self.too_short = 0  # the highest of the budget's limits that has cut a reply off
+        self.dearest: float | None = None  # an application's dearest call
+        self.excess = 0.0  # the most by which a call has cost more than it could by its tokens
+        self.unseen = False  # an application's first reply did not say what it cost
+        self.in_flight = 0
+
+
+class _Held:
+    """What is set aside for calls that have not ended."""
+
+    calls = 0
+    amount = 0.0
 
 
 class Budget:
@@ -44,39 +97,149 @@ class Budget:
 
     def __init__(self, limit: float, spent: float = 0) -> None:
         self.limit, self.spent = limit, spent
-        self._held: list[Hold] = []
+        self._for_models, self._for_applications = _Held(), _Held()
+        self._experience = defaultdict[Model, _Experience](_Experience)
         self._changed = asyncio.Event()
-        self._longest = GUESSED_REPLY
+        self._queue = asyncio.Lock()
 
-    def worst_case(self, model: Model, messages: list[Message], count: int) -> float:
-        """The most that a request can cost: certain with `max_tokens`, and a guess without."""
-        require_price(model, "settings")
-        assert model.info.rates
-        reply = model.settings.max_tokens or self._longest
-        return model.info.rates.cost(Usage(most_tokens(model, messages), count * reply))
+    async def reserve(
+        self, model: Model, request: Request, concurrency: float, ceiling: float, *, nested: bool
+    ) -> Hold:
+        """Set a request's worst case aside once there is room. Raises Stopped if there never is.
 
-    def saw(self, usage: Usage | None) -> None:
-        """Learn how long replies get."""
-        self._longest = max(self._longest, usage.output_tokens if usage else 0)
-
-    async def take(self, hold: Hold, *, nested: bool) -> bool:
-        """Set a hold aside once calls in flight leave room, or say that they never will.
-
-        A `nested` call is made by an application, so it cannot wait for applications to finish.
+        `ceiling` is the highest limit that the server may take. A `nested` call is made by an
+        application, so it cannot wait for applications to finish.
         """
-        while hold.amount:
-            held = sum(other.amount for other in self._held if not (nested and other.outer))
-            if self.spent + held + hold.amount <= self.limit:
-                break
-            if self.spent + hold.amount > self.limit:
-                return False
-            self._changed.clear()
-            await self._changed.wait()
-        self._held.append(hold)
-        return True
+        require_price(model, "settings")
+        if model.info.rates is FREE:
+            return self._take(model, Hold(0, request.count))
+        if model.info.kind != "chat":
+            return await self._reserve_for_application(model, request)
+        prompt = most_tokens(model, request.messages)
 
-    def settle(self, hold: Hold, cost: float) -> None:
-        """Replace what was set aside by what was spent."""
-        self._held.remove(hold)
+        async def wait_for_room() -> Hold:
+            while True:
+                hold = self._planned(model, prompt, request.count, concurrency, ceiling)
+                if self._fits(hold, nested=nested):
+                    return self._take(model, hold)
+                await self._next_change()
+
+        if nested:
+            return await wait_for_room()
+        async with self._queue:  # or a stream of small calls would keep a large one waiting
+            return await wait_for_room()
+
+    def _planned(
+        self, model: Model, prompt: int, count: int, concurrency: float, ceiling: float
+    ) -> Hold:
+        """The request that what is left can pay for: if not a group of samples, then one."""
+        assert model.info.rates
+        seen, left = self._experience[model], self.limit - self.spent
+        prompt_cost, token_cost = model.info.rates.most(prompt)
+        own_limit = model.settings.token_limit
+        for samples in dict.fromkeys([min(count, model.group), 1]):
+            limit = None
+            if token_cost and not own_limit:
+                per_token = samples * token_cost
+                wanted = min(_wanted_limit(model, seen, left / per_token, concurrency), ceiling)
+                affordable = (left - prompt_cost - seen.excess) / per_token
+                limit = math.floor(min(wanted, affordable if samples == 1 else math.inf))
+                # A limit that has cut replies off, or would have, only wastes what is left.
+                needed = max(seen.too_short + 1, seen.longest or 0, model.info.lowest_limit)
+                if limit < min(needed, math.floor(wanted)):
+                    continue
+            tokens = samples * (limit or own_limit or 0)
+            amount = prompt_cost + tokens * token_cost + seen.excess
+            if amount <= left + _DUST:
+                return Hold(amount, samples, limit)
+        raise self._exhausted()
+
+    async def _reserve_for_application(self, model: Model, request: Request) -> Hold:
+        """Nothing limits what an application spends by itself, so its dearest call stands for it.
+
+        Its first call is made alone, to see what that is.
+        """
+        seen, rates, limit = self._experience[model], model.info.rates, model.settings.token_limit
+        by_price = 0.0
+        if rates:
+            prompt_cost, token_cost = rates.most(most_tokens(model, request.messages))
+            by_price = prompt_cost + token_cost * (limit or TYPICAL_REPLY)
+        while True:
+            if seen.unseen and not rates:
+                raise Stopped(
+                    f"{model.info.name} made no call through llmeval and reported no cost, so "
+                    f"{_needs_price(model)} Give 0 for both if it spends nothing by itself."
+                )
+            certain = by_price if limit or seen.unseen else 0
+            hold = Hold(max(certain, seen.dearest or 0))
+            if self.spent + hold.amount > self.limit + _DUST or self.spent >= self.limit:
+                raise self._exhausted()
+            known = seen.dearest is not None or (rates and (limit or seen.unseen or not by_price))
+            if (known or not seen.in_flight) and self._fits(hold, nested=False):
+                return self._take(model, hold)
+            await self._next_change()
+
+    def _exhausted(self) -> Stopped:
+        return Stopped(
+            f"the budget of ${self.limit:g} does not cover another call. "
+            'To go on, add a higher "budget=".'
+        )
+
+    def _fits(self, hold: Hold, *, nested: bool) -> bool:
+        held = self._for_models.amount + (0 if nested else self._for_applications.amount)
+        return not held or self.spent + held + hold.amount <= self.limit + _DUST
+
+    async def _next_change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+    def _take(self, model: Model, hold: Hold) -> Hold:
+        self._adjust(model, hold.amount, 1)
+        return hold
+
+    def _adjust(self, model: Model, amount: float, calls: int) -> None:
+        self._experience[model].in_flight += calls
+        held = self._for_models if model.info.kind == "chat" else self._for_applications
+        held.calls += calls
+        held.amount = held.amount + amount if held.calls else 0.0  # without what rounding leaves
+
+    def release(self, model: Model, hold: Hold, cost: float) -> None:
+        """Replace what was set aside by what was, or may have been, spent."""
+        self._adjust(model, -hold.amount, -1)
         self.spent += cost
         self._changed.set()
+
+    def learn(self, model: Model, hold: Hold, replies: Sequence[Reply], cost: float | None) -> None:
+        """Take note of a call's whole replies and its cost, before `release`."""
+        seen = self._experience[model]
+        if model.info.kind != "chat":
+            if cost is not None:
+                seen.dearest = max(seen.dearest or 0, cost)
+            seen.unseen = seen.dearest is None
+            return
+        for reply in replies:
+            if reply.usage:
+                seen.longest = max(seen.longest or 0, reply.usage.output_tokens)
+        if cost is not None and cost > hold.amount + _DUST:  # the server ignores limits
+            seen.excess += cost - hold.amount
+
+    def was_too_short(self, model: Model, limit: int) -> None:
+        """Take note that one of the budget's limits has cut a reply off."""
+        seen = self._experience[model]
+        seen.too_short = max(seen.too_short, limit)
+
+
+def _wanted_limit(model: Model, seen: _Experience, affordable: float, concurrency: float) -> float:
+    """A limit that replies seldom reach, and that still lets many requests be in flight.
+
+    `affordable` is the number of tokens that all of the remaining budget would pay for.
+    """
+    typical, most = typical_reply(model), model.info.longest_reply
+    if seen.too_short and (seen.longest or 0) <= seen.too_short:
+        return min(longest_reply(model), most or 4 * seen.too_short)
+    lowest = typical if seen.longest is None else max(_LOWEST_LIMIT, 2 * seen.longest)
+    roomy = min(_ROOMY * typical, affordable * _AT_RISK / (concurrency + _QUEUED))
+    # A server whose own limit is not known may refuse a high one.
+    spare = affordable * _AT_RISK / (MOST + _QUEUED) if most else 0
+    wanted = max(lowest, roomy, spare, model.info.lowest_limit + _LOWEST_LIMIT)
+    return min(longest_reply(model), wanted)

@@ -2,12 +2,17 @@
 
 import asyncio
 import time
+from collections import Counter
 
 from llmeval.core.errors import ModelError
+from llmeval.core.jsontext import digest
 from llmeval.engine.rate_limiter import RateLimiter
+from llmeval.models import Request
 
 LONGEST_WAIT = 120  # seconds of Retry-After that a run sits out
 HOPELESS = 20  # calls in a row that used up their retries
+REFUSED = 100  # identical refusals that end a variant which never had a reply
+DENIED = 20  # different prompts denied that do so
 
 # Seconds of nothing but this fault that end a model.
 _PATIENCE = {"unreachable": 30, "transient": 120, "limited": 300}
@@ -16,7 +21,7 @@ _TIMEOUTS = 3.5  # more than one call can have by itself
 
 
 class CircuitBreaker:
-    """How one model has been faring, across the variants that use it."""
+    """Stops one model, for all the variants that use it, when its faults show no sign of ending."""
 
     def __init__(self, name: str, limiter: RateLimiter) -> None:
         self.name, self.limiter = name, limiter
@@ -33,7 +38,7 @@ class CircuitBreaker:
 
     def failed(self, error: ModelError, started: float, timeout: float) -> str | None:
         """Take note of an attempt that began at `started`. Returns any reason to stop."""
-        if error.fault == "request":
+        if error.fault in ("request", "denied"):
             self._failing_since = None
             return None
         if error.fault == "fatal":
@@ -56,3 +61,28 @@ class CircuitBreaker:
         self.cause = self.cause or cause
         self.stopped.set()
         self.limiter.flush()
+
+
+class Refusals:
+    """Tells a variant whose every request is refused from one with a few bad cases."""
+
+    def __init__(self) -> None:
+        self.cause: str | None = None
+        self._answered = False
+        self._messages = Counter[str]()
+        self._denied: set[str] = set()
+
+    def succeeded(self) -> None:
+        self._answered, self.cause = True, None
+        self._denied.clear()
+
+    def failed(self, error: ModelError, request: Request) -> None:
+        """Take note of a fault, and set `cause` if the variant should stop."""
+        if error.fault == "denied":  # a key that is revoked midway is denied from then on
+            self._denied.add(digest(request.messages))
+            if len(self._denied) >= (REFUSED if self._answered else DENIED):
+                self.cause = self.cause or f"{error} Check the API key and the firewall."
+        elif error.fault == "request" and not self._answered:
+            self._messages[str(error)] += 1
+            if self._messages[str(error)] >= REFUSED:
+                self.cause = self.cause or str(error)

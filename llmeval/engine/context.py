@@ -2,22 +2,63 @@
 
 import asyncio
 import contextvars
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from llmeval.core.types import Slot
+from llmeval.models import ModelClient
+from llmeval.tracing.collector import Collector
+
 if TYPE_CHECKING:
-    from llmeval.engine.client import Session
     from llmeval.engine.job import Job
 
 
 class RunContext(NamedTuple):
-    """`in_subject` is true within the application under test, whose calls are its samples."""
+    """Where a piece of the user's code is being run."""
 
-    session: "Session"
+    client: ModelClient
     job: "Job"
     loop: asyncio.AbstractEventLoop
-    in_subject: bool = False
+    slot: Slot | None = None
+    """The try that is being made or scored."""
+    collector: Collector | None = None
+    """Set within an application, whose calls are the steps of its reply."""
 
 
-RUN_CONTEXT: contextvars.ContextVar[RunContext | None] = contextvars.ContextVar(
-    "run_context", default=None
-)
+RUN_CONTEXT = contextvars.ContextVar[RunContext | None]("run_context", default=None)
+
+_busy: dict[int, RunContext] = {}
+
+
+@contextmanager
+def user_code(context: RunContext) -> Iterator[None]:
+    """Run an application or a metric in this context."""
+    token, _busy[id(context)] = RUN_CONTEXT.set(context), context
+    try:
+        yield
+    finally:
+        del _busy[id(context)]
+        RUN_CONTEXT.reset(token)
+
+
+def current() -> RunContext | None:
+    """The context of the caller, if a run called it.
+
+    A thread that the user's code starts does not inherit one. Its calls must still count against
+    the budget, so they join the run. Unless only one try is at work, whose they are is not known.
+    """
+    context = RUN_CONTEXT.get()
+    if context or threading.current_thread() is threading.main_thread():
+        return context
+    busy = list(_busy.values())
+    if len(busy) < 2:
+        return busy[0] if busy else None
+    if len({id(other.client) for other in busy}) > 1:
+        return None
+    collectors = [other.collector for other in busy if other.collector]
+    for collector in collectors:
+        collector.incomplete = True
+    stray = Collector(collectors[0].purpose) if collectors else None
+    return busy[0]._replace(slot=None, collector=stray)

@@ -3,39 +3,46 @@
 import math
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from llmeval.core.jsontext import dumps
 from llmeval.core.types import Case, Message, Reply, Usage
-from llmeval.engine.budget import GUESSED_REPLY
+from llmeval.engine.budget import longest_reply, most_tokens, typical_reply
 from llmeval.engine.job import Job
+from llmeval.judges.protocol import ATTEMPTS
 from llmeval.metrics import Sample
 from llmeval.models import Model
 
 BYTES_PER_TOKEN = (5, 2)  # from plain English to code and other scripts
 IMAGE_TOKENS = (85, 3000)
-REASONING = 8  # how many times longer a reasoning model's reply is guessed to be
-JUDGE_REPLY = 30, 500
+SHORT_VERDICT = 30  # tokens
+_FRAMING = 64  # tokens around the messages of one turn
 
 
-class Range(Struct):
-    """Calls and US dollars, at least and at most. The cost leaves out `unpriced` models."""
+class Estimate(Struct):
+    """Calls and US dollars: a likely range, and what cannot be exceeded without a fault.
 
-    calls: list[int]
-    cost: list[float]
-    unpriced: set[str]
+    The costs leave out `unpriced` models.
+    """
 
-    @classmethod
-    def empty(cls) -> "Range":
-        return cls([0, 0], [0, 0], set())
+    calls: list[int] = field(default_factory=lambda: [0, 0])
+    cost: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    most_cost: float = 0
+    unpriced: set[str] = set()
 
     def add(self, side: int, model: Model, calls: int, prompt: int, replies: int) -> None:
         """Count calls with prompts of `prompt` tokens each, and `replies` tokens in all."""
         self.calls[side] += calls
         if rates := model.info.rates:
-            self.cost[side] += calls * rates.cost(Usage(prompt, replies // calls))
+            self.cost[side] += calls * rates.cost(Usage(prompt, math.ceil(replies / calls)))
         else:
             self.unpriced.add(model.info.name)
+
+    def add_worst(self, model: Model, calls: int, prompt: int) -> None:
+        """Count single calls whose every reply is as long as it can be."""
+        if rates := model.info.rates:
+            prompt_cost, token_cost = rates.most(prompt)
+            self.most_cost += calls * (prompt_cost + token_cost * longest_reply(model))
 
 
 def _tokens(model: Model, messages: list[Message], side: int) -> int:
@@ -44,35 +51,44 @@ def _tokens(model: Model, messages: list[Message], side: int) -> int:
     return len(text.encode()) // BYTES_PER_TOKEN[side] + images * IMAGE_TOKENS[side]
 
 
-def _longest(model: Model, guess: int) -> int:
-    return model.settings.max_tokens or guess * (REASONING if model.info.reasons else 1)
+def _long_reply(model: Model) -> int:
+    return model.settings.token_limit or typical_reply(model)
 
 
-def estimate(job: Job, cases: Iterable[Case], subject: Range, judges: Range) -> None:
-    """Add a variant's calls. At best replies are a token long and alike, so one verdict serves."""
-    model, settings, rule = job.subject, job.settings, job.rule
+def estimate(job: Job, cases: Iterable[Case], subject: Estimate, judges: Estimate) -> None:
+    """Add a variant's calls.
+
+    At best, tries share a request, and their replies are a token long and alike, so that one
+    verdict serves. At the other end the server refuses to group them.
+    """
+    model, settings, total = job.subject, job.settings, job.rule.total
     assert model
-    fewest = rule.to_settle(0, 0) if settings.early_stop and not job.python_rule else rule.total
+    fewest = job.rule.to_settle(0, 0) if settings.early_stop and not job.python_rule else total
     for case in map(job.bound, cases):
-        messages = job.renderer.render(case)
-        steps = len(case.turns) + 1 - bool(case.turns and job.renderer.opens_with_turn(case))
-        group = model.group if settings.group_tries and not case.turns else 1
-        asked = [
-            request
-            for _, scorer, view in job.checks(case)
-            for metric in scorer.metrics.values()
-            for request in metric.requests(Sample("", messages, "", view, Reply()))
-        ]
-        for side, tries in enumerate((fewest, rule.total)):
-            reply = _longest(model, GUESSED_REPLY) if side else 1
-            calls = math.ceil(fewest / group) + tries - fewest  # further rounds may be single tries
-            for step in range(steps if settings.model != "recorded" else 0):
-                prompt = _tokens(model, messages, side) + step * reply
-                subject.add(side, model, calls, prompt, tries * reply)
-            shown = len(case.outputs[0]) // BYTES_PER_TOKEN[side] if case.outputs else reply
-            for judge, question in asked:
-                verdict = _longest(judge, JUDGE_REPLY[1]) if side else JUDGE_REPLY[0]
-                count = tries if side else 1
-                judges.add(
-                    side, judge, count, _tokens(judge, question, side) + shown, count * verdict
-                )
+        messages, solver = job.renderer.render(case), job.solver(case)
+        requests = solver.requests if model.info.kind != "recorded" else 0
+        group = model.group if settings.group_tries and solver.groups else 1
+        script = len(dumps(solver.script)) if solver.script else 0  # later turns, in bytes
+        low, high = _tokens(model, messages, 0), _tokens(model, messages, 1) + script // 2
+        most = most_tokens(model, messages) + script
+        for step in range(requests):
+            subject.add(0, model, math.ceil(fewest / group), low + step, fewest)
+            subject.add(
+                1, model, total, high + step * _long_reply(model), total * _long_reply(model)
+            )
+            subject.add_worst(model, total, most + step * (longest_reply(model) + _FRAMING))
+        recorded = max(len(text.encode()) for text in case.outputs or [""])
+        if case.steps or case.context:
+            recorded += len(dumps((case.steps, case.context)).encode())
+        likely = recorded // 2 + requests * _long_reply(model) + script // 2
+        # Another model's tokens may be shorter than this one's.
+        longest = recorded + requests * 2 * (longest_reply(model) + _FRAMING) + script
+        for _, scorer, view in job.grader.checks(case):
+            for metric in scorer.metrics.values():
+                for judge, question in metric.requests(Sample("", messages, "", view, Reply())):
+                    calls = total * (max(requests, 1) if metric.every_reply else 1)
+                    judges.add(0, judge, 1, _tokens(judge, question, 0), SHORT_VERDICT)
+                    verdicts = calls * (judge.settings.token_limit or typical_reply(judge) // 2)
+                    judges.add(1, judge, calls, _tokens(judge, question, 1) + likely, verdicts)
+                    prompt = most_tokens(judge, question) + longest + _FRAMING
+                    judges.add_worst(judge, ATTEMPTS * calls, prompt)

@@ -1,6 +1,5 @@
 """Fills a prompt's messages for one case."""
 
-import contextlib
 import functools
 import hashlib
 from collections.abc import Mapping
@@ -10,13 +9,13 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from llmeval.core import jsontext
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.placeholders import Template, Variables
+from llmeval.core.steps import message_calls
 from llmeval.core.types import ROW_COLUMNS, Case, Message
 from llmeval.core.variants import Prompt
+from llmeval.models.requests import IMAGE_TYPES
 
-IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 MAX_IMAGE = 20_000_000  # bytes
 
 
@@ -111,14 +110,7 @@ class Renderer:
 
 def _expectation(answer: Message) -> Any:
     """An assistant's text, or its calls in the form that the `tool_calls` check expects."""
-    calls = []
-    for call in answer.get("tool_calls", ()):
-        function = call.get("function", call)
-        arguments = function.get("arguments")
-        if isinstance(arguments, str):
-            with contextlib.suppress(ValueError):
-                arguments = jsontext.loads(arguments or "{}")
-        calls.append({"name": function.get("name"), "arguments": arguments})
+    calls = [{"name": call.name, "arguments": call.arguments} for call in message_calls(answer)]
     return calls or answer["content"]
 
 

@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from llmeval.core.events import Listener
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
-from llmeval.engine.case_runner import CaseRunner
-from llmeval.engine.client import Session
+from llmeval.engine.case_runner import CaseRunner, Services
 from llmeval.engine.context import RUN_CONTEXT, RunContext
 from llmeval.engine.job import Job
 from llmeval.engine.rate_limiter import RateLimiter
@@ -25,87 +23,90 @@ class Work(NamedTuple):
     cases: Iterable[Case]
 
 
-class Engine:
-    """Tells `listener` of entries, replies and tries; if `verbose`, of every step between."""
+class Scheduler:
+    """Gives each model a lane. A lane takes its variants in order, and waits for no other."""
 
-    def __init__(self, session: Session, listener: Listener, *, verbose: bool = False) -> None:
-        self.session, self.listener, self.verbose = session, listener, verbose
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
     async def run(self, work: Iterable[Work]) -> None:
-        """Each model works through its variants in order, and none waits for another."""
+        """Make and score every try. It may be called again, with other work."""
+        endpoints = self._services.client.sender.endpoints
         lanes: dict[object, tuple[RateLimiter | None, list[Work]]] = {}
         for item in work:
-            for judge in item.job.judges:
-                self.session.breaker(judge)
-            breaker = self.session.breaker(item.job.subject) if item.job.subject else None
+            for judge in item.job.grader.judges:
+                endpoints.breaker(judge)
+            breaker = endpoints.breaker(item.job.subject) if item.job.subject else None
             lanes.setdefault(breaker, (breaker.limiter if breaker else None, []))[1].append(item)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for limiter, items in lanes.values():
-                    tasks.create_task(_Lane(self, tasks, limiter).run(items))
+                    tasks.create_task(_Lane(self._services, tasks, limiter).run(items))
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
 class _Lane:
-    """One model's tasks. Each buys a group of tries and then scores them."""
+    """One model's tasks. Each makes a group of tries and then scores them."""
 
     def __init__(
-        self, engine: Engine, tasks: asyncio.TaskGroup, limiter: RateLimiter | None
+        self, services: Services, tasks: asyncio.TaskGroup, limiter: RateLimiter | None
     ) -> None:
-        self._engine, self._tasks, self._limiter = engine, tasks, limiter
-        self._buying = self._working = 0
+        self._services, self._tasks, self._limiter = services, tasks, limiter
+        self._generating = self._working = 0
         # Under a budget, replies must not run ahead and spend what their judges need.
-        self._backlog = AHEAD if engine.session.budget else BACKLOG
+        self._backlog = AHEAD if services.client.budget else BACKLOG
         self._wake: asyncio.Future[None] | None = None
 
     async def run(self, items: list[Work]) -> None:
-        engine, loop = self._engine, asyncio.get_running_loop()
+        client, loop = self._services.client, asyncio.get_running_loop()
         for job, info, cases in items:
-            RUN_CONTEXT.set(RunContext(engine.session, job, loop))
+            RUN_CONTEXT.set(RunContext(client, job, loop))
             for case in cases:
-                entry = CaseRunner(job, info, case, engine.session, engine.listener, engine.verbose)
-                groups = entry.next_round()
-                entry.open += len(groups)
+                if client.sender.endpoints.stopped:
+                    return
+                runner = CaseRunner(job, info, case, self._services)
+                groups = runner.next_round()
+                runner.open += len(groups)
                 for numbers in groups:
                     while self._full():
                         self._wake = loop.create_future()
                         await self._wake
-                    self._start(entry, numbers)
+                    self._start(runner, numbers)
 
     def _full(self) -> bool:
         limit = min(self._limiter.limit, BACKLOG) if self._limiter else AHEAD
-        return self._buying >= limit + AHEAD or self._working >= self._backlog + limit
+        return self._generating >= limit + AHEAD or self._working >= self._backlog + limit
 
-    def _start(self, entry: CaseRunner, numbers: Sequence[int]) -> None:
-        self._buying += 1
+    def _start(self, runner: CaseRunner, numbers: Sequence[int]) -> None:
+        self._generating += 1
         self._working += 1
-        self._tasks.create_task(self._work(entry, numbers))
+        self._tasks.create_task(self._work(runner, numbers))
 
     def _made_room(self) -> None:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)
 
-    async def _work(self, entry: CaseRunner, numbers: Sequence[int]) -> None:
-        if left := await entry.buy(numbers):
-            entry.open += len(left)
+    async def _work(self, runner: CaseRunner, numbers: Sequence[int]) -> None:
+        if left := await runner.generate(numbers):
+            runner.open += len(left)
             for number in left:
-                self._start(entry, (number,))
+                self._start(runner, (number,))
             numbers = numbers[: -len(left)]
-        self._buying -= 1
+        self._generating -= 1
         self._made_room()
-        if len(numbers) == 1 or entry.instant:
+        if len(numbers) == 1 or runner.instant:
             for number in numbers:
-                await entry.score(number)
+                await runner.score(number)
         else:
-            await asyncio.gather(*map(entry.score, numbers))
-        entry.open -= 1
-        if not entry.open:
-            groups = entry.next_round()
-            entry.open += len(groups)
+            await asyncio.gather(*map(runner.score, numbers))
+        runner.open -= 1
+        if not runner.open:
+            groups = runner.next_round()
+            runner.open += len(groups)
             for group in groups:
-                self._start(entry, group)
+                self._start(runner, group)
             if not groups:
-                await entry.finish()
+                await runner.finish()
         self._working -= 1
         self._made_room()

@@ -98,6 +98,8 @@ class Scorer:
         empty: bool,
     ) -> Score:
         metric = self.metrics[name]
+        if metric.reads_steps and sample.reply.finish_reason is None and sample.steps is not None:
+            empty = False  # an application may act, and report that, without saying anything
         if name in known:
             return self._for_empty(metric, known[name]) if empty else known[name]
         if watch:

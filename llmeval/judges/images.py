@@ -18,7 +18,7 @@ def images_in(messages: Iterable[Message]) -> list[Image]:
 def require_vision(model: Model, where: str) -> None:
     """Raise ConfigError for a model known to be blind. An unknown one is sent the images."""
     provider, _, name = model.info.name.partition("/")
-    if model.info.reads_case:  # the user's function gets them in its messages
+    if model.info.kind != "chat":  # the user's function gets them in its messages
         return
     known = catalog.entry(provider, name)
     if provider == "local" or (known and not known.get("supports_vision")):

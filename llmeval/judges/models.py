@@ -40,12 +40,12 @@ class JudgeModels:
         if not schema:
             return self.models.get(settings, where)
         settings = replace(settings, structured_output=StructuredOutput(schema=schema))
-        model = self.models.get(settings, where, ("response_format",))
+        model = self.models.get(settings, where, ("structured_output",))
         if "temperature" in own or model.info.reasons:
             return model
         # A judge should give the same verdict twice, where its model allows that.
         steady = replace(settings, temperature=0)
-        return self.models.get(steady, where, ("response_format", "temperature"))
+        return self.models.get(steady, where, ("structured_output", "temperature"))
 
     def _own(self, choice: Mapping[str, Any], where: str) -> dict[str, Any]:
         own = dict(choice)

@@ -4,40 +4,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 
 from llmeval.core.settings import Settings
-from llmeval.core.types import Case, Data, Message, Reply, Score, Usage, prompt_text
+from llmeval.core.types import Case, Data, Message, Score, Usage
 from llmeval.judges import JudgeModels
+from llmeval.metrics.samples import Sample
 from llmeval.models import Model, ModelClient
-
-
-class Sample(Struct, frozen=True, gc=False):
-    """One reply with everything around it: the one argument of a Python metric."""
-
-    prompt_name: str
-    messages: list[Message]
-    response: str
-    """The answer without any reasoning; structured output is rewritten in its `format`."""
-    case: Case
-    """With the shared variables in its input."""
-    reply: Reply
-    data: Any = None
-    """The parsed reply, under `structured_output`."""
-
-    @property
-    def prompt(self) -> str:
-        """The messages as one text."""
-        return prompt_text(self.messages)
-
-    @property
-    def input(self) -> dict[str, Any]:
-        return self.case.input
-
-    @property
-    def expected(self) -> Any:
-        """None if the case has no expectation."""
-        return None if self.case.expected is UNSET else self.case.expected
+from llmeval.usercode import FileChange
 
 
 class Grade(Data, frozen=True):
@@ -51,7 +25,7 @@ class Grade(Data, frozen=True):
 
     value: Any
     passed: bool | None = None
-    reasoning: str = ""
+    reasoning: str | None = ""
     min: float | None = None
     max: float | None = None
     usage: Usage | None = None
@@ -73,6 +47,12 @@ class Metric:
     models: Sequence[Model] = ()
     variables: Collection[str] = ()
     """The names that its placeholders take from each case."""
+    files: Sequence[FileChange] = ()
+    """The data files that its code has read so far."""
+    reads_steps = False
+    """It is about what the subject did, and not about what it said."""
+    every_reply = False
+    """It is applied to each reply of a conversation, and not to the last alone."""
 
     def validate(self, case: Case) -> None:
         """Raise ConfigError if this case cannot be scored."""

@@ -9,7 +9,8 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.settings import Options
 from llmeval.core.types import Case, Score
 from llmeval.core.yamltext import as_typed
-from llmeval.metrics.base import Metric, Sample, variables
+from llmeval.metrics.base import Metric, variables
+from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import OwnValue, from_case
 from llmeval.models import ModelClient
 
@@ -29,6 +30,8 @@ class Check(Options, frozen=True):
     targeted: ClassVar[bool] = True
     """Its option `value` defaults to the case's expectation, and may hold placeholders."""
     instant: ClassVar[bool] = True
+    reads_steps: ClassVar[bool] = False
+    """See `Metric.reads_steps`."""
     compares_data: ClassVar[bool] = False
     """A placeholder that stands alone in its value keeps the variable's type."""
 
@@ -61,7 +64,7 @@ class Builtin(Metric):
 
     def __init__(self, check: Check, kind: str, where: str) -> None:
         self._check, self._kind, self._where = check, kind, where
-        self.instant = check.instant
+        self.instant, self.reads_steps = check.instant, check.reads_steps
         self._fixed = check.prepare(where)
         value = as_typed(check.own_value)
         self._own = OwnValue(value, where, typed=check.compares_data, quote=check.quoting())

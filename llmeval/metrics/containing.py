@@ -10,10 +10,10 @@ from msgspec import UNSET
 from llmeval.core import yamltext
 from llmeval.core.errors import shown
 from llmeval.core.parse import about
-from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.numerals import numbers_in
 from llmeval.metrics.reading import composed, has_words, plain_forms, readings, unwrapped
+from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import (
     CaseText,
     Expected,

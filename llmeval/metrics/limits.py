@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 from llmeval.core.errors import LlmevalError
 from llmeval.core.parse import about
-from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.reading import count_words
+from llmeval.metrics.samples import Sample
 
 
 class _Limit(Check, frozen=True, kw_only=True):
@@ -61,6 +61,8 @@ class MaxCost(_Limit, frozen=True):
     """The reply cost at most this many US dollars."""
 
     def measure(self, sample: Sample) -> tuple[float, str]:
+        if sample.reply.latency is None:
+            raise LlmevalError("what a recorded reply cost is not known.")
         if sample.reply.cost is None:
             raise LlmevalError('the cost is unknown. It needs usage, and a price in "prices".')
         return sample.reply.cost, "dollars"

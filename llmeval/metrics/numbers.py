@@ -11,9 +11,9 @@ from msgspec import UNSET
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
-from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.numerals import numbers_in
+from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import Expected
 
 _TOLERANCE = re.compile(r"[+$€£¥]?[\d.,/]*\d(?:[eE][-+]?\d+)?%?")

@@ -9,8 +9,8 @@ from llmeval.core.errors import ConfigError, LlmevalError, shown
 from llmeval.core.parse import about
 from llmeval.core.placeholders import Template
 from llmeval.metrics import reading
-from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import IgnoreCase
 
 REGEX_SECONDS = 2

@@ -14,7 +14,8 @@ from llmeval.core.jsontext import plain
 from llmeval.core.parse import about
 from llmeval.core.settings import Options
 from llmeval.core.types import Score, Status
-from llmeval.metrics.base import Grade, Metric, Sample
+from llmeval.metrics.base import Grade, Metric
+from llmeval.metrics.samples import Sample
 from llmeval.models import ModelClient
 
 AT_ONCE = 32
@@ -59,23 +60,19 @@ class PythonMetric(Metric):
 
     runs_user_code = True
 
-    def __init__(self, function: Callable[[Sample], Any], options: PythonOptions, timeout: float):
+    def __init__(self, function: usercode.UserFunction, options: PythonOptions, timeout: float):
         self._function, self._pass_at = function, options.pass_at
         self._timeout = options.timeout or timeout
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._hung = 0
+        self.files = function.files
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         async with self._slots:
             if self._hung >= AT_ONCE:
                 raise UserCodeError(f"not run, after it hung {AT_ONCE} times in a row.")
             try:
-                result = await usercode.call(
-                    self._function,
-                    usercode.copied(sample),
-                    self._timeout,
-                    f'The metric "{self.name}"',
-                )
+                result = await self._function(sample, self._timeout, f'The metric "{self.name}"')
             except usercode.Hung:
                 self._hung += 1
                 raise

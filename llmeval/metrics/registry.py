@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from msgspec.structs import replace
-
 from llmeval import usercode
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
-from llmeval.core.types import Case, Message, Score, posed
-from llmeval.judges import Image, Judge, images_in, require_vision
-from llmeval.metrics import containing, limits, numbers, patterns, structure, text
-from llmeval.metrics.base import Context, Metric, Sample, variables
+from llmeval.judges import Judge, require_vision
+from llmeval.metrics import containing, limits, numbers, patterns, structure, text, trajectory
+from llmeval.metrics.base import Context, Metric
 from llmeval.metrics.checks import Builtin, Check
+from llmeval.metrics.judge import Judged
+from llmeval.metrics.negation import Negated
 from llmeval.metrics.python import PythonMetric, PythonOptions, inline
-from llmeval.models import Model, ModelClient
 
 CHECKS: dict[str, type[Check]] = {
     "exact_match": text.ExactMatch,
@@ -30,7 +28,7 @@ CHECKS: dict[str, type[Check]] = {
     "min_length": limits.MinLength,
     "max_latency": limits.MaxLatency,
     "max_cost": limits.MaxCost,
-    "tool_calls": structure.ToolCalls,
+    "tool_calls": trajectory.ToolCalls,
 }
 _UNDER_NOT: dict[str, type[Check]] = {
     "contains": containing.ContainsForbidden,
@@ -47,64 +45,6 @@ class Common(Options, frozen=True):
 
     name: Annotated[str, about("What reports call it.")] = ""
     skip: Annotated[bool, about("Run and show it, but do not gate on it.")] = False
-
-
-class Judged(Metric):
-    """A judge, given the case's variables and its expectation."""
-
-    def __init__(self, judge: Judge) -> None:
-        self._judge, self.models, self.variables = judge, judge.models, judge.variables.names
-        self.identity = [model.info.identity for model in judge.models]
-        self.decides = judge.scale is None or judge.spec.pass_at is not None
-
-    def validate(self, case: Case) -> None:
-        self._judge.variables.check(variables(case), case.where)
-
-    def unasked(self) -> Score:
-        return self._judge.lowest()
-
-    def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        messages = self._judge.messages(*self._material(sample))
-        return [(model, messages) for model in self.models]
-
-    async def score(self, sample: Sample, client: ModelClient) -> Score:
-        return await self._judge.grade(client, *self._material(sample))
-
-    @staticmethod
-    def _material(sample: Sample) -> tuple[str, str, dict[str, Any], list[Image]]:
-        calls = (
-            f"[calls {c.name} with {shown(c.arguments, 10**6)}]" for c in sample.reply.tool_calls
-        )
-        response = "\n".join(filter(None, [sample.response, *calls]))
-        prompt = posed(sample.messages, sample.case)
-        return prompt, response, variables(sample.case), images_in(sample.messages)
-
-
-class Negated(Metric):
-    """Swaps pass and fail. An error stays an error."""
-
-    def __init__(self, inner: Metric) -> None:
-        self._inner, self.name, self.skip = inner, f"not_{inner.name}", inner.skip
-        self.instant, self.decides = inner.instant, inner.decides
-        self.runs_user_code = inner.runs_user_code
-        self.identity, self.models, self.variables = inner.identity, inner.models, inner.variables
-
-    def validate(self, case: Case) -> None:
-        self._inner.validate(case)
-
-    def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        return self._inner.requests(sample)
-
-    async def score(self, sample: Sample, client: ModelClient) -> Score:
-        score = await self._inner.score(sample, client)
-        if score.status not in ("pass", "fail"):
-            return score
-        return replace(
-            score,
-            status="fail" if score.status == "pass" else "pass",
-            value=not score.value if type(score.value) is bool else score.value,
-            normalized=None if score.normalized is None else 1 - score.normalized,
-        )
 
 
 def is_skipped(spec: Any, where: str) -> bool:
@@ -206,13 +146,12 @@ def _python(kind: str, value: Any, options: PythonOptions, context: Context, whe
     fingerprint = context.judges.models.fingerprint
     if kind == "code":
         snippet = usercode.Snippet(parse(value, str, place), context.root, place)
-        metric, source = (
-            PythonMetric(inline(snippet, options), options, timeout),
-            fingerprint(snippet),
-        )
+        code = usercode.UserFunction(inline(snippet, options), context.root, snippet)
+        metric, source = PythonMetric(code, options, timeout), fingerprint(snippet)
     else:
         function = usercode.load(value, context.root, place)
-        metric, source = PythonMetric(function, options, timeout), fingerprint(function, value)
+        metric = PythonMetric(usercode.UserFunction(function, context.root), options, timeout)
+        source = fingerprint(function, value)
         metric.name = getattr(function, "__name__", type(function).__name__).strip("<>")
     metric.identity = source, context.settings.judge_model  # which its code may ask
     return metric

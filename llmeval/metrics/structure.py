@@ -1,6 +1,5 @@
-"""Metrics on data: JSON replies, structured output and tool calls."""
+"""Metrics on data: JSON replies and structured output."""
 
-import contextlib
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import UNSET
@@ -12,9 +11,9 @@ from llmeval.core.parse import about
 from llmeval.core.placeholders import Template
 from llmeval.core.schemas import Schema
 from llmeval.core.settings import StructuredOutput
-from llmeval.core.types import Score, ToolCall
-from llmeval.metrics.base import Sample
+from llmeval.core.types import Score
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import texts_in
 from llmeval.metrics.text import fence_hint
 
@@ -38,7 +37,7 @@ def difference(actual: Any, expected: Any, path: str = "$") -> str | None:
     return next(filter(None, (difference(*pair) for pair in pairs)), None)
 
 
-def _decoded(target: Any) -> Any:
+def decoded(target: Any) -> Any:
     """The data that a text spells in JSON, as a spreadsheet's cell must."""
     if isinstance(target, str) and target.lstrip().startswith(("{", "[")):
         try:
@@ -77,7 +76,7 @@ class Json(Check, frozen=True, dict=True):
             return UNSET
         if self.check == "equal" and target is UNSET:
             raise ValueError("given")
-        target = _decoded(target)
+        target = decoded(target)
         insists = self.check == "equal" or self.value is not UNSET
         return target if insists or isinstance(target, dict | list | tuple) else UNSET
 
@@ -95,68 +94,6 @@ class Json(Check, frozen=True, dict=True):
             return CheckResult(True, True, "is JSON" if self.schema is None else "fits the schema")
         problem = difference(data, target)
         return CheckResult(not problem, not problem, problem or "equals the expected data")
-
-
-class ToolCalls(Check, frozen=True):
-    """The model called just these tools: each a name, or {name, arguments}."""
-
-    compares_data: ClassVar[bool] = True
-
-    value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
-    ordered: Annotated[bool, about("The calls must come in this order.")] = False
-    any: Annotated[bool, about("One of them is enough. The default under not.")] = False
-    other_calls: Annotated[bool, about("Allow further calls.")] = False
-    other_arguments: Annotated[bool, about("Allow arguments that are not listed.")] = False
-
-    def aim(self, target: Any) -> list[ToolCall]:
-        target = _decoded(target)
-        calls = []
-        for item in target if isinstance(target, list | tuple) else [target]:
-            call = {"name": item} if isinstance(item, str) else item
-            named = isinstance(call, dict) and call.get("name")
-            if not named or call.keys() - {"name", "arguments"}:
-                raise ValueError("a list of tool names, or of mappings with name and arguments")
-            calls.append(ToolCall(call["name"], call.get("arguments")))
-        return calls
-
-    def __call__(self, sample: Sample, target: list[ToolCall]) -> CheckResult:
-        made = sample.reply.tool_calls
-        passed = (self.other_calls or len(made) == len(target)) and self._matched(target, made)
-        if self.any and target:
-            passed = any(self._fits(call, want) for call in made for want in target)
-        reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(target)}")
-        return CheckResult(passed, passed, reason)
-
-    def _matched(self, wanted: list[ToolCall], made: tuple[ToolCall, ...]) -> bool:
-        """Whether each wanted call can have a call of its own."""
-        if self.ordered:
-            rest = iter(made)
-            return all(any(self._fits(call, want) for call in rest) for want in wanted)
-        owners: dict[int, ToolCall] = {}
-
-        def seat(want: ToolCall, tried: set[int]) -> bool:
-            for index, call in enumerate(made):
-                if index not in tried and self._fits(call, want):
-                    tried.add(index)
-                    if index not in owners or seat(owners[index], tried):
-                        owners[index] = want
-                        return True
-            return False
-
-        return all(seat(want, set()) for want in wanted)
-
-    def _fits(self, call: ToolCall, want: ToolCall) -> bool:
-        arguments = call.arguments
-        if self.other_arguments and isinstance(arguments, dict):
-            with contextlib.suppress(TypeError):
-                arguments = {key: arguments[key] for key in arguments if key in want.arguments}
-        unchecked = want.arguments is None and not isinstance(arguments, str)
-        return call.name == want.name and (unchecked or not difference(arguments, want.arguments))
-
-
-def _listed(calls: "list[ToolCall] | tuple[ToolCall, ...]") -> str:
-    texts = (c.name + ("" if c.arguments is None else f"({shown(c.arguments)})") for c in calls)
-    return ", ".join(texts) or "no tool"
 
 
 class Structure:

@@ -10,9 +10,9 @@ from msgspec import UNSET
 from llmeval.core.errors import shown
 from llmeval.core.jsontext import as_text, unfenced
 from llmeval.core.parse import about
-from llmeval.metrics.base import Sample
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.reading import composed, has_words, is_blank, plain_forms, unwrapped
+from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import (
     CaseText,
     Expected,

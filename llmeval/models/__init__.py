@@ -1,6 +1,6 @@
 """One async interface to every subject and judge, and the only code that talks to providers."""
 
-from llmeval.models.application import Call
+from llmeval.models.applications.python import Call
 from llmeval.models.base import Model, ModelClient, Request
 from llmeval.models.registry import Models
 

@@ -1,11 +1,12 @@
 """What the engine and the judges know of a model."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
 
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Case, Data, Message, Reply
 from llmeval.models.catalog import Rates
+from llmeval.usercode import FileChange
 
 
 class Request(Data, frozen=True):
@@ -16,6 +17,10 @@ class Request(Data, frozen=True):
     count: int = 1
     case: Case | None = None
     """With the shared variables in its input. A judge's request has none."""
+    session: str = ""
+    """The same for all turns of an application's try."""
+    max_tokens: int | None = None
+    """A budget's limit on each reply, where the user has set none."""
 
 
 class ModelInfo(Data, frozen=True, kw_only=True):
@@ -23,22 +28,26 @@ class ModelInfo(Data, frozen=True, kw_only=True):
 
     name: str
     """In one spelling, however it was typed."""
+    kind: Literal["chat", "application", "recorded"] = "chat"
+    """Only a chat model answers from its messages alone, so only its replies are cached."""
     endpoint: str
     """Models with the same endpoint share its limits."""
     identity: str
-    """With the messages and the try's number, determines a reply."""
+    """A hash that, with the messages and the try's number, determines a reply."""
     rates: Rates | None
-    reads_case: bool = False
-    """It answers from the case and from code that may change, so its replies are not cached."""
     instance: int = 0
     """Tells apart, within one process, functions that share a name and a source."""
     reasons: bool = False
     optional: tuple[str, ...] = ()
-    """The keys of its requests that it does without if they are refused."""
+    """The settings that it does without if they are refused, as a judge does its temperature."""
+    longest_reply: int | None = None
+    """The most tokens that it can write in one reply, where that is known."""
+    lowest_limit: int = 1
+    """It refuses a limit on a reply's tokens that is lower than this."""
 
 
 class Model(Protocol):
-    """A model with its parameters."""
+    """A model or an application, with its parameters."""
 
     settings: ModelSettings
     info: ModelInfo
@@ -46,12 +55,14 @@ class Model(Protocol):
     """The most samples that one request may ask for. It can fall as a server shows its limits."""
     slots: int | None
     """How many requests it serves at once, where that is known."""
+    files: Sequence[FileChange]
+    """The data files that an application has read so far."""
 
     @property
     def loaded(self) -> bool: ...
 
     def load(self) -> None:
-        """Do any slow preparation, such as a download. Calling it again does nothing."""
+        """Find its key, and do any slow preparation, such as a download. Raises ConfigError."""
 
     async def generate(self, request: Request) -> list[Reply]:
         """Make one attempt: at least one reply, if fewer than were asked for, or ModelError."""

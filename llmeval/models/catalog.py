@@ -40,6 +40,14 @@ class Rates(Data, frozen=True):
             cost += usage.cache_write_tokens * (self.cache_write - self.input)
         return cost
 
+    def most(self, prompt_tokens: int) -> tuple[float, float]:
+        """The most that a prompt of up to so many tokens can cost, and each token of its reply."""
+        prompt = prompt_tokens * max(self.input, self.cache_write or 0)
+        if self.higher and prompt_tokens > self.above:
+            higher = self.higher.most(prompt_tokens)
+            return max(prompt, higher[0]), max(self.output, higher[1])
+        return prompt, self.output
+
 
 FREE = Rates(0, 0)
 

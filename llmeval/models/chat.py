@@ -1,110 +1,125 @@
-"""A model behind a chat API, whichever transport reaches it."""
+"""A model behind a chat API, whichever provider serves it."""
 
 import asyncio
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+
+from msgspec.structs import replace
 
 from llmeval.core.errors import ModelError
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
-from llmeval.models import replies, requests
+from llmeval.models import replies
 from llmeval.models.base import ModelInfo, Request
+from llmeval.models.requests import ChatRequest, Parameters, Provider, with_images
+from llmeval.usercode import FileChange
+
+SHORTFALLS = 3  # responses in a row with too few samples, which show that the server has a limit
 
 _LOADING = threading.Lock()  # metrics may ask for one model from several threads at once
 
 
-class Transport(Protocol):
-    """Takes a request body in OpenAI's format, and returns a completion in it."""
-
-    async def __call__(self, body: dict[str, Any]) -> Any: ...
-
-    async def close(self) -> None: ...
-
-
 class ChatModel:
-    """`body` is the part of the request that never changes.
+    """`name` is the provider's own name for the model, and `group` its most samples a request.
 
-    `connect` gives the transport, and the number of slots where that is known.
+    `connect` gives the provider, and the number of slots where that is known.
     """
+
+    files: Sequence[FileChange] = ()
 
     def __init__(
         self,
         settings: ModelSettings,
         info: ModelInfo,
-        body: dict[str, Any],
-        connect: Callable[[], tuple[Transport, int | None]],
+        name: str,
+        parameters: Parameters,
+        connect: Callable[[], tuple[Provider, int | None]],
         root: Path,
         *,
         group: int = 1,
     ) -> None:
         self.settings, self.info = settings, info
         self.slots: int | None = None
-        self.group = 1 if "seed" in body else group  # each try needs a seed of its own
-        self._body, self._connect, self._root = body, connect, root
-        self._send: Transport | None = None
+        self.group = 1 if "seed" in parameters.sampling else group  # each try needs its own seed
+        self._name, self._parameters, self._connect, self._root = name, parameters, connect, root
+        self._provider: Provider | None = None
+        self._shortfalls: list[int] = []
 
     @property
     def loaded(self) -> bool:
-        return self._send is not None
+        return self._provider is not None
 
     def load(self) -> None:
         with _LOADING:
-            if self._send is None:
-                self._send, self.slots = self._connect()
+            if self._provider is None:
+                self._provider, self.slots = self._connect()
 
     async def generate(self, request: Request) -> list[Reply]:
-        count = min(request.count, self.group)
-        messages = [requests.with_images(message, self._root) for message in request.messages]
-        body = {**self._body, "messages": messages}
+        count, parameters = min(request.count, self.group), self._parameters
+        if request.max_tokens or "seed" in parameters.sampling:
+            sampling = dict(parameters.sampling)
+            if request.max_tokens:
+                sampling["max_tokens"] = request.max_tokens
+            if "seed" in sampling:
+                sampling["seed"] += request.number - 1
+            parameters = replace(parameters, sampling=sampling)
+        messages = [with_images(message, self._root) for message in request.messages]
+        found = await self._complete(ChatRequest(self._name, messages, parameters, count))
         if count > 1:
-            body["n"] = count
-        if "seed" in body:
-            body["seed"] += request.number - 1
-        found = await self._complete(body)
-        if len(found) < count:  # the server ignores, limits or refuses `n`
-            self.group = len(found)
-        return found[:count]
+            self._learn_group(count, len(found))
+        return found
 
-    async def _complete(self, body: dict[str, Any]) -> list[Reply]:
+    def _learn_group(self, asked: int, given: int) -> None:
+        """One short response may be a filter's doing. Several show that `n` is limited."""
+        self._shortfalls = [*self._shortfalls, given] if given < asked else []
+        if len(self._shortfalls) >= SHORTFALLS:
+            self.group, self._shortfalls = max(self._shortfalls), []
+
+    async def _complete(self, request: ChatRequest) -> list[Reply]:
         """A refused request is sent again with less. Only if that helps is the lesson kept."""
-        assert self._send
-        started = time.perf_counter()
+        assert self._provider
+        timeout, started = self.settings.timeout, time.perf_counter()
         try:
-            async with asyncio.timeout(self.settings.timeout):
-                completion = await self._send(body)
+            async with asyncio.timeout(timeout):
+                found = await self._provider.send(request)
         except TimeoutError:
-            message = (
-                f'no reply within {self.settings.timeout:g} s. Raise "timeout" to wait longer.'
-            )
+            message = f'no reply within {timeout:g} s. Raise "timeout" to wait longer.'
             raise ModelError(message, "timeout", billable=True) from None
+        except RecursionError:
+            raise ModelError("the server's reply is nested too deeply.", billable=True) from None
         except ModelError as error:
-            if not (change := self._concession(body, error)):
+            if request.samples > 1 and _may_refuse_samples(error):
+                return await self._complete(replace(request, samples=1))
+            if not (relax := self._concession(request.parameters, error)):
                 raise
-            found = await self._complete(_changed(body, change))
-            self._body = _changed(self._body, change)
+            found = await self._complete(replace(request, parameters=relax(request.parameters)))
+            self._parameters = relax(self._parameters)
             return found
-        return replies.read(completion, self.info.rates, round(time.perf_counter() - started, 6))
+        latency = round(time.perf_counter() - started, 6)
+        tidy = [replies.tidied(reply) for reply in found[: request.samples]]
+        return replies.priced(tidy, self.info.rates, latency)
 
-    def _concession(self, body: dict[str, Any], error: ModelError) -> dict[str, Any]:
-        """What could be changed in a request without changing what it tests. None removes a key."""
-        said, refused = str(error).lower(), error.fault == "request"
-        if "n" in body and (refused or re.search(r"\bn\b|choices? is allowed", said)):
-            return {"n": None}
-        about_schema = refused and re.search(r"response_format|schema|structured output", said)
-        schema = body.get("response_format", {}).get("json_schema", {})
-        if about_schema and "response_format" in body and "response_format" in self.info.optional:
-            return {"response_format": None}
-        if about_schema and schema.get("strict"):  # the reply is checked here in any case
-            loose = {"type": "json_schema", "json_schema": schema | {"strict": False}}
-            return {"response_format": loose}
-        if refused and "temperature" in said and "temperature" in self.info.optional:
-            return {"temperature": None} if "temperature" in body else {}
-        return {}
+    def _concession(
+        self, parameters: Parameters, error: ModelError
+    ) -> Callable[[Parameters], Parameters] | None:
+        """What could be given up in a refused request without changing what it tests."""
+        said, optional = str(error).lower(), self.info.optional
+        if error.fault != "request" or error.billable:
+            return None
+        if parameters.schema and re.search(r"response_format|schema|structured output", said):
+            if "structured_output" in optional:
+                return lambda given: given.without("structured_output")
+            if parameters.strict:  # the reply is checked here in any case
+                return lambda given: replace(given, strict=False)
+        if "temperature" in said and "temperature" in parameters.sampling.keys() & optional:
+            return lambda given: given.without("temperature")
+        return None
 
 
-def _changed(body: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in (body | change).items() if change.get(key, 0) is not None}
+def _may_refuse_samples(error: ModelError) -> bool:
+    """Whether asking for one sample might be answered. Some servers refuse with HTTP 500."""
+    refused = error.fault == "request" and not error.billable
+    return refused or bool(re.search(r"(?<![\\\w])n\b|choices? is allowed", str(error).lower()))

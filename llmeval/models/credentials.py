@@ -12,8 +12,9 @@ from llmeval.core import secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Data
-from llmeval.models import catalog, via_litellm
+from llmeval.models import catalog
 from llmeval.models.errors import NO_KEY
+from llmeval.models.providers import via_litellm
 
 _AZURE = r".+\.(openai|cognitiveservices|services\.ai|models\.ai|api\.cognitive)\.(azure|microsoft)"
 _GOOGLE = r"(.+[.-])?aiplatform(\..+)?\.googleapis\.com"

@@ -20,6 +20,11 @@ _SPENT = re.compile(
 )
 _BAD_KEY = re.compile(r'"API_KEY_INVALID"|"invalid_api_key"|"message":\s*"API key (not|expired)')
 _BAD_MODEL = re.compile(r'(?i)"model_not_found"|"message":\s*"(invalid|unknown) model')
+_NO_ACCESS = re.compile(
+    r'(?i)"(PERMISSION_DENIED|permission_error|unsupported_country\w*|model_not_found)"'
+    r'|"message":\s*"[^"]*(api[ _]key|access to (the )?model|security token|not authori[sz]ed)'
+)
+_EVENT_STREAM = re.compile(r'(^|\\n|[\s\'"])data: ?(\{|\[DONE\])')
 _THIS_REQUEST = re.compile(r"(?i)request too large|flagged|moderation")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _MASKED_KEY = re.compile(r"\S*\*{4,}\S*")  # providers echo a rejected key with its ends in clear
@@ -37,6 +42,8 @@ def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "
         advice = " The account's quota or credit is spent."
     elif status in (403, 429) and _THIS_REQUEST.search(body):
         fault = "request"
+    elif status == 403 and not _NO_ACCESS.search(body):  # such as a firewall, for one prompt
+        fault = "denied"
     elif status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
         advice = _NO_KEY_ADVICE if key == NO_KEY else " Check the API key."
     elif status in (404, 405) or status < 400 or (status == 400 and _BAD_MODEL.search(body)):
@@ -49,12 +56,21 @@ def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "
     else:
         fault = "transient" if status in (408, 409) or status >= 500 else "request"
     message = f"HTTP {status}: {_detail(body)}.{advice}"
-    return ModelError(message, fault, _retry_after(headers, body))
+    # A gateway can fail after the model has done its work. Only 529 says that none was begun.
+    billable = status == 408 or (status >= 500 and status != 529)
+    return ModelError(message, fault, _retry_after(headers, body), billable=billable)
 
 
 def no_completion(body: Any) -> ModelError:
     """The error for an HTTP 200 that holds an error, a web page or no choices."""
     text = as_text(body)
+    if isinstance(body, str) and _EVENT_STREAM.search(text):
+        return ModelError(
+            "the server streams its replies, though it was not asked to. Turn streaming off on "
+            'the server, or point "api_base" at an endpoint that answers with one JSON object.',
+            "fatal",
+            billable=True,
+        )
     fault: Fault = "fatal" if "insufficient_quota" in text else "transient"
     return ModelError(
         f"the server's reply holds no completion: {_detail(text)}.", fault, billable=True
@@ -101,7 +117,7 @@ def _detail(body: str) -> str:
         for key in ("error", "message", "detail"):
             found = found.get(key, found) if isinstance(found, dict) else found
         body = "no choices" if isinstance(found, dict) and "choices" in found else as_text(found)
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, RecursionError):
         body = re.sub(r"<[^<>]*>", " ", body[:10_000])
     text = " ".join(redact(body, message=True).split())[:400]
     return _MASKED_KEY.sub("[secret]", text).rstrip(".") or "no details"

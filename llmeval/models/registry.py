@@ -4,17 +4,23 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from llmeval import usercode
-from llmeval.core import secrets
+from llmeval.core import keys, secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
-from llmeval.core.settings import ModelSettings
-from llmeval.models import catalog, local, routing
-from llmeval.models.application import Application, PromptCode, Recorded
+from llmeval.core.settings import NO_SUBJECT, ModelSettings
+from llmeval.models import catalog, credentials, local, routing
+from llmeval.models.applications.python import Application, PromptCode
+from llmeval.models.applications.recorded import Recorded
 from llmeval.models.base import Model, ModelInfo
-from llmeval.models.chat import ChatModel, Transport
-from llmeval.models.via_litellm import ViaLitellm
+from llmeval.models.chat import ChatModel
+from llmeval.models.credentials import Credentials
+from llmeval.models.providers.openai_chat import OpenAIChat
+from llmeval.models.providers.via_litellm import ViaLitellm
+from llmeval.models.requests import Provider
 
 
 @functools.cache
@@ -24,13 +30,14 @@ def _server(path: Path, identity: str) -> local.Server:
 
 
 class Models:
-    """The models of one run. Without `keyed`, as in a dry run, missing API keys are no error."""
+    """The models of one run. A model needs no API key until it is loaded."""
 
-    def __init__(self, root: Path, *, keyed: bool = True) -> None:
-        self.root, self._keyed = root, keyed
+    def __init__(self, root: Path) -> None:
+        usercode.start_run()
+        self.root = root
         self._models: dict[str, Model] = {}
         self._fingerprints: dict[int, tuple[Any, str]] = {}
-        self._transports: dict[Any, Transport] = {}
+        self._connections: dict[Any, Any] = {}
 
     def get(self, settings: ModelSettings, where: str, optional: tuple[str, ...] = ()) -> Model:
         """The model that `settings` describe, checked but not yet loaded. See `ModelInfo`."""
@@ -42,7 +49,11 @@ class Models:
     def code(self, template: Template, settings: ModelSettings) -> Model:
         """The subject of a prompt that has `code`."""
         code = PromptCode(template, self.root)
-        return Application(code, settings, self.fingerprint(code.snippet))
+        return Application(
+            usercode.UserFunction(code, self.root, code.snippet),
+            settings,
+            self.fingerprint(code.snippet),
+        )
 
     def fingerprint(self, code: Any, target: Any = None) -> str:
         """`usercode.fingerprint`, with each function's files read once in a run."""
@@ -52,7 +63,7 @@ class Models:
 
     def provider(self, settings: ModelSettings, where: str) -> str | None:
         """Whose API the model is behind; None for one that runs in this process."""
-        if settings.model == "recorded" or self._provided(settings, where):
+        if settings.model in ("recorded", NO_SUBJECT) or self._provided(settings, where):
             return None
         provider, _ = routing.split(settings.model, where)
         return None if provider in ("local", "python") else provider
@@ -82,35 +93,45 @@ class Models:
             if provider != "python":
                 return self._hosted(settings, where, optional)
             function = usercode.load(name, self.root, where)
-        return Application(function, settings, self.fingerprint(function, name))
+        # Functions that no file names may share their name and source, and still differ.
+        instance = 0 if name else id(function)
+        return Application(
+            usercode.UserFunction(function, self.root),
+            settings,
+            self.fingerprint(function, name),
+            instance,
+        )
 
     def _hosted(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
-        route = routing.route(settings, where, optional=optional, keyed=self._keyed)
+        route = routing.route(settings, where, optional)
         name, known = f"{route.provider}/{route.name}", catalog.entry(route.provider, route.name)
         info = ModelInfo(
             name=name,
             # Providers limit each model apart, while a server of one's own has one capacity.
-            endpoint=name if route.base in (None, routing.OPENAI) else secrets.masked(route.base),
-            identity=digest((route.provider, route.base, route.body)),
+            endpoint=name
+            if route.base in (None, routing.OPENAI)
+            else secrets.masked_url(str(route.base)),
+            identity=route.identity,
             rates=catalog.rates(settings, name, known),
             reasons=bool(known.get("supports_reasoning")),
             optional=optional,
+            longest_reply=known.get("max_output_tokens"),
+            lowest_limit=route.lowest_limit,
         )
 
-        def connect() -> tuple[Transport, None]:
-            if route.direct:
-                return self._direct(str(route.base), route.key, route.headers, proxied=True), None
-            transport = ViaLitellm(route.provider, route.base, route.key, settings, route.headers)
-            self._transports["litellm"] = transport
-            return transport, None
+        def connect() -> tuple[Provider, None]:
+            access = credentials.find(settings, route.provider, route.name, route.base, where)
+            if not route.direct:
+                provider = ViaLitellm(
+                    route.provider, route.base, access.key, settings, access.headers
+                )
+                self._connections["litellm"] = provider
+                return provider, None
+            http = self._http(str(route.base), access, proxied=True)
+            return OpenAIChat(http, "max_completion_tokens" if info.reasons else "max_tokens"), None
 
         return ChatModel(
-            settings,
-            info,
-            route.body,
-            connect,
-            self.root,
-            group=route.group,
+            settings, info, route.name, route.parameters, connect, self.root, group=route.group
         )
 
     def _local(self, settings: ModelSettings, name: str, where: str) -> Model:
@@ -118,34 +139,39 @@ class Models:
             weights = local.check(name, self.root)
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
-        body = {"model": name, **routing.checked_parameters(settings, where)}
+        parameters = routing.checked_parameters(settings, where)
         if settings.reasoning_effort:
             raise ConfigError(f'{where}: a local model ignores "reasoning_effort". Remove it.')
         # Reusing a prompt's state is ten times quicker, but shifts replies that should repeat.
-        body.setdefault("cache_prompt", settings.seed is None and settings.temperature != 0)
+        reuse = {"cache_prompt": settings.seed is None and settings.temperature != 0}
+        parameters = replace(parameters, extra=reuse | parameters.extra)
         info = ModelInfo(
             name=f"local/{name}",
             endpoint=weights,
-            identity=digest((weights, body)),
+            identity=keys.local_model_key(weights, name, parameters.hashed_form()),
             rates=catalog.rates(settings, f"local/{name}", {}) or catalog.FREE,
         )
 
-        def connect() -> tuple[Transport, int]:
+        def connect() -> tuple[Provider, int]:
             server = _server(local.fetch(name, self.root), weights)
             if settings.tools and not server.supports_tools:
                 raise ConfigError(f'{where}: {settings.model} cannot take "tools". Choose another.')
-            return self._direct(server.base_url, server.api_key, {}, proxied=False), server.slots
+            http = self._http(server.base_url, Credentials(server.api_key), proxied=False)
+            return OpenAIChat(http), server.slots
 
-        return ChatModel(settings, info, body, connect, self.root)
+        return ChatModel(settings, info, name, parameters, connect, self.root)
 
-    def _direct(self, base: str, key: str, headers: dict[str, str], *, proxied: bool) -> Transport:
-        from llmeval.models.direct import Direct
+    def _http(self, base: str, access: Credentials, *, proxied: bool) -> Any:
+        from llmeval.models.http import JsonClient
 
-        if (base, key) not in self._transports:
-            self._transports[base, key] = Direct(base, key, headers, proxied=proxied)
-        return self._transports[base, key]
+        if (base, access.key) not in self._connections:
+            headers = {"Authorization": f"Bearer {access.key}", **access.headers}
+            client = JsonClient(base, headers, access.key, proxied=proxied)
+            self._connections[base, access.key] = client
+        return self._connections[base, access.key]
 
     async def close(self) -> None:
         """Close every connection. Call it on the event loop that used them."""
-        for transport in self._transports.values():
-            await transport.close()
+        for connection in self._connections.values():
+            await connection.close()
+        usercode.end_run()

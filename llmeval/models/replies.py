@@ -1,112 +1,135 @@
-"""Reads a chat completion, from either transport, into replies."""
+"""What is done to every reply, whoever gave it: its reasoning set apart, its ending checked."""
 
 import itertools
 import re
-from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from llmeval.core import jsontext
-from llmeval.core.types import Reply, ToolCall, Usage
+from llmeval.core.types import Reply, Usage, total_usage
 from llmeval.models.catalog import FREE, Rates
-from llmeval.models.errors import no_completion
 
-# Some chat templates open the tag themselves, so that the reply only closes it.
-_THOUGHT = re.compile(
-    r"\s*<(think|thinking)>(.*?)(?:</\1>\s*|\Z)|((?:(?!<think>).)*?)^</think>\s*",
-    re.DOTALL | re.MULTILINE,
+NO_FINISH_REASON = "none"
+LENGTH = "length"
+"""The finish reason of a reply that a limit on its tokens cut off."""
+
+_ENDED = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"}
+_CALLED_TOOLS = {"tool_calls", "tool_call", "tool_use", "function_call"}
+_CUT_OFF = {LENGTH, "max_tokens", "max_output_tokens"}
+_MOST_TOKENS = 2**53
+_FAR_SHORT = 256  # tokens
+_CUT_BY_ANOTHER_LIMIT = (
+    "the reply was cut off by a token limit that you did not set. "
+    'Set "max_tokens" to allow more, or to have replies graded as they are when cut there'
 )
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
-_ENDED = ("end_turn", "stop_sequence", "eos")
-_BROKEN_OFF = {
-    *("error", "abort", "cancelled", "insufficient_system_resource", "content_filter", "safety"),
-    *("recitation", "blocklist", "prohibited_content", "spii", "malformed_function_call"),
-    *("malformed_response", "unexpected_tool_call", "too_many_tool_calls"),
+
+_REASONING_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "[THINK]": "[/THINK]",
+    "<seed:think>": "</seed:think>",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
 }
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _REASONING_TAGS))})")
+# A tag in quotes or in code is being talked about.
+_CLOSING = re.compile(
+    rf"""(?<![`"'])(?:{"|".join(map(re.escape, _REASONING_TAGS.values()))})"""
+    rf"""|(?:{"|".join(map(re.escape, _REASONING_TAGS.values()))})(?![`"'])"""
+)
 
 
-def answered(reply: Reply) -> Reply:
-    """A reply with any `<think>` block set apart, and with an `error` if that leaves no answer.
-
-    Half an answer or none at all would pass any check that something is absent.
-    """
-    text, finish = reply.text, reply.finish_reason
-    if ("<think" in text or "</think>" in text) and (match := _THOUGHT.match(text)):
-        thought = reply.reasoning or (match[2] or match[3] or "").strip()
-        reply = replace(reply, text=text[match.end() :], reasoning=thought)
-    if finish in _BROKEN_OFF:
-        return replace(reply, error=f'the provider broke off its reply (finish reason "{finish}")')
-    if reply.tool_calls or reply.text.strip():
+def tidied(reply: Reply) -> Reply:
+    """A reply with its reasoning set apart, and with its finish reason in one spelling."""
+    finish = reply.finish_reason
+    if finish and finish != "stop":
+        finish = finish.lower()
+        finish = "stop" if finish in _ENDED else LENGTH if finish in _CUT_OFF else finish
+        reply = replace(reply, finish_reason=finish)
+    if "<" not in reply.text and "[" not in reply.text and "◁" not in reply.text:
         return reply
-    if finish in _CUT_OFF:
-        problem = 'the reply hit the token limit before any answer. Raise "max_tokens"'
-    elif finish not in (None, "stop"):
-        problem = f'the provider gave no answer (finish reason "{finish}")'
-    elif reply.reasoning:
-        problem = "the reply holds reasoning, but no answer"
-    else:
+    thoughts, answer = _split_reasoning(reply.text)
+    if not thoughts:
         return reply
-    return replace(reply, error=problem)
+    return replace(reply, text=answer, reasoning=reply.reasoning or "\n".join(thoughts).strip())
 
 
-def read(completion: Any, rates: Rates | None, latency: float) -> list[Reply]:
-    """One reply per choice. Their usages add up to the request's exactly."""
-    try:
-        if completion.get("error") or not completion["choices"]:
-            raise no_completion(completion)
-        usage = _usage(completion.get("usage"))
-        cost = rates.cost(usage) if rates and usage else 0.0 if rates is FREE else None
-        found = [_choice(choice, usage, cost, latency) for choice in completion["choices"]]
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise no_completion(completion) from None
-    if len(found) == 1 or usage is None:
-        return found
-    shares = _shares(usage, [1 + len(reply.text) + len(reply.reasoning or "") for reply in found])
-    weights = [rates.cost(share) if rates else 0 for share in shares]
-    scale = cost / sum(weights) if cost else 0  # above 1 where the whole prompt is in a higher tier
+def _split_reasoning(text: str) -> tuple[list[str], str]:
+    """The blocks of reasoning at the start of a text, and what follows them."""
+    thoughts = []
+    # Some chat templates open the block themselves, so that the reply only closes it.
+    closing = _CLOSING.search(text)
+    if closing and not any(tag in text[: closing.start()] for tag in _REASONING_TAGS):
+        thoughts.append(text[: closing.start()])
+        text = text[closing.end() :].lstrip()
+    while opening := _OPENING.match(text):
+        thought, _, rest = text[opening.end() :].partition(_REASONING_TAGS[opening[1]])
+        thoughts.append(thought)
+        text = rest.lstrip()
+    return thoughts, text
+
+
+def checked(replies: list[Reply], own_limit: int | None) -> list[Reply]:
+    """One request's replies, each with an `error` unless it is known to be whole."""
+    if len(replies) == 1 and replies[0].finish_reason == "stop" and not replies[0].reasoning:
+        return replies
+    usage = total_usage(replies)[0]
+    if own_limit and usage and usage.output_tokens < min(own_limit / 2, own_limit - _FAR_SHORT):
+        own_limit = None  # whatever cut it off, that limit did not
+    problems = (why_not_whole(reply, own_limit=bool(own_limit)) for reply in replies)
     return [
-        replace(reply, usage=share, cost=None if cost is None else weight * scale)
-        for reply, share, weight in zip(found, shares, weights, strict=True)
+        replace(reply, error=problem) if problem and not reply.error else reply
+        for reply, problem in zip(replies, problems, strict=True)
     ]
 
 
-def _choice(choice: Any, usage: Usage | None, cost: float | None, latency: float) -> Reply:
-    message = choice["message"]
-    content = message.get("content") or message.get("refusal") or ""
-    if not isinstance(content, str):
-        content = "".join(part["text"] for part in content if part["type"] == "text")
-    reasoning = message.get("reasoning_content") or message.get("reasoning")
-    calls = tuple(map(_tool_call, message["tool_calls"])) if message.get("tool_calls") else ()
-    finish = "error" if choice.get("error") else choice.get("finish_reason")
-    if finish == "stop" and (details := choice.get("provider_specific_fields")):
-        finish = details.get("native_finish_reason", finish)  # litellm calls any unknown one "stop"
-    finish = str(finish or ("stop" if content or calls else "none")).lower()
-    finish = "stop" if finish in _ENDED else finish
-    thought = str(reasoning) if reasoning else None
-    return answered(Reply(content, usage, cost, latency, finish, thought, calls))
+def why_not_whole(reply: Reply, *, own_limit: bool) -> str | None:
+    """Why a reply cannot be graded; None if it is known to be whole.
+
+    Half an answer would pass any check that something is absent. One that is cut off by the user's
+    `own_limit` is graded, since the application would deliver it so.
+    """
+    finish = reply.finish_reason
+    answered = bool(reply.tool_calls or reply.text.strip())
+    if finish is None or finish in _ENDED or finish in _CALLED_TOOLS:
+        if not answered and reply.reasoning:
+            return "the reply holds reasoning, but no answer"
+        if answered or finish not in _CALLED_TOOLS:
+            return None
+    if finish in _CUT_OFF:
+        if not answered:
+            return 'the reply hit the token limit before any answer. Raise "max_tokens"'
+        return None if own_limit else _CUT_BY_ANOTHER_LIMIT
+    if not answered:
+        return f'the provider gave no answer (finish reason "{finish}")'
+    return f'the provider broke off its reply (finish reason "{finish}")'
 
 
-def _tool_call(call: Any) -> ToolCall:
-    function = call["function"]
-    arguments: Any = function.get("arguments") or {}
-    try:
-        return ToolCall(str(function["name"]), jsontext.loads(arguments))
-    except (TypeError, ValueError):
-        return ToolCall(str(function["name"]), arguments)
+def priced(replies: list[Reply], rates: Rates | None, latency: float) -> list[Reply]:
+    """One request's replies, each with its share of the usage and the cost. They add up exactly."""
+    usage = replies[0].usage
+    if usage and not is_plausible(usage):
+        usage = None
+    if usage is None:
+        cost = 0.0 if rates is FREE else None
+        return [replace(reply, usage=None, cost=cost, latency=latency) for reply in replies]
+    cost = rates.cost(usage) if rates else None
+    if len(replies) == 1:
+        return [replace(replies[0], cost=cost, latency=latency)]
+    shares = _shares(usage, [1 + len(reply.text) + len(reply.reasoning or "") for reply in replies])
+    weights = [rates.cost(share) if rates else 0 for share in shares]
+    scale = cost / sum(weights) if cost else 0  # above 1 where the whole prompt is in a higher tier
+    return [
+        replace(reply, usage=share, cost=None if cost is None else weight * scale, latency=latency)
+        for reply, share, weight in zip(replies, shares, weights, strict=True)
+    ]
 
 
-def _usage(usage: Any) -> Usage | None:
-    if not usage or not usage.get("prompt_tokens"):  # litellm fills in zeros where there is none
-        return None
-    details = usage.get("prompt_tokens_details") or {}
-    prompt = int(usage["prompt_tokens"])
-    return Usage(
-        prompt,
-        # Some servers count reasoning in the total alone.
-        max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - prompt),
-        int(details.get("cached_tokens") or 0),
-        int(details.get("cache_creation_tokens") or details.get("cache_write_tokens") or 0),
-    )
+def is_plausible(usage: Usage) -> bool:
+    """Whether each count is one that a bill could have."""
+    counts: tuple[int, ...] = astuple(usage)
+    return min(counts) >= 0 and max(counts) < _MOST_TOKENS
 
 
 def _shares(usage: Usage, lengths: list[int]) -> list[Usage]:

@@ -1,31 +1,90 @@
-"""Builds the chat-completions request that both transports send."""
+"""A request to a chat model, in no provider's format. A `Provider` encodes and sends it."""
 
 import base64
 import hashlib
-import mimetypes
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, Self
+
+from msgspec.structs import replace
 
 from llmeval.core.errors import ModelError
 from llmeval.core.settings import ModelSettings
-from llmeval.core.types import Message
+from llmeval.core.types import Data, Message, Reply
+
+IMAGE_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
 
 
-def parameters(settings: ModelSettings) -> dict[str, Any]:
-    """Everything in a request but the model, the messages and `n`. What is unset is left out."""
-    body = settings.sampling
-    if settings.tools:
-        body["tools"] = [
+class Parameters(Data, frozen=True, kw_only=True):
+    """All of a request but its model and messages. What is not set is not sent."""
+
+    sampling: dict[str, Any] = {}
+    """By the names of llmeval's settings, such as `temperature` and `max_tokens`."""
+    tools: list[dict[str, Any]] = []
+    """Each is `{"type": "function", "function": {...}}`, or one of a provider's own tools."""
+    schema: dict[str, Any] | None = None
+    """The JSON Schema that the reply should fit."""
+    strict: bool = False
+    """Whether the schema is simple enough for a provider to enforce."""
+    extra: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, settings: ModelSettings) -> Self:
+        tools = [
             tool if "type" in tool else {"type": "function", "function": tool}
             for tool in settings.tools
         ]
-    if output := settings.structured_output:
-        strict = output.schema.get("type") == "object" and _is_closed(output.schema)
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "schema": output.schema, "strict": strict},
-        }
-    return body | settings.extra
+        schema = settings.structured_output.schema if settings.structured_output else None
+        return cls(
+            sampling=settings.sampling,
+            tools=tools,
+            schema=schema,
+            strict=schema is not None and schema.get("type") == "object" and _is_closed(schema),
+            extra=settings.extra,
+        )
+
+    def without(self, setting: str) -> Self:
+        """The parameters as they would be if a setting were not set."""
+        if setting == "structured_output":
+            return replace(self, schema=None, strict=False)
+        return replace(self, sampling={k: v for k, v in self.sampling.items() if k != setting})
+
+    def hashed_form(self) -> dict[str, Any]:
+        """What stored keys are made from, on whichever route. It must never change."""
+        form = dict(self.sampling)
+        if self.tools:
+            form["tools"] = self.tools
+        if self.schema is not None:
+            schema = {"name": "reply", "schema": self.schema, "strict": self.strict}
+            form["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return form | self.extra
+
+
+class ChatRequest(Data, frozen=True):
+    """Asks `model` for `samples` replies. A message's `images` have `media_type` and `data`."""
+
+    model: str
+    messages: list[Message]
+    parameters: Parameters
+    samples: int = 1
+
+
+class Provider(Protocol):
+    """One API's way of asking."""
+
+    async def send(self, request: ChatRequest) -> list[Reply]:
+        """Encode, send once and decode. Raises ModelError.
+
+        Each reply has the usage of the whole request, and no cost: the caller works those out.
+        """
+
+    async def close(self) -> None:
+        """Close its connections, on the event loop that used them."""
 
 
 def _is_closed(schema: Any) -> bool:
@@ -46,18 +105,25 @@ def _is_closed(schema: Any) -> bool:
 
 
 def with_images(message: Message, root: Path) -> Message:
-    """A message as providers take it: each of its `images` read and inlined."""
+    """A message with the content of each of its `images`."""
     if "images" not in message:
         return message
-    parts: list[Any] = [{"type": "text", "text": message["content"]}] if message["content"] else []
-    for image in message["images"]:
-        try:
-            data = (root / image["file"]).read_bytes()
-        except OSError as error:
-            raise ModelError(f"cannot read {image['file']}: {error.strerror}") from None
-        if hashlib.sha256(data).hexdigest() != image["sha256"]:
-            raise ModelError(f"{image['file']} changed during the run")
-        url = f"data:{mimetypes.guess_type(image['file'])[0]};base64,"
-        url += base64.b64encode(data).decode()
-        parts.append({"type": "image_url", "image_url": {"url": url}})
-    return {"role": message["role"], "content": parts}
+    return message | {"images": [read_image(image, root) for image in message["images"]]}
+
+
+def read_image(image: dict[str, str], root: Path) -> dict[str, str]:
+    """The `media_type` and the base64 `data` of an image that has a `file` and its `sha256`."""
+    path = root / image["file"]
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot read {image['file']}: {error.strerror}") from None
+    if hashlib.sha256(data).hexdigest() != image["sha256"]:
+        raise ModelError(f"{image['file']} changed during the run")
+    media_type = IMAGE_TYPES[path.resolve().suffix.lower()]
+    return {"media_type": media_type, "data": base64.b64encode(data).decode()}
+
+
+def data_url(image: dict[str, str]) -> str:
+    """What `read_image` gave, as a URL."""
+    return f"data:{image['media_type']};base64,{image['data']}"

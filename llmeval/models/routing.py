@@ -1,4 +1,4 @@
-"""Works out from a model's name its provider, key and route, and checks them before any call."""
+"""Works out from a model's name its provider and route, and checks them before any call."""
 
 import os
 import re
@@ -6,16 +6,19 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
 
-from llmeval.core import secrets
+from llmeval.core import keys, secrets
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.settings import SAMPLING, ModelSettings
 from llmeval.core.types import Data
-from llmeval.models import catalog, credentials, requests, via_litellm
+from llmeval.models import catalog, credentials
+from llmeval.models.providers import via_litellm
+from llmeval.models.requests import Parameters
 
 OPENAI = "https://api.openai.com/v1"
 
 # Providers that document a parameter for several samples, with the most that they allow.
 _GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
+_GPT_ABILITIES = "reasoning", "function_calling", "system_messages"
 _COMPATIBLE = ("openai", "hosted_vllm")
 _OPENAI_FAMILY = re.compile(r"(ft:)?(gpt-[3-9]|o\d|chatgpt|responses/|chat_completions/)|.*gpt-5")
 _SET_ELSEWHERE = ("model", "messages", "n", "stream", "api_base", "api_key", "timeout", *SAMPLING)
@@ -28,11 +31,35 @@ class Route(Data, frozen=True, kw_only=True):
     provider: str
     name: str
     base: str | None
-    key: str
-    headers: dict[str, str]
-    body: dict[str, Any]
+    parameters: Parameters
     direct: bool
+    """Whether llmeval speaks to the provider itself, and not through litellm."""
     group: int
+
+    @property
+    def identity(self) -> str:
+        """The hash of all this that determines a reply, which is the same on either route."""
+        form = self.parameters.hashed_form()
+        # Format 1 hashed this one kind of request with its limit under OpenAI's name for it.
+        known = catalog.entry(self.provider, self.name)
+        plain_gpt = self.provider == "openai" and self.name.startswith("g")
+        if (
+            plain_gpt
+            and all(known.get(f"supports_{ability}") for ability in _GPT_ABILITIES)
+            and known.get("mode") == "chat"
+            and "max_tokens" in form
+            and form.keys() <= {"max_tokens", "seed", "response_format"}
+        ):
+            form["max_completion_tokens"] = form.pop("max_tokens")
+        return keys.hosted_model_key(self.provider, self.base, self.name, form)
+
+    @property
+    def lowest_limit(self) -> int:
+        """The lowest limit on a reply's tokens that the provider takes."""
+        effort = self.parameters.sampling.get("reasoning_effort")
+        if self.direct or not effort:
+            return 1
+        return via_litellm.thinking_tokens(self.provider, self.name, effort) + 1
 
 
 def split(model: str, where: str = "model") -> tuple[str, str]:
@@ -51,57 +78,55 @@ def split(model: str, where: str = "model") -> tuple[str, str]:
     return via_litellm.provider_of(model, where)
 
 
-def route(settings: ModelSettings, where: str, *, optional: Collection[str], keyed: bool) -> Route:
-    """Raises ConfigError for a parameter that would not arrive or, if `keyed`, a missing key."""
+def route(settings: ModelSettings, where: str, optional: Collection[str]) -> Route:
+    """Raises ConfigError for a parameter that would not arrive, unless that one is `optional`."""
     provider, name = split(settings.model, where)
     known = catalog.entry(provider, name)
     base = _base(settings, provider, where)
-    body = checked_parameters(settings, where)
-    if "response_format" in body and known and not known.get("supports_response_schema"):
-        if "response_format" not in optional:
+    parameters = checked_parameters(settings, where)
+    if parameters.schema is not None and known and not known.get("supports_response_schema"):
+        if "structured_output" not in optional:
             raise ConfigError(
                 f'{where}: {settings.model} cannot take "structured_output". Ask for JSON in the '
                 'prompt, and check it with the metric "json: {schema: ...}".'
             )
-        del body["response_format"]
-    if base == OPENAI and "top_k" in body:
+        parameters = parameters.without("structured_output")
+    if base == OPENAI and "top_k" in parameters.sampling:
         raise ConfigError(f'{where}: OpenAI has no "top_k". Give it the value null for this model.')
     direct = _is_plain(provider, name, known, settings, base)
-    if direct and known.get("supports_reasoning") and "max_tokens" in body:
-        body["max_completion_tokens"] = body.pop("max_tokens")
     if not direct:
-        checked = {key: value for key, value in body.items() if key not in settings.extra}
-        for key in checked.keys() & optional:
-            if via_litellm.refusal(provider, name, {key: checked[key]}):
-                del checked[key], body[key]
-        if problem := via_litellm.refusal(provider, name, checked):
+        for setting in optional:
+            if via_litellm.refusal(provider, name, _only(parameters, setting)):
+                parameters = parameters.without(setting)
+        if problem := via_litellm.refusal(provider, name, parameters):
             raise ConfigError(
                 f"{where}: {settings.model} cannot take these parameters: {problem}. Remove the "
                 "setting, or give it the value null for this model."
             )
-    access = credentials.Credentials()
-    if keyed:
-        access = credentials.find(settings, provider, name, base, where)
     return Route(
         provider=provider,
         name=name,
         base=base,
-        key=access.key,
-        headers=access.headers,
-        body={"model": name, **body},
+        parameters=parameters,
         direct=direct,
         group=_GROUPS.get(provider, 1) if known.get("mode", "chat") == "chat" else 1,
     )
 
 
-def checked_parameters(settings: ModelSettings, where: str) -> dict[str, Any]:
+def _only(parameters: Parameters, setting: str) -> Parameters:
+    if setting == "structured_output":
+        return Parameters(schema=parameters.schema, strict=parameters.strict)
+    return Parameters(sampling={k: v for k, v in parameters.sampling.items() if k == setting})
+
+
+def checked_parameters(settings: ModelSettings, where: str) -> Parameters:
     """A request's parameters, unless `extra` would undo what llmeval promises about them."""
     for key in settings.extra:
         if key in _SET_ELSEWHERE or key in _UNSAFE_EXTRAS:
             own = key in ModelSettings.__struct_fields__
             fix = f'Use the setting "{key}".' if own else "Remove it."
             raise ConfigError(f'{where}: "extra" may not hold "{key}". {fix}')
-    return requests.parameters(settings)
+    return Parameters.of(settings)
 
 
 def _is_plain(
@@ -129,7 +154,7 @@ def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
         if provider == "hosted_vllm":
             raise ConfigError(f'{where}: {settings.model} needs the server\'s URL in "api_base".')
         return OPENAI if provider == "openai" else None
-    hidden = secrets.masked(base := base.strip().rstrip("/"))
+    hidden = secrets.masked_url(base := base.strip().rstrip("/"))
     try:
         parts = urlsplit(base)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -8,13 +8,15 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from llmeval.api.blocking import GRACE, wait_for
-from llmeval.api.projects import Prepared, prepare_run
+from llmeval.api.execution import OpenRun, Prepared
+from llmeval.api.projects import prepare_run
 from llmeval.api.results import Results
 from llmeval.core.errors import ConfigError, LlmevalError, plural
 from llmeval.core.events import Event
 from llmeval.core.secrets import redact
-from llmeval.engine import RUN_CONTEXT, Session
 from llmeval.pytest_plugin.results import PASSED, UNFINISHED, ItemResult, Key, Standing
 from llmeval.reports.blocks import Banner, Note
 from llmeval.reports.outline import verdict_blocks
@@ -39,13 +41,13 @@ class Run:
         self._changed = threading.Condition()
         self._ended = False
         self._thread = threading.Thread(target=self._drive, daemon=True, name="llmeval-pytest")
+        self._open: OpenRun | None = None
         self._task: asyncio.Task[None] | None = None
-        self._session: Session | None = None
 
     @functools.cached_property
     def prepared(self) -> Prepared:
         """The whole project, checked without API keys. `start` narrows it."""
-        return prepare_run(self._overrides, self._root, keyed=False)
+        return prepare_run(self._overrides, self._root)
 
     def start(self, chosen: dict[Key, bool]) -> None:
         """Run these cases; those marked True count towards `maxfail`. Only the first call does."""
@@ -74,10 +76,11 @@ class Run:
             self._interrupt(self._wind_down)
 
     def close(self) -> None:
-        """Cancel whatever goes on, and wait until what has arrived is stored."""
+        """Cancel whatever goes on, and wait until the replies in flight are stored."""
         if self._thread.is_alive():
-            self._interrupt(self._cancel)
-            self._thread.join(GRACE)
+            if not self.cut_short:
+                self._interrupt(self._cancel)
+            self._thread.join(2 * GRACE)
 
     def _interrupt(self, action: Callable[[], None]) -> None:
         self.cut_short |= not self._ended
@@ -90,15 +93,15 @@ class Run:
             self._task.cancel()
 
     def _wind_down(self) -> None:
+        if self._open:
+            self._open.stop("pytest had enough failures.")
         asyncio.get_running_loop().call_later(GRACE, self._cancel)
-        if self._session:
-            self._session.stop("pytest had enough failures.")
 
     def _drive(self) -> None:
         try:
-            self._narrow()
-            self.prepared.plan.load()
-            wait_for(self._execute())
+            prepared = self._narrowed()
+            prepared.plan.load()
+            wait_for(self._execute(prepared))
         except BaseException as error:  # whatever it is, items are waiting to hear of it
             known = isinstance(error, LlmevalError)
             text = str(error) if known else redact(traceback.format_exc(), message=True)
@@ -109,38 +112,36 @@ class Run:
                 self._ended = True
                 self._changed.notify_all()
 
-    def _narrow(self) -> None:
-        plan = self.prepared.plan
-        whole = sum(info.n_cases for _, info, _ in plan.items)
-        keys: dict[str, set[str]] = {}
-        for label, key in self._chosen:
-            keys.setdefault(label, set()).add(key)
-        plan.narrow(keys)
-        found = {(info.label, case.key) for _, info, cases in plan.items for case in cases}
-        if found != self._chosen.keys():
+    def _narrowed(self) -> Prepared:
+        """The project, with only the cases that pytest selected."""
+        whole = sum(item.info.n_cases for item in self.prepared.plan.items)
+        plan = self.prepared.plan.narrowed(
+            lambda info, case: (info.label, case.key) in self._chosen
+        )
+        selected, notices = sum(item.info.n_cases for item in plan.items), [*self.prepared.notices]
+        if selected != len(self._chosen):
             raise ConfigError("The project's cases changed while pytest ran. Run it again.")
-        if len(found) < whole:
-            plan.warnings.append(
-                f"Not the whole project: pytest selected {len(found):,} of {plural(whole, 'case')}."
+        if selected < whole:
+            notices.append(
+                f"Not the whole project: pytest selected {selected:,} of {plural(whole, 'case')}."
             )
         self._standings = {info.label: Standing(info, cases) for _, info, cases in plan.items}
+        return Prepared(plan, replace(self.prepared.start, origin="pytest"), notices)
 
-    async def _execute(self) -> None:
+    async def _execute(self, prepared: Prepared) -> None:
         self._task = asyncio.current_task()
         if self.cut_short:
             return
-        with self.prepared.open_store() as store:
+        self._open = run = OpenRun(prepared, progress=self._hear)
+        with run.store:
             try:
-                results = await self.prepared.execute(store, progress=self._hear, origin="pytest")
-            except asyncio.CancelledError as cancelled:
-                if not (hasattr(cancelled, "results") and self.cut_short):
+                await run.complete()
+            except asyncio.CancelledError:
+                if not self.cut_short:
                     raise
-                results = cancelled.results
-            self._conclude(results)
+            self._conclude(run.results)
 
     def _hear(self, event: Event) -> None:
-        if self._session is None and (run_context := RUN_CONTEXT.get()):
-            self._session = run_context.session
         if event.kind != "entry_completed" or self.cut_short:
             return
         label = event.entry.variant.label

@@ -13,6 +13,7 @@ from llmeval.analysis.tally import FIRST_PROBLEMS
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import VariantInfo
+from llmeval.core.transcript import leading_steps, reply_text, step_passages
 from llmeval.core.types import Case, Entry, Reply, Score, Try
 from llmeval.reports.blocks import Block, Detail, Heading, Note
 from llmeval.reports.wording import number, quoted, shortened, visible
@@ -21,6 +22,7 @@ from llmeval.store import Store
 MARKS = {"pass": "✓", "fail": "✗", "error": "!", "ungraded": "○", None: "·"}
 _MOST_MARKS = 20
 _MOST_REPLIES = 3
+_MOST_STEPS = 12
 _MOST_INPUTS = 6
 
 
@@ -37,12 +39,6 @@ def marks(variant: VariantInfo, entry: Entry) -> str:
     if errors := statuses.count("error"):
         text += f", {plural(errors, 'error')}"
     return text + (f", {missing:,} missing" if missing else "")
-
-
-def reply_text(reply: Reply) -> str:
-    """What a model said, then the tools that it called. Reviews' keys rest on this wording."""
-    calls = [f"[calls {call.name}({as_text(call.arguments)})]" for call in reply.tool_calls]
-    return "\n".join([reply.text, *calls] if reply.text else calls)
 
 
 def case_name(case: Case) -> str:
@@ -88,7 +84,7 @@ def replies(entry: Entry, most: int = _MOST_REPLIES) -> Iterator[list[list[str]]
     first: dict[tuple[str | None, str], Try] = {}
     for attempt in entry.tries:
         if attempt.reply and not attempt.reply.error:
-            key = attempt.status, reply_text(attempt.reply)
+            key = attempt.status, reply_text(attempt.reply.text, attempt.reply.tool_calls)
         elif attempt.error:
             key = attempt.status, attempt.error
         else:
@@ -102,6 +98,8 @@ def replies(entry: Entry, most: int = _MOST_REPLIES) -> Iterator[list[list[str]]
             yield [[f"error {count}", visible(shortened(text, 300))]]
             continue
         rows = [[f"reply {count}", quoted(text)]]
+        if status != "pass":
+            rows += _step_rows(attempt.reply)
         telling = [score for score in attempt.scores if entry.case.skip or not score.skip]
         rows += [["  why", _reason(score)] for score in telling if score.status != "pass"]
         if attempt.reply.finish_reason == "length" and status != "pass":
@@ -109,6 +107,17 @@ def replies(entry: Entry, most: int = _MOST_REPLIES) -> Iterator[list[list[str]]
         yield rows
     if len(order) > most:
         yield [["", f"and {plural(len(order) - most, 'other reply')}"]]
+
+
+def _step_rows(reply: Reply) -> list[list[str]]:
+    """What led to a reply, in order. Of many steps, the first and the last are shown."""
+    lines = [
+        visible(f"{speaker}: {shortened(' '.join(text.split()), 160)}")
+        for speaker, text in step_passages(leading_steps(reply))
+    ]
+    if (more := len(lines) - _MOST_STEPS) > 1:
+        lines[_MOST_STEPS // 2 : -_MOST_STEPS // 2] = [f"… {more:,} more"]
+    return [["  after", "\n".join(lines)]] if lines else []
 
 
 def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detail:

@@ -10,6 +10,7 @@ from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import VariantInfo
+from llmeval.core.transcript import leading_steps, reply_text, step_passages
 from llmeval.core.types import Case, Message, Try
 from llmeval.reports import details, outline, tables, wording
 from llmeval.reports.blocks import Block
@@ -121,7 +122,6 @@ def _row(case: Case) -> dict[str, Any]:
         "input": [[name, as_text(value)] for name, value in details.inputs(case)],
         "expected": None if case.expected is UNSET else as_text(case.expected),
         "tags": case.tags,
-        "turns": [turn.user for turn in case.turns],
         "cells": {},
     }
 
@@ -143,10 +143,11 @@ def _try(attempt: Try) -> dict[str, Any]:
             reply.finish_reason == "length" and "cut off at the token limit",
         ]
         found |= {
-            "reply": details.reply_text(reply),
+            "reply": reply_text(reply.text, reply.tool_calls),
             "facts": " · ".join(str(fact) for fact in facts if fact),
             "reasoning": reply.reasoning,
-            "earlier": [details.reply_text(turn) for turn in reply.earlier] or None,
+            "steps": list(step_passages(leading_steps(reply))) or None,
+            "state": None if reply.state is None else as_text(reply.state),
         }
     found |= {"error": attempt.error, "scores": attempt.scores}
     return {name: value for name, value in found.items() if value is not None}

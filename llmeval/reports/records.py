@@ -16,6 +16,7 @@ from llmeval.analysis.preference import PreferenceSummary
 from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.runs import RunInfo
+from llmeval.core.transcript import context_of, known_steps
 from llmeval.core.types import Reply, Score, Verdict
 from llmeval.reports.changes import sentence
 from llmeval.reports.preference import preference_record
@@ -25,6 +26,7 @@ COLUMNS = (
     *("run", "variant", "prompt", "model", "params", "case", "try", "input", "expected"),
     *("messages", "output", "status", "error", "usage", "scores", "verdict", "tags", "skip"),
     *("reasoning", "tool_calls", "finish_reason", "latency", "cost", "cached"),
+    *("steps", "context", "state"),
 )
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
@@ -129,6 +131,11 @@ def try_records(store: Store, run: RunInfo) -> Iterator[dict[str, Any]]:
                     *(entry.verdict, list(case.tags), case.skip, reply.reasoning),
                     *(to_builtins(list(reply.tool_calls)), reply.finish_reason, reply.latency),
                     *(reply.cost, attempt.cached),
+                    *(
+                        attempt.reply and to_builtins(known_steps(reply)),
+                        context_of(reply),
+                        reply.state,
+                    ),
                 )
                 yield dict(zip(COLUMNS, values, strict=True))
 

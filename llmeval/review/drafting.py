@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from llmeval.core import keys
 from llmeval.core.jsontext import digest
 from llmeval.core.types import Message, Score
 from llmeval.judges import Image, Judge, JudgeModels, Scale
@@ -60,7 +61,7 @@ class History:
     def nearest(self, exchange: Exchange, case_key: str) -> list[Review]:
         """The reviews that share the most rare words with it; never one of its reply or case."""
         weights, recent = self._index
-        words, key = _words(*exchange), exchange.key
+        words, key = _words(exchange.prompt, exchange.reply), exchange.key
         ranked = [
             (review, math.fsum(weights[word] for word in words & own) / (size or 1))
             for review, own, size in recent
@@ -107,7 +108,7 @@ class DraftJudge:
             }
         self._scale, self._judge = scale, Judge({**choice, **spec}, models, where)
         [self.model] = self._judge.models
-        self.identity = digest((self.model.info.identity, _TASK))
+        self.identity = keys.draft_judge_key(self.model.info.identity, _TASK)
 
     def _shown(self, examples: list[Review]) -> dict[str, str]:
         texts = [
@@ -122,7 +123,7 @@ class DraftJudge:
     def messages(
         self, exchange: Exchange, examples: list[Review], images: Sequence[Image] = ()
     ) -> list[Message]:
-        return self._judge.messages(*exchange, self._shown(examples), images)
+        return self._judge.messages(*exchange.shown, self._shown(examples), images)
 
     def lowest(self) -> Score:
         """The worst score on its scale."""
@@ -136,7 +137,7 @@ class DraftJudge:
         images: Sequence[Image] = (),
     ) -> tuple[Draft | None, Score]:
         """The draft, unless the judge failed, and the judge's score, which then says why."""
-        score = await self._judge.grade(client, *exchange, self._shown(examples), images)
+        score = await self._judge.grade(client, *exchange.shown, self._shown(examples), images)
         if score.status == "error":
             return None, score
         return Draft(

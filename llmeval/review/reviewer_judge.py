@@ -59,7 +59,7 @@ class ReviewerJudge(Metric):
         self._ready: asyncio.Future[dict[str, Draft]] | None = None
 
     def _material(self, sample: Sample) -> Material:
-        exchange = Exchange.of(sample.case, sample.messages, sample.reply)
+        exchange = Exchange.of(*sample.from_the_start())
         return exchange, self._history.nearest(exchange, sample.case.key)
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:

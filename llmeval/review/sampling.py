@@ -6,9 +6,8 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from llmeval.core import stats
+from llmeval.core import keys, stats
 from llmeval.core.errors import plural
-from llmeval.core.jsontext import digest
 from llmeval.review.items import Item, ReviewSet
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
@@ -37,20 +36,22 @@ def _populations(review_set: ReviewSet) -> Iterator[tuple[str, list[Item]]]:
     for item in review_set.items:
         by_variant.setdefault(item.variant.id, []).append(item)
     for items in by_variant.values():
-        yield digest(sorted((item.key, item.number) for item in items)), items
+        yield keys.population_key((item.key, item.number) for item in items), items
 
 
 def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
     """The start of one shuffle, so that a larger sample holds the smaller."""
     ordered = sorted(items, key=lambda item: (item.key, item.number, item.case_key))
-    places = heapq.nsmallest(size, range(len(items)), key=lambda n: digest((seed, n)))
+    places = heapq.nsmallest(size, range(len(items)), key=lambda n: keys.sample_rank(seed, n))
     return [ordered[place] for place in places]
 
 
 def draw(review_set: ReviewSet, size: int) -> None:
     """Record a sample of `size` tries from each variant, or enlarge the one that it has."""
     for population, _ in _populations(review_set):
-        review_set.tables.keep_sample(population, int(digest((0, population))[:12], 16), size)
+        review_set.tables.keep_sample(
+            population, int(keys.sample_rank(0, population)[:12], 16), size
+        )
 
 
 def sampled(review_set: ReviewSet) -> set[str]:

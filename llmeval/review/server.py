@@ -24,7 +24,7 @@ from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.jsontext import as_text, dumps
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Message
-from llmeval.models.requests import with_images
+from llmeval.models.requests import data_url, read_image
 from llmeval.reports.page import asset, page
 from llmeval.review.items import Item
 from llmeval.review.queue import Queue
@@ -170,7 +170,7 @@ class ReviewPage:
         return {
             "key": item.key,
             "case": item.case,
-            **exchange._asdict(),
+            **dict(zip(("prompt", "reply"), exchange.shown, strict=True)),
             "expected": None if expected is msgspec.UNSET else as_text(expected),
             "images": list(_images(entry.messages, queue.review_set.store.root or Path())),
             "authors": None if self._blind else sorted(authors),
@@ -194,8 +194,7 @@ def _images(messages: list[Message], root: Path) -> Iterator[dict[str, str | Non
     """A prompt's images as the model was sent them. One that has changed since has no `url`."""
     for image in (image for message in messages for image in message.get("images", ())):
         try:
-            sent = with_images({"role": "user", "content": "", "images": [image]}, root)
-            yield {"file": image["file"], "url": sent["content"][0]["image_url"]["url"]}
+            yield {"file": image["file"], "url": data_url(read_image(image, root))}
         except ModelError:
             yield {"file": image["file"], "url": None}
 

@@ -36,7 +36,7 @@ def pending_rows(
 ) -> Iterator[dict[str, Any]]:
     """A row with the keys in `PENDING` for each item. None says which model wrote its reply."""
     for item in items:
-        values = item.case, *review_set.read(item)[0], reviewer, "", "", scale.name, item.key
+        values = item.case, *review_set.read(item)[0].shown, reviewer, "", "", scale.name, item.key
         yield dict(zip(PENDING, values, strict=True))
 
 

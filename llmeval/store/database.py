@@ -4,8 +4,8 @@ import os
 import sqlite3
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,42 +25,88 @@ _ADVICE = {
 }
 
 
+def is_disk_fault(error: StoreError) -> bool:
+    """Whether an error means that the disk is full or cannot be written."""
+    code = getattr(error.__cause__, "sqlite_errorname", "")
+    return code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN"))
+
+
 def stored(value: Any) -> str:
     """A value as a column holds it: JSON, without secrets."""
     return redact(dumps(value))
 
 
 class Database:
-    """One connection, to `path` or else to a temporary file. Use it from one thread at a time."""
+    """One connection, to `path` or else to a temporary file. Use it from one thread at a time.
+
+    A file that cannot be brought up to date, on a full or read-only disk, is read from a copy in
+    memory. Writing to it then raises the error that the disk gave.
+    """
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        name = path.resolve().as_uri() if path else ""
+        self._name = path.resolve().as_uri() if path else ""
         if path and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
-            name += "?immutable=1"  # or even a reader would have to create files beside it
+            self._name += "?immutable=1"  # or even a reader would have to create files beside it
+        self._unwritable: StoreError | None = None
+        self._connect(self._name)
+        try:
+            self._prepare()
+        except StoreError as error:
+            self.close()
+            if not (path and is_disk_fault(error)):
+                raise
+            self._read_into_memory()
+            self._unwritable = error
+
+    def _connect(self, name: str) -> None:
         with self._explained():
             self._connection = sqlite3.connect(
                 name, uri=True, timeout=WAIT, isolation_level=None, check_same_thread=False
             )
         weakref.finalize(self, self._connection.close)
-        try:
-            self._prepare()
-        except StoreError:
-            self.close()
-            raise
 
     def _prepare(self) -> None:
-        if self._version() < len(MIGRATIONS):
+        version = self._version()
+        if "immutable" not in self._name:
             self._enter_wal_mode()
-            with self.transaction() as db:
-                for migration in MIGRATIONS[self._version() :]:  # another process may have won
-                    for statement in migration:
-                        db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        if version < len(MIGRATIONS):
+            self._migrate()
         # In WAL mode this still survives a killed process, without a disk flush per reply.
         self.one("PRAGMA synchronous = NORMAL")
         self.one("PRAGMA foreign_keys = ON")
+
+    def _migrate(self) -> None:
+        with self.transaction() as db:
+            for migration in MIGRATIONS[self._version() :]:  # another process may have won
+                migration(db)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _read_into_memory(self) -> None:
+        self._connect(":memory:")
+        with self._explained(), closing(sqlite3.connect(self._name, uri=True)) as source:
+            source.execute("PRAGMA locking_mode = EXCLUSIVE")  # which needs no file beside it
+            source.execute("SELECT count(*) FROM sqlite_master")  # the backup would wait for ever
+            source.backup(self._connection)
+        self._migrate()
+        self.one("PRAGMA foreign_keys = ON")
+
+    def shrink_in_memory(self, delete: Callable[[], None]) -> None:
+        """Call `delete` on a copy in memory, and write what is left over the file.
+
+        This is for a disk so full that SQLite cannot log a deletion. No run may be going on.
+        """
+        assert self.path
+        self.close()
+        self._unwritable = None
+        self._read_into_memory()
+        delete()
+        self.one("VACUUM")
+        try:
+            _overwrite(self.path, self._connection.serialize())
+        except OSError as error:
+            raise StoreError(f"Cannot write {self.path}: {error.strerror}.") from None
 
     def _enter_wal_mode(self) -> None:
         """SQLite does not wait its turn for this one change, so two first runs could collide."""
@@ -101,6 +147,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """All of the block's writes happen, or none."""
+        if self._unwritable:
+            raise self._unwritable
         with self._explained(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
@@ -122,43 +170,29 @@ class Database:
         with self.transaction() as db:
             db.executemany(sql, rows)
 
+    def define(self, sql: str) -> None:
+        """One statement that changes the schema, such as for an index."""
+        with self.transaction() as db:
+            db.execute(sql)
+
     def close(self) -> None:
         self._connection.close()
 
 
-class Lock:
-    """Held by the process that works on a run, and dropped by the system if that process dies."""
+def _overwrite(path: Path, content: bytes) -> None:
+    """Replace a database in the space that it has. Until that is done, a spare copy is kept."""
+    import tempfile
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._connection: sqlite3.Connection | None = None
-
-    def acquire(self, wait: float = 0) -> bool:
-        """Take the lock, unless another holder keeps it for `wait` seconds."""
-        connection = sqlite3.connect(self._path, timeout=wait, check_same_thread=False)
-        try:
-            connection.execute("PRAGMA journal_mode = OFF")
-            connection.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            connection.close()
-            return False
-        self._connection = connection
-        return True
-
-    def is_held(self) -> bool:
-        """Whether anyone holds it now."""
-        if not self._path.exists():
-            return False
-        if self._connection is None and self.acquire():
-            self._drop()
-            return False
-        return True
-
-    def release(self) -> None:
-        self._drop()
-        self._path.unlink(missing_ok=True)
-
-    def _drop(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+    spare = None
+    with suppress(OSError):  # the temporary folder may be on the same disk
+        handle, spare = tempfile.mkstemp(prefix="llmeval-", suffix=".db")
+        with open(handle, "wb") as file:
+            file.write(content)
+    with path.open("rb+") as file:
+        for ending in "-wal", "-shm":
+            Path(f"{path}{ending}").unlink(missing_ok=True)
+        file.write(content)
+        file.truncate()
+        os.fsync(file)
+    if spare:
+        os.unlink(spare)

@@ -3,37 +3,38 @@
 import json
 import sqlite3
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError, shown
 from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.types import Entry, Message, Try
-from llmeval.store.caseset import decode_case
-from llmeval.store.database import Database, Lock
+from llmeval.core.types import Entry, Try
+from llmeval.store.database import Database, is_disk_fault
+from llmeval.store.rows import DAMAGE, TRY_COLUMNS, RowReader
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 FOLDER = ".llmeval"
 
-decode_try = msgspec.json.Decoder(Try).decode
-decode_messages = msgspec.json.Decoder(list[Message]).decode
-
-_ENTRIES = """
-    SELECT c.body, e.verdict, {messages}, (
-        SELECT '[' || group_concat(t.body) || ']' FROM tries t
-        WHERE t.variant = v.id AND t.position = c.position
-    )
+_RUNS = "SELECT id, started, finished, state, origin, source, overrides, notices FROM runs"
+_CASES = """
+    SELECT c.position, c.body, e.verdict, {messages}
     FROM variants v JOIN cases c USING (case_set)
     LEFT JOIN entries e ON e.variant = v.id AND e.position = c.position
     WHERE v.id = ? {only} ORDER BY c.position"""
+_TRIES = f"""
+    SELECT position, {TRY_COLUMNS} FROM tries c
+    WHERE variant = ? {{only}} ORDER BY position, number"""
 # Given two paths, json_extract answers in JSON, which keeps `true` apart from 1.
 _EXPECTATIONS = """
     SELECT DISTINCT json_extract(c.body, '$.expected', '$.expected')
     FROM variants v JOIN cases c USING (case_set)
-    WHERE v.id = ? AND json_type(c.body, '$.expected') IS NOT NULL LIMIT ?"""
-_decode_tries = msgspec.json.Decoder(list[Try]).decode
+    WHERE v.id = ? AND json_valid(c.body) AND json_type(c.body, '$.expected') IS NOT NULL LIMIT ?"""
 
 
 class Store:
@@ -55,6 +56,7 @@ class Store:
             except OSError as error:
                 raise StoreError(f"Cannot create {path}: {error.strerror}.") from None
         self.db = Database(path)
+        self.rows = RowReader(self.db)
 
     def __enter__(self) -> Self:
         return self
@@ -62,28 +64,55 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.db.close()
 
-    def lock(self, run: int) -> Lock | None:
-        """What marks a run as being worked on."""
-        return Lock(self._folder / f"run-{run}.lock") if self._folder else None
+    def lock_path(self, run: int) -> Path | None:
+        """The file that is locked while a run is being worked on."""
+        return self._folder / f"run-{run}.lock" if self._folder else None
+
+    def lock(self, run: int, wait: float) -> "BaseFileLock | None":
+        """Take a run's lock, which the system drops if this process dies. Raises TimeoutError."""
+        from filelock import FileLock
+
+        if (path := self.lock_path(run)) is None:
+            return None
+        lock = FileLock(path, thread_local=False)
+        lock.acquire(timeout=wait)
+        return lock
+
+    def _is_abandoned(self, run: int) -> bool:
+        """Whether the process that worked on a run has died."""
+        if (path := self.lock_path(run)) is None:
+            return False
+        try:
+            if path.exists() and (lock := self.lock(run, wait=0)):
+                lock.release()
+        except TimeoutError:
+            return False
+        except OSError:  # a read-only copy of a store
+            pass
+        return True
 
     def runs(self) -> list[RunInfo]:
         """Every run, oldest first."""
-        return [self._run(row) for row in list(self.db.rows("SELECT * FROM runs ORDER BY id"))]
+        return [self._run(row) for row in list(self.db.rows(f"{_RUNS} ORDER BY id"))]
 
     def run(self, name: int | str | None = None) -> RunInfo:
         """The run with this id, or the latest."""
         if name is None or name == "latest":
-            if row := self.db.one("SELECT * FROM runs ORDER BY id DESC"):
+            if row := self.db.one(f"{_RUNS} ORDER BY id DESC"):
                 return self._run(row)
             raise ConfigError('There are no runs yet. Start one with "llmeval run".')
-        if row := self.db.one("SELECT * FROM runs WHERE id = ?", [str(name)]):
+        if row := self.db.one(f"{_RUNS} WHERE id = ?", [str(name)]):
             return self._run(row)
         raise ConfigError(f'There is no run {shown(name)}. "llmeval runs" lists them.')
 
     def _run(self, row: Any) -> RunInfo:
         number, started, finished, state, origin, source, overrides, notices = row
-        if state == "running" and (lock := self.lock(number)) and not lock.is_held():
+        if state == "running" and self._is_abandoned(number):
             state = "interrupted"
+        try:
+            lists = msgspec.json.decode(f"[{overrides},{notices}]", type=list[list[str]])
+        except DAMAGE:  # it must still be listed, so that it can be deleted
+            lists, state = [[], ["Its row in the store is damaged."]], "interrupted"
         return RunInfo(
             id=number,
             started=started,
@@ -91,15 +120,40 @@ class Store:
             state=state,
             origin=origin,
             source=source,
-            overrides=json.loads(overrides),
-            notices=json.loads(notices),
+            overrides=lists[0],
+            notices=lists[1],
         )
+
+    def lineage(self, run: int) -> list[int]:
+        """A run, and those that it continues or grades again, the latest first."""
+        runs = [run]
+        while (row := self.db.one("SELECT source FROM runs WHERE id = ?", runs[-1:])) and row[0]:
+            runs.append(row[0])
+        return runs
+
+    @contextmanager
+    def _reading(self, variant: int) -> Iterator[None]:
+        try:
+            yield
+        except DAMAGE as error:
+            (run,) = self.db.one("SELECT run FROM variants WHERE id = ?", [variant])
+            raise StoreError(
+                f"Run {run} has a damaged row in {self.db.path} ({error}). Restore the file from "
+                f'a copy, or remove the run with "llmeval delete {run}".'
+            ) from None
 
     def variants(self, run: int) -> list[VariantInfo]:
         """A run's variants, in the order of its sweep."""
-        rows = self.db.rows("SELECT id, body FROM variants WHERE run = ? AND current", [run])
-        found = [replace(msgspec.json.decode(body, type=VariantInfo), id=id) for id, body in rows]
-        return sorted(found, key=lambda variant: variant.id)
+        sql = "SELECT id, body FROM variants WHERE run = ? AND current ORDER BY id"
+        return [self._variant(*row) for row in list(self.db.rows(sql, [run]))]
+
+    def _variant(self, id: int, body: str) -> VariantInfo:
+        files: dict[str, dict[str, str]] = {}
+        sql = "SELECT reader, path, hash FROM files WHERE variant = ?"
+        for reader, path, content in self.db.rows(sql, [id]):
+            files.setdefault(reader, {})[path] = content
+        with self._reading(id):
+            return replace(msgspec.json.decode(body, type=VariantInfo), id=id, files=files)
 
     def entries(
         self,
@@ -117,13 +171,23 @@ class Store:
         if positions is not None:
             only = "AND c.position IN (SELECT value FROM json_each(?))"
             values.append(json.dumps(list(positions)))
-        sql = _ENTRIES.format(messages="e.messages" if messages else "NULL", only=only)
-        for case, verdict, sent, body in self.db.rows(sql, values):
-            tries = _decode_tries(body) if body else []
-            if len(tries) > 1:
-                tries.sort(key=lambda attempt: attempt.number)
-            verdict = verdict or variant.verdict_so_far(tries)
-            yield Entry(decode_case(case), decode_messages(sent) if sent else [], tries, verdict)
+        cases = _CASES.format(messages="e.messages" if messages else "NULL", only=only)
+        rows, try_rows = self.rows, self.db.rows(_TRIES.format(only=only), values)
+        with self._reading(variant.id):
+            row = next(try_rows, None)
+            for position, case, verdict, sent in self.db.rows(cases, values):
+                tries: list[Try] = []
+                while row and row[0] == position:
+                    tries.append(rows.attempt(row[1:]))
+                    row = next(try_rows, None)
+                verdict = verdict or variant.verdict_so_far(tries)
+                yield Entry(rows.case(case), rows.messages(sent) if sent else [], tries, verdict)
+
+    def hashes(self, variant: VariantInfo, position: int) -> tuple[str, str] | None:
+        """The request's and the grading's keys of a case; None if it was never begun."""
+        sql = "SELECT request, grading FROM entries WHERE variant = ? AND position = ?"
+        row = self.db.one(sql, [variant.id, position])
+        return (row[0], row[1]) if row and row[0] else None
 
     def expectations(self, variant: VariantInfo, limit: int) -> list[Any]:
         """The first `limit` different expectations among a variant's cases."""
@@ -131,18 +195,24 @@ class Store:
         return [json.loads(twice)[0] for (twice,) in rows]
 
     def spent(self, run: int, purpose: str) -> tuple[float, int]:
-        """US dollars that a run paid, and how many paid replies had no known price."""
-        total = "SELECT total(paid), count(*) - count(paid) FROM "
-        known, unknown = self.db.one(total + "calls WHERE run = ? AND purpose = ?", [run, purpose])
-        if purpose == "subject":
-            tries = "tries WHERE variant IN (SELECT id FROM variants WHERE run = ?)"
-            more = self.db.one(total + tries, [run])
-            known, unknown = known + more[0], unknown + more[1]
-        return known, unknown
+        """US dollars that a run paid for a purpose, and how many replies had no known price."""
+        sql = """
+            SELECT total(cost), total(samples * (cost IS NULL)) FROM calls
+            WHERE run = ? AND purpose = ? AND answered"""
+        known, unknown = self.db.one(sql, [run, purpose])
+        return known, int(unknown)
+
+    def unconfirmed(self, run: int) -> float:
+        """The most that a run under a budget may have paid for calls whose cost it never heard."""
+        sql = """
+            SELECT total(worst_case) FROM calls
+            WHERE run = ? AND cost IS NULL AND purpose IN ('subject', 'judge')"""
+        return float(self.db.one(sql, [run])[0])
 
     def summary(self, run: int, kind: str) -> str | None:
         """What `keep_summary` was given, unless the run has changed since."""
-        row = self.db.one("SELECT body FROM summaries WHERE run = ? AND kind = ?", [run, kind])
+        sql = "SELECT body FROM summaries WHERE run = ? AND kind = ? AND json_valid(body)"
+        row = self.db.one(sql, [run, kind])
         return str(row[0]) if row else None
 
     def keep_summary(self, run: RunInfo, kind: str, body: str) -> None:
@@ -160,9 +230,23 @@ class Store:
         for run in runs:
             if run.state == "running":
                 raise ConfigError(f"Run {run.id} is still running. Stop it before deleting it.")
-        self.db.write("DELETE FROM runs WHERE id = ?", [(run.id,) for run in runs])
+        if not runs:
+            return
+        idle = all(run.state != "running" for run in self.runs())
+
+        def remove() -> None:
+            with self.db.transaction() as db:
+                db.executemany("DELETE FROM runs WHERE id = ?", [(run.id,) for run in runs])
+                db.execute("DELETE FROM texts WHERE key NOT IN (SELECT key FROM text_uses)")
+
+        try:
+            remove()
+            if idle:
+                self.db.one("VACUUM")
+        except StoreError as error:
+            if not (idle and is_disk_fault(error)):
+                raise
+            self.db.shrink_in_memory(remove)
         for run in runs:
-            if lock := self.lock(run.id):
-                lock.release()
-        if runs and all(run.state != "running" for run in self.runs()):
-            self.db.one("VACUUM")
+            if path := self.lock_path(run.id):
+                path.unlink(missing_ok=True)

@@ -1,207 +1,213 @@
 """Writes one run as it happens."""
 
-import asyncio
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
 
-from llmeval.core.errors import ConfigError, StoreError
+from llmeval.core.errors import ConfigError
 from llmeval.core.events import Event, Progress
-from llmeval.core.jsontext import dumps
-from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.runs import Origin, RunState, VariantInfo
 from llmeval.core.secrets import redact
-from llmeval.core.types import Try
-from llmeval.store.calls import Calls
+from llmeval.core.types import Data
 from llmeval.store.caseset import CaseSet
+from llmeval.store.commits import Commits
 from llmeval.store.database import stored
+from llmeval.store.ledger import StoredLedger
 from llmeval.store.reader import Store
-from llmeval.store.reuse import Recall, Slot
+from llmeval.store.rows import TRY_COLUMNS, try_row
+from llmeval.store.texts import Packer, save_texts
+from llmeval.usercode import FileChange
+
+_WRITE_TRY = f"REPLACE INTO tries (variant, position, {TRY_COLUMNS}) VALUES ({', '.join('?' * 11)})"
+_WRITE_ENTRY = """
+    INSERT INTO entries (variant, position, verdict, request, grading, messages)
+    VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (variant, position)
+    DO UPDATE SET verdict = excluded.verdict, request = excluded.request, grading = excluded.grading
+"""
+_PACKERS = 32  # variants whose long texts are remembered
+_WRITE_FILE = "REPLACE INTO files VALUES (?, ?, ?, ?)"
+_FORGET_FILE = "DELETE FROM files WHERE variant = ? AND reader = ? AND path = ?"
+
+
+class RunStart(Data, frozen=True, kw_only=True):
+    """How a run came about."""
+
+    origin: Origin = "run"
+    overrides: Sequence[str] = ()
+    source: int | None = None
+    """The run that a new one continues, or whose replies it grades again."""
+    reopens: int | None = None
+    """An unfinished run to go on with. It must have the same variants and cases."""
 
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-class RunWriter(Calls):
-    """A listener that commits what it has heard at the end of each turn of the event loop.
+class RunWriter:
+    """A listener that stores what it hears, at the end of each turn of the event loop.
 
-    `variants` pairs each variant with its cases. With `resume`, they replace that run's, whose
-    tries move over as `recall` matches them. With `sources`, as `Recall` takes them, the
-    run is a rescore of `source`.
+    `variants` pairs each variant with its cases. The attribute of that name gives them their ids.
     """
 
     def __init__(
-        self,
-        store: Store,
-        variants: Sequence[tuple[VariantInfo, CaseSet]],
-        *,
-        origin: str = "run",
-        overrides: Sequence[str] = (),
-        resume: RunInfo | None = None,
-        source: int | None = None,
-        sources: Mapping[str, int] | None = None,
+        self, store: Store, start: RunStart, variants: Sequence[tuple[VariantInfo, CaseSet]]
     ) -> None:
-        super().__init__(store, 0)
-        self._resuming = resume is not None
-        self._entries: dict[tuple[int, int], Progress] = {}
-        self._tries: dict[Slot, Progress] = {}
+        self._store, self._reopened = store, start.reopens is not None
+        self._case_sets: dict[CaseSet, int | None] = {}
         self._notices: list[str] = []
-        self._due = False
-        self._failure: StoreError | None = None
-        self._lock = store.lock(resume.id) if resume else None
-        if resume and self._lock and not self._lock.acquire(wait=0.5):
-            raise ConfigError(f"Run {resume.id} is still running. Wait for it, or stop it first.")
-        with self._db.transaction() as db:
-            if resume:
-                self.run = resume.id
-                self._reopen(db, overrides)
-            else:
-                self.run = db.execute(
-                    "INSERT INTO runs (started, state, origin, source, overrides)"
-                    " VALUES (?, 'running', ?, ?, ?) RETURNING id",
-                    (_now(), origin, source, stored(overrides)),
-                ).fetchone()[0]
-                if lock := store.lock(self.run):
-                    lock.acquire()
-                    self._lock = lock
-            self.variants = self._add(db, variants)
-        self._recall = Recall(store.db, self.run, sources, resuming=self._resuming)
+        self._packers: dict[int, Packer] = {}
+        self._texts: dict[str, str] = {}
+        self._logs: dict[tuple[int, str, int], tuple[object, int]] = {}
+        self.clear()
+        if start.reopens is None:
+            self._create(start, variants)
+        else:
+            self._reopen(start.reopens, start.overrides, [info for info, _ in variants])
+        self._commits = Commits(store.db)
+        self._commits.buffers.append(self)
+        self.ledger = StoredLedger(store, self.run, self._commits)
 
-    def _reopen(self, db: sqlite3.Connection, overrides: Sequence[str]) -> None:
-        db.execute("UPDATE variants SET current = 0 WHERE run = ?", [self.run])
-        db.execute("DELETE FROM summaries WHERE run = ?", [self.run])
-        db.execute(
-            "UPDATE runs SET state = 'running', finished = NULL, notices = '[]', overrides = ?"
-            " WHERE id = ?",
-            (stored(overrides), self.run),
-        )
+    def _create(self, start: RunStart, variants: Sequence[tuple[VariantInfo, CaseSet]]) -> None:
+        with self._store.db.transaction() as db:
+            self.run: int = db.execute(
+                "INSERT INTO runs (started, state, origin, source, overrides)"
+                " VALUES (?, 'running', ?, ?, ?) RETURNING id",
+                (_now(), start.origin, start.source, stored(start.overrides)),
+            ).fetchone()[0]
+            self._lock = self._store.lock(self.run, wait=1)
+            self.variants = [self._insert(db, info, cases) for info, cases in variants]
 
-    def _add(
-        self, db: sqlite3.Connection, variants: Sequence[tuple[VariantInfo, CaseSet]]
-    ) -> list[VariantInfo]:
-        sets: dict[CaseSet, int | None] = {}
-        added = []
-        for info, cases in variants:
-            if cases not in sets:
-                sets[cases] = db.execute(
-                    "INSERT INTO case_sets (run) VALUES (?)", [self.run]
-                ).lastrowid
-                db.executemany(
-                    f"INSERT INTO cases VALUES ({sets[cases]}, ?, ?, ?)",
-                    ((position, key, redact(body)) for position, key, body in cases.rows()),
-                )
-            row = db.execute(
-                "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?)",
-                (self.run, sets[cases], redact(info.label), stored(info)),
+    def _reopen(self, run: int, overrides: Sequence[str], todays: Sequence[VariantInfo]) -> None:
+        self.run, before = run, self._store.variants(run)
+        try:
+            self._lock = self._store.lock(run, wait=0.5)
+        except TimeoutError:
+            raise ConfigError(f"Run {run} is still running. Wait for it, or stop it.") from None
+        self.variants = [replace(new, id=old.id) for old, new in zip(before, todays, strict=True)]
+        with self._store.db.transaction() as db:
+            if not db.execute(
+                "UPDATE runs SET state = 'running', finished = NULL, notices = '[]', overrides = ?"
+                " WHERE id = ? AND state != 'finished'",
+                (stored(overrides), run),
+            ).rowcount:
+                raise ConfigError(f"Run {run} has been finished or deleted meanwhile.")
+            db.execute("DELETE FROM summaries WHERE run = ?", [run])
+            for info in self.variants:
+                db.execute("UPDATE variants SET body = ? WHERE id = ?", (_body(info), info.id))
+
+    def add(self, info: VariantInfo, cases: CaseSet) -> VariantInfo:
+        """Add a variant to the run, and return it with its id."""
+        with self._store.db.transaction() as db:
+            self.variants.append(self._insert(db, info, cases))
+        return self.variants[-1]
+
+    def _insert(self, db: sqlite3.Connection, info: VariantInfo, cases: CaseSet) -> VariantInfo:
+        if cases not in self._case_sets:
+            case_set = db.execute("INSERT INTO case_sets (run) VALUES (?)", [self.run]).lastrowid
+            db.executemany(
+                "INSERT INTO cases VALUES (?, ?, ?, ?)", self._cases(db, case_set, cases)
             )
-            added.append(replace(info, id=row.lastrowid))
-        return added
+            self._case_sets[cases] = case_set
+        row = db.execute(
+            "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?)",
+            (self.run, self._case_sets[cases], redact(info.label), _body(info)),
+        ).lastrowid
+        for reader, files in info.files.items():
+            db.executemany(_WRITE_FILE, [(row, reader, *file) for file in files.items()])
+        return replace(info, id=row)
+
+    def _cases(self, db: sqlite3.Connection, case_set: int | None, cases: CaseSet) -> Iterator[Any]:
+        packer = Packer()
+        for position, key, body in cases.rows():
+            packed = packer.pack_json(redact(body))
+            save_texts(db, self.run, packer.take_new())
+            yield case_set, position, key, packed
 
     def __call__(self, event: Event) -> None:
         """Take note of an event. Raises StoreError if earlier ones could not be written."""
         kind, entry = event.kind, event.entry
+        place = entry.variant.id, entry.case.position
         if kind == "response_generated" or kind == "try_completed":
-            self._tries[entry.variant.id, entry.case.position, event.number or 0] = entry
+            self._tries[*place, event.number or 0] = entry
             if len(entry.tries) == 1 or event.number == 1:
-                self._entries[entry.variant.id, entry.case.position] = entry
+                self._entries[place] = entry
         elif kind == "entry_completed":
-            self._entries[entry.variant.id, entry.case.position] = entry
-        elif self._failure:
-            raise self._failure
+            self._entries[place] = entry
         else:
-            return
-        self._schedule()
+            self._commits.check()
+            if not (kind == "entry_started" and self._reopened):
+                return
+            # All of its tries are replaced at once, so that none keeps scores by older checks.
+            self._restarted.append(place)
+            self._entries[place] = entry
+            self._tries |= {(*place, number): entry for number in entry.tries}
+        self._commits.schedule()
 
-    def _schedule(self) -> None:
-        if not self._due:
-            self._due = True
-            asyncio.get_running_loop().call_soon(self._flush)
+    def note_files(self, variant: int, reader: str, log: Sequence[FileChange]) -> None:
+        """Store what is new in a growing log of the data files that the user's code has read."""
+        key = variant, reader, id(log)
+        _, noted = self._logs.get(key, (log, 0))
+        if new := log[noted:]:
+            self._logs[key] = log, noted + len(new)  # the log is kept, so that its id stays its own
+            self._files |= {(variant, reader, path): content for path, content in new}
+            self._commits.schedule()
 
-    def _flush(self) -> None:
-        self._due = False
-        try:
-            with self._db.transaction() as db:
-                db.executemany(
-                    "REPLACE INTO tries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    [self._try_row(key, entry) for key, entry in self._tries.items()],
-                )
-                db.executemany(
-                    "INSERT INTO entries VALUES (?, ?, ?, ?)"
-                    " ON CONFLICT (variant, position) DO UPDATE SET verdict = excluded.verdict",
-                    [(*key, e.verdict, stored(e.messages)) for key, e in self._entries.items()],
-                )
-                self._write_calls(db)
-        except StoreError as error:  # everything stays buffered, for `finish` to try once more
-            self._failure = error
-            return
-        for key, entry in self._tries.items() if self._recall.moved else ():
-            if entry.tries[key[2]].status:
-                self._recall.settle(key)
-        self._failure = None
-        self._tries, self._entries, self._calls = {}, {}, []
+    def write(self, db: sqlite3.Connection) -> None:
+        if self._restarted:
+            db.executemany("DELETE FROM tries WHERE variant = ? AND position = ?", self._restarted)
+        db.executemany(
+            _WRITE_TRY,
+            [
+                (variant, position, *try_row(entry.tries[number], self._packer(entry.variant)))
+                for (variant, position, number), entry in self._tries.items()
+            ],
+        )
+        db.executemany(_WRITE_ENTRY, map(self._entry_row, self._entries.values()))
+        for file, content in self._files.items():
+            db.execute(*((_WRITE_FILE, (*file, content)) if content else (_FORGET_FILE, file)))
+        for packer in self._packers.values():
+            self._texts |= packer.take_new()
+        save_texts(db, self.run, self._texts)
 
-    def _try_row(self, key: Slot, entry: Progress) -> tuple[Any, ...]:
-        attempt = entry.tries[key[2]]
-        row, paid = self._recall.moved.get(key) or (None, _paid(attempt))
-        return row, *key, attempt.status, paid, entry.request, entry.grading, _body(attempt)
+    def clear(self) -> None:
+        self._restarted: list[tuple[int, int]] = []
+        self._entries: dict[tuple[int, int], Progress] = {}
+        self._tries: dict[tuple[int, int, int], Progress] = {}
+        self._files: dict[tuple[int, str, str], str | None] = {}
+        self._texts = {}
+        if len(self._packers) > _PACKERS:
+            self._packers = {}
 
-    def recall(self, entry: Progress, *, cache: bool) -> None:
-        self._recall.fill(entry, cache=cache)
+    def _packer(self, variant: VariantInfo) -> Packer:
+        if variant.id not in self._packers:
+            self._packers[variant.id] = Packer(variant.template, variant.settings.get("vars", {}))
+        return self._packers[variant.id]
+
+    def _entry_row(self, entry: Progress) -> tuple[Any, ...]:
+        messages = self._packer(entry.variant).pack_json(stored(entry.messages), entry.case.input)
+        place = entry.variant.id, entry.case.position
+        return *place, entry.verdict, entry.request, entry.grading, messages
 
     def notice(self, text: str) -> None:
         """Keep a warning, or a reason why work stopped, for the run's report."""
         self._notices.append(text)
 
-    def finish(self, state: str) -> None:
+    def finish(self, state: RunState) -> None:
         """Write what is left, and close the run as finished, stopped or interrupted."""
         try:
-            self._flush()
-            if self._failure:
-                raise self._failure
-            with self._db.transaction() as db:
-                db.execute(
-                    "UPDATE runs SET state = ?, finished = ?, notices = ? WHERE id = ?",
-                    (state, _now(), stored(sorted(self._notices)), self.run),
-                )
-                if self._resuming:
-                    self._drop_emptied(db)
+            self._commits.flush()
+            notices = stored(sorted(redact(text, message=True) for text in self._notices))
+            sql = "UPDATE runs SET state = ?, finished = ?, notices = ? WHERE id = ?"
+            self._store.db.write(sql, [(state, _now(), notices, self.run)])
         finally:
-            if self._lock:
+            if self._lock and (path := self._store.lock_path(self.run)):
                 self._lock.release()
-
-    def _drop_emptied(self, db: sqlite3.Connection) -> None:
-        """Replaced variants stay only while they hold a reply that nothing has taken over."""
-        db.execute(
-            "DELETE FROM variants WHERE run = ? AND NOT current AND NOT EXISTS (SELECT 1 FROM"
-            " tries WHERE variant = variants.id AND json_type(body, '$.reply') IS NOT NULL)",
-            [self.run],
-        )
-        db.execute(
-            "DELETE FROM case_sets WHERE run = ?1"
-            " AND id NOT IN (SELECT case_set FROM variants WHERE run = ?1)",
-            [self.run],
-        )
+                path.unlink(missing_ok=True)
 
 
-def _body(attempt: Try) -> str:
-    whole = dumps(attempt)
-    if (
-        (body := redact(whole)) != whole
-        and attempt.reply
-        and stored(attempt.reply) != dumps(attempt.reply)
-    ):
-        return stored(replace(attempt, reply=replace(attempt.reply, redacted=True)))
-    return body
-
-
-def _paid(attempt: Try) -> float | None:
-    """What a try's own request cost. Earlier turns of a conversation are among the calls."""
-    reply = attempt.reply
-    if reply is None or attempt.cached:
-        return 0
-    if reply.cost is None or not reply.earlier:
-        return reply.cost
-    return reply.cost - sum(turn.cost or 0 for turn in reply.earlier)
+def _body(info: VariantInfo) -> str:
+    return stored(replace(info, id=0, files={}))

@@ -2,6 +2,7 @@
 
 from llmeval.usercode.calling import APART, Hung, call
 from llmeval.usercode.copying import copied
+from llmeval.usercode.function import FileChange, UserFunction
 from llmeval.usercode.importing import end_run, start_run
 from llmeval.usercode.loading import Snippet, explain, files_read_on_import, fingerprint, load
 from llmeval.usercode.reading import FileReads, changed_files
@@ -10,9 +11,11 @@ from llmeval.usercode.watchdog import ADVICE
 __all__ = [
     "ADVICE",
     "APART",
+    "FileChange",
     "FileReads",
     "Hung",
     "Snippet",
+    "UserFunction",
     "call",
     "changed_files",
     "copied",

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from llmeval.core import keys
 from llmeval.core.errors import ConfigError, shown, suggest
-from llmeval.core.jsontext import digest
+from llmeval.core.secrets import redact
 from llmeval.usercode.importing import modules_of, owner, set_owner
 from llmeval.usercode.origins import OURS
 from llmeval.usercode.sources import imported_names, sources
@@ -24,7 +25,7 @@ _NAMED_IN: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionar
 
 def explain(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's code that it passed."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    text = f"{type(error).__name__}: {redact(str(error), message=True)}".removesuffix(": ")
     if isinstance(error, ModuleNotFoundError) and error.name:
         text = _lacking(error.name)
     frames = [
@@ -110,7 +111,7 @@ def fingerprint(code: Any, root: Path, target: Any = None) -> str:
         files = [Path(compiled.co_filename)] if compiled else []
         files += [root / target.rpartition(":")[0]] if isinstance(target, str) else []
         found = sources(root, files)
-    return digest((getattr(code, "__qualname__", None), sorted(found)))
+    return keys.code_key(getattr(code, "__qualname__", None), found)
 
 
 class Snippet:

@@ -2,8 +2,11 @@
 
 import json
 import os
+import resource
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -102,3 +105,34 @@ def test_the_documented_query_gives_the_same_rows(project, released):
     project("report")
     assert rows() == before
     assert ("judged", "pass", "東京") in before
+
+
+KILLED_IN_MIGRATION = """
+import os, sys
+from llmeval.cli import main
+from llmeval.store import migrations
+
+migrations.MIGRATIONS.append(lambda db: os._exit(9))  # after the others, before the commit
+sys.argv[1:] = ["report"]
+main()
+"""
+
+
+def exported(project, released):
+    old = parsed(".jsonl", (released / "printed" / "export-1.jsonl").read_text("utf-8"))
+    return list(differences(old, project.rows(1)))
+
+
+def test_a_migration_that_is_killed_loses_nothing(project, released):
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_MIGRATION]).returncode == 9
+    assert exported(project, released) == []
+
+
+@pytest.mark.parametrize("room", [0, 40_000, 100_000])
+def test_a_full_disk_lets_it_be_read_and_loses_nothing(project, released, room):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    ran = project.process("export", "1", preexec_fn=limit)
+    assert (ran.code, len(ran.out.splitlines())) == (0, 24), ran.err
+    assert exported(project, released) == []

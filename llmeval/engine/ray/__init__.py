@@ -4,6 +4,6 @@ Scheduling, hosted calls and the store stay with the driver. So limits and the b
 whole run, and a worker that dies takes no paid reply with it.
 """
 
-from llmeval.engine.ray.remote import Cluster, ClusterJob
+from llmeval.engine.ray.remote import Cluster, ClusterGrader
 
-__all__ = ["Cluster", "ClusterJob"]
+__all__ = ["Cluster", "ClusterGrader"]

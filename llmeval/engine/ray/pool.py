@@ -22,7 +22,7 @@ from llmeval.core.variants import Tests, Variant
 from llmeval.engine.context import RUN_CONTEXT
 from llmeval.engine.ray.link import Assignment, Link
 from llmeval.engine.ray.worker import Question, Task, TaskResult, Worker, outcome_of
-from llmeval.models.application import THREADS
+from llmeval.models.applications.python import THREADS
 
 ATTEMPTS = 3  # workers that may die under one task before it is an error
 START_TIMEOUT = 120  # seconds
@@ -104,7 +104,7 @@ class Pool:
         names = dotenv.dotenv_values(self._root / ".env", encoding="utf-8-sig")
         environment = {name: os.environ[name] for name in names if name in os.environ}
         actor: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote()
-        return actor.start.remote(self._shared_root, environment, self._settings.timeout), actor
+        return actor.start.remote(self._shared_root, environment), actor
 
     @staticmethod
     def _linked(actor: Any, greeting: tuple[str, str]) -> Link:
@@ -196,7 +196,7 @@ class Pool:
             value: Any
             try:
                 model = run_context.job.models.get(question.settings, "ask():", question.optional)
-                value = await run_context.session.ask(model, question.messages, question.usable)
+                value = await run_context.client.ask(model, question.messages, question.usable)
             except LlmevalError as error:
                 value = error
             answers[key].set_result(value)

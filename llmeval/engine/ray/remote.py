@@ -1,7 +1,7 @@
 """Models and metrics that look local to the engine, and do their work on a Ray worker."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,20 @@ from typing import Any
 from llmeval.core.errors import LlmevalError, ModelError
 from llmeval.core.settings import ModelSettings, Settings
 from llmeval.core.types import Reply, Score
+from llmeval.engine.grader import Grader
 from llmeval.engine.job import Job
 from llmeval.engine.ray.pool import Pool
 from llmeval.metrics import Metric, Sample
 from llmeval.models import Model, ModelClient, Models, Request
-from llmeval.models.application import Application
+from llmeval.models.applications.python import Application
+from llmeval.usercode import FileChange
 
 
 class Cluster(Models):
     """A run's models and jobs on Ray. Each is checked here, and made again where it runs."""
 
-    def __init__(self, root: Path, settings: Settings, *, keyed: bool = True) -> None:
-        super().__init__(root, keyed=keyed)
+    def __init__(self, root: Path, settings: Settings) -> None:
+        super().__init__(root)
         self.pool = Pool(root, settings)
 
     def _make(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
@@ -41,8 +43,8 @@ class Cluster(Models):
             await super().close()
 
 
-class ClusterJob(Job):
-    """A job whose Python metrics run on the workers of its `Cluster`."""
+class ClusterGrader(Grader):
+    """A grader whose Python metrics run on the workers of its `Cluster`."""
 
     models: Cluster
 
@@ -57,7 +59,7 @@ class ClusterJob(Job):
 
 
 def _metric(spec: Any, where: str, job: Job) -> Metric:
-    return job.build([spec], where, trusted=True)[0]
+    return job.grader.build([spec], where, trusted=True)[0]
 
 
 class _RemoteMetric(Metric):
@@ -65,10 +67,14 @@ class _RemoteMetric(Metric):
 
     def __init__(self, metric: Metric, remake: Callable[[Job], Metric], pool: Pool) -> None:
         self.name, self.skip, self.identity = metric.name, metric.skip, metric.identity
+        self.reads_steps, self.every_reply = metric.reads_steps, metric.every_reply
         self._run = pool.define("score", remake)
+        self._files = self.files = list(metric.files)
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        score: Score = await self._run(sample)
+        score, files = await self._run(sample)
+        self._files += files
+        assert isinstance(score, Score)
         return score
 
 
@@ -82,6 +88,8 @@ class _RemoteModel:
         self._per_node = not isinstance(model, Application)
         self._run = pool.define("generate", remake, per_node=self._per_node)
         self.slots: int | None = None
+        self._files = list(model.files)
+        self.files: Sequence[FileChange] = self._files
 
     def load(self) -> None:
         self._pool.start()
@@ -89,9 +97,10 @@ class _RemoteModel:
 
     async def generate(self, request: Request) -> list[Reply]:
         try:
-            replies: list[Reply] = await self._run(request)
+            replies, files = await self._run(request)
         except ModelError:
             raise
         except LlmevalError as error:  # a worker that cannot load the model never will
             raise ModelError(str(error), "fatal") from None
-        return replies
+        self._files += files
+        return list(replies)

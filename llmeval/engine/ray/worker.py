@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +13,9 @@ from llmeval.core import __version__
 from llmeval.core.errors import LlmevalError
 from llmeval.core.types import Message, Reply
 from llmeval.core.variants import Variant
-from llmeval.engine.client import Session
-from llmeval.engine.context import RUN_CONTEXT, RunContext
-from llmeval.engine.job import Job
-from llmeval.metrics import Metric
+from llmeval.engine.context import RunContext, user_code
+from llmeval.engine.grader import Grader
+from llmeval.engine.job import GradingJob, Job
 from llmeval.models import Model, Models
 
 
@@ -62,19 +62,18 @@ class Worker:
         self._filled = asyncio.Event()
         self._jobs: dict[str, Job] = {}
         self._things: dict[int, Any] = {}
+        self._files_told = Counter[int]()
         self._questions: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
         self._running: set[asyncio.Task[None]] = set()
 
-    async def start(
-        self, root: Path | None, environment: dict[str, str], timeout: float
-    ) -> tuple[str, str]:
+    async def start(self, root: Path | None, environment: dict[str, str]) -> tuple[str, str]:
         """Returns its node's id and its version. With no `root`, it uses the shipped folder."""
         import ray
 
         os.environ.update(environment | dict(os.environ))
         os.chdir(root or ".")
-        self._models = Models(Path.cwd(), keyed=False)
+        self._models = Models(Path.cwd())
         return ray.get_runtime_context().get_node_id(), __version__
 
     async def receive(self, batch: list[Task | TaskResult]) -> None:
@@ -106,23 +105,23 @@ class Worker:
         self._send(TaskResult(task.id, value))
 
     async def _perform(self, task: Task) -> Any:
+        """The task's result, and the files that its code has read since the last one."""
         if task.variant.label not in self._jobs:
-            # A reviewer's stand-in is scored by the driver, which has the store.
-            self._jobs[task.variant.label] = Job(
-                task.variant, self._models, offline=True, reviewer=lambda *_: Metric()
-            )
-        job, session = self._jobs[task.variant.label], _DriverSession(self, task.id)
-        RUN_CONTEXT.set(RunContext(session, job, asyncio.get_running_loop()))
+            self._jobs[task.variant.label] = GradingJob(Grader(task.variant, self._models))
+        job, client = self._jobs[task.variant.label], _DriverClient(self, task.id)
+        context = RunContext(client, job, asyncio.get_running_loop())
         usercode.APART.set(True)
         scoring = task.method == "score"
         if task.thing not in self._things:
             self._things[task.thing] = task.remake(job if scoring else self._models)
         thing = self._things[task.thing]
-        if scoring:
-            return await thing.score(task.argument, session)
-        if not thing.loaded:
-            await asyncio.to_thread(thing.load)
-        return await thing.generate(task.argument)
+        with user_code(context):
+            if not (scoring or thing.loaded):
+                await asyncio.to_thread(thing.load)
+            work = thing.score(task.argument, client) if scoring else thing.generate(task.argument)
+            result = await work
+        told, self._files_told[task.thing] = self._files_told[task.thing], len(thing.files)
+        return result, thing.files[told : self._files_told[task.thing]]
 
     async def ask(self, task: int, *question: Any) -> Any:
         self._questions[number := next(self._ids)] = asyncio.get_running_loop().create_future()
@@ -130,7 +129,7 @@ class Worker:
         return await outcome_of(self._questions[number])
 
 
-class _DriverSession(Session):
+class _DriverClient:
     """Leaves every call to the driver, which has the keys, the limits and the store."""
 
     def __init__(self, worker: Worker, task: int) -> None:

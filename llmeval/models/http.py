@@ -1,4 +1,4 @@
-"""Posts chat-completions requests straight through aiohttp."""
+"""The one HTTP transport: aiohttp, with the environment's proxies and certificates."""
 
 import functools
 import json
@@ -19,24 +19,29 @@ from llmeval.models import errors
 CONNECT_TIMEOUT = 10
 
 
-class Direct:
-    """One server's connections. `proxied` is false for a server inside this process."""
+class JsonClient:
+    """Posts JSON to paths under one URL. `proxied` is false for a server that llmeval started.
+
+    `key` is the one among the `headers`, which decides what advice a refusal gets.
+    """
 
     def __init__(
-        self, base: str, key: str, headers: Mapping[str, str] = {}, *, proxied: bool = True
+        self, base: str, headers: Mapping[str, str], key: str = "", *, proxied: bool = True
     ) -> None:
-        url = URL(base)
-        self._url = url.with_path(url.path.rstrip("/") + "/chat/completions", keep_query=True)
+        self._base = url = URL(base)
+        self._urls: dict[str, URL] = {}
         self._headers = {"Content-Type": "application/json"}
-        if not url.user:
-            self._headers["Authorization"] = f"Bearer {key}"
         self._headers |= {name: value for name, value in headers.items() if value}
-        self._key = "" if url.user else key
+        self._key = key
+        if url.user:  # the URL's own credentials take the key's place
+            self._headers.pop("Authorization", None)
+            self._key = ""
         self._proxy = _proxy(url) if proxied else None
         self._ssl = _trust() if url.scheme == "https" else True
         self._session: aiohttp.ClientSession | None = None
 
-    async def __call__(self, body: dict[str, Any]) -> Any:
+    async def post(self, path: str, body: Any) -> Any:
+        """The JSON in the response. Raises ModelError for any other outcome."""
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, ssl=self._ssl),
@@ -45,9 +50,12 @@ class Direct:
                 cookie_jar=aiohttp.DummyCookieJar(),
                 proxy=self._proxy,
             )
+        if (url := self._urls.get(path)) is None:
+            whole = self._base.path.rstrip("/") + path
+            url = self._urls[path] = self._base.with_path(whole, keep_query=True)
         try:
             data = dumps(body).encode()
-            async with self._session.post(self._url, data=data, allow_redirects=False) as response:
+            async with self._session.post(url, data=data, allow_redirects=False) as response:
                 data = await response.read()
         except (aiohttp.ClientError, ConnectionError) as error:
             raise errors.from_network(error) or error from None

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 
 from llmeval.core.errors import ConfigError, ModelError, shown, suggest
 from llmeval.core.settings import ModelSettings
+from llmeval.core.types import Reply
 from llmeval.models import catalog, errors
+from llmeval.models.providers import openai_chat
+from llmeval.models.requests import ChatRequest, Parameters
 
 _OPENAI_HANDLERS = ("openai", "custom_openai", "aiohttp_openai", "text-completion-openai")
 
@@ -72,14 +75,23 @@ def missing_keys(model: str, api_base: str | None) -> list[str]:
     return sorted(name for name in missing if name.endswith("_API_KEY"))
 
 
-def refusal(provider: str, name: str, parameters: dict[str, Any]) -> str | None:
+def _translated(provider: str, name: str, parameters: dict[str, Any]) -> Any:
+    return _litellm().utils.get_optional_params(
+        model=name, custom_llm_provider=provider, **copy.deepcopy(parameters)
+    )
+
+
+def thinking_tokens(provider: str, name: str, effort: str) -> int:
+    """The tokens that an effort sets aside for reasoning, which a reply's limit must exceed."""
+    thinking = _translated(provider, name, {"reasoning_effort": effort}).get("thinking") or {}
+    return int(thinking.get("budget_tokens", 0))
+
+
+def refusal(provider: str, name: str, given: Parameters) -> str | None:
     """Why these parameters would not all reach the provider. litellm drops some in silence."""
-
-    def translated(values: dict[str, Any]) -> Any:
-        return _litellm().utils.get_optional_params(
-            model=name, custom_llm_provider=provider, **copy.deepcopy(values)
-        )
-
+    encoded = openai_chat.encode_parameters(given)
+    parameters = {key: value for key, value in encoded.items() if key not in given.extra}
+    translated = functools.partial(_translated, provider, name)
     try:
         whole = translated(parameters)
     except _litellm().UnsupportedParamsError as error:
@@ -121,7 +133,8 @@ class ViaLitellm:
         }
         self._complete = _litellm().acompletion
 
-    async def __call__(self, body: dict[str, Any]) -> Any:
+    async def send(self, request: ChatRequest) -> list[Reply]:
+        body = openai_chat.encode(request)
         arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
         arguments["model"] = f"{self._provider}/{body['model']}"
         if self._headers:
@@ -133,7 +146,7 @@ class ViaLitellm:
             response = await self._complete(**arguments)
         except Exception as error:
             raise _classified(error, self._key) from None
-        return response.model_dump(warnings=False)
+        return openai_chat.decode(response.model_dump(warnings=False))
 
     async def close(self) -> None:
         """litellm keeps its clients and its logging task for good, tied to the closing loop."""
@@ -151,6 +164,8 @@ def _classified(error: Exception, key: str) -> ModelError:
         if type(cause).__name__ == "HTTPStatusError":
             response = cause.response
             return errors.from_status(response.status_code, response.text, response.headers, key)
+    if any(isinstance(cause, RecursionError) for cause in chain):
+        return ModelError("the server's reply is nested too deeply.", billable=True)
     if known := errors.from_network(error):
         return known
     text = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", str(error))

@@ -1,0 +1,136 @@
+"""Prepares a run that grades stored replies again: those of a run, or those of a baseline file."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from llmeval.api.execution import Prepared, stored_problem
+from llmeval.api.overrides import is_gone, merged
+from llmeval.api.planning import Plan
+from llmeval.core.errors import ConfigError
+from llmeval.core.events import Progress
+from llmeval.core.jsontext import dumps
+from llmeval.core.runs import SUBJECT, RunInfo, VariantInfo
+from llmeval.core.settings import token_limit_in
+from llmeval.core.types import Case, Entry, Try
+from llmeval.core.variants import Variant
+from llmeval.engine.case_runner import Stored
+from llmeval.engine.job import GradingJob
+from llmeval.store import Store
+from llmeval.store.baseline import Baseline
+from llmeval.store.reuse import entry_finder
+from llmeval.store.writer import RunStart
+
+_GRADING_SETTINGS = "rule", "min_pass_rate", "judge_model", "structured_output", "inputs"
+_ABOUT_THE_REPLIES = (
+    *("model", "params", "params_name", "template", "overrides", "identity", "application"),
+)
+
+Finder = Callable[[str, str], Entry | None]
+"""Gives the stored entry for a variant's label and a case's key."""
+
+
+def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Path) -> Prepared:
+    """Today's metrics, rule and expectations, for the variants of `source` as they were."""
+    from llmeval.config.compose import Project
+    from llmeval.config.overrides import without_secrets
+    from llmeval.config.sweep import load_variants
+
+    file = _baseline_file(source, root)
+    run, before, find = _from_baseline(file) if file else _from_store(source, root)
+    if run.origin == "experiment":
+        raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
+    notices = [f"These are the replies of {file.name}, graded again."] if file else []
+    project, variants = Project(root), []
+    for info in before.values():
+        if file and any(is_gone(root, text) for text in info.overrides):
+            notices.append(f'"{info.label}" is left out, as its file is gone.')
+            continue
+        found = load_variants(project, merged(info.overrides, overrides), configured=False)
+        if len(found) > 1:
+            raise ConfigError("A rescore cannot sweep. Give each override one value.")
+        variants.append(_as_stored(found[0], info))
+    if not variants:
+        raise ConfigError(f"None of the prompts of {source} is left. Export a new baseline.")
+    plan = Plan(variants, root, GradingJob)
+    if file:  # a baseline is there to be exported again, so a new case is no gap in it
+        plan = plan.narrowed(lambda info, case: find(info.label, case.key) is not None)
+    plan = plan.described(lambda new: _regraded(before[new.label], new))
+    start = RunStart(
+        origin="rescore",
+        source=None if file else run.id,
+        overrides=[*map(without_secrets, merged(run.overrides, overrides))],
+    )
+    return Prepared(plan, start, notices, lambda entry: _replayed(entry, find))
+
+
+def _baseline_file(source: int | str | None, root: Path) -> Path | None:
+    if not isinstance(source, str) or source.isdecimal() or source == "latest":
+        return None
+    return next((path for path in (Path(source), root / source) if path.is_file()), None)
+
+
+def _from_store(
+    name: int | str | None, root: Path
+) -> tuple[RunInfo, dict[str, VariantInfo], Finder]:
+    store = Store(root)
+    run = store.run(name)
+    variants = {info.label: info for info in store.variants(run.id)}
+    return run, variants, entry_finder(store, variants)
+
+
+def _from_baseline(path: Path) -> tuple[RunInfo, dict[str, VariantInfo], Finder]:
+    baseline = Baseline(path)
+    entries = {
+        (info.label, entry.case.key): entry
+        for info in baseline.variants
+        for entry in baseline.entries(info)
+    }
+    variants = {info.label: info for info in baseline.variants}
+    return baseline.run, variants, lambda label, key: entries.get((label, key))
+
+
+def _as_stored(variant: Variant, info: VariantInfo) -> Variant:
+    settings = replace(variant.settings, n_tries=info.rule.total, early_stop=info.early_stop)
+    return replace(variant, label=info.label, settings=settings)
+
+
+def _regraded(old: VariantInfo, new: VariantInfo) -> VariantInfo:
+    """The variant that gave the replies, with today's way of grading them."""
+    settings = {key: value for key, value in old.settings.items() if key not in _GRADING_SETTINGS}
+    settings |= {key: value for key, value in new.settings.items() if key in _GRADING_SETTINGS}
+    files = new.files | {reader: old.files[reader] for reader in old.files.keys() & {SUBJECT}}
+    kept = {name: getattr(old, name) for name in _ABOUT_THE_REPLIES}
+    return replace(new, settings=settings, files=files, **kept)
+
+
+def _replayed(entry: Progress, find: Finder) -> Stored:
+    """An entry's stored replies, without their scores."""
+    info = entry.variant
+    if (old := find(info.label, entry.case.key)) is None:
+        return Stored([])
+    own_limit = bool(
+        info.application
+        or "max_tokens" in info.params
+        or token_limit_in(info.params.get("extra", {}))
+    )
+    tries = []
+    for attempt in old.tries:
+        reply, error = attempt.reply, None if attempt.reply else attempt.error
+        if reply and reply.redacted:
+            reply, error = None, "the reply held a secret, so it was not stored whole"
+        elif info.model == "recorded" and _on_record(old.case, attempt) != _on_record(
+            entry.case, attempt
+        ):
+            continue  # another row's, which asked the same
+        elif reply and not reply.error:
+            reply = replace(reply, error=stored_problem(reply, own_limit=own_limit))
+        tries.append(Try(attempt.number, reply=reply, error=error, cached=True))
+    return Stored(tries, old.messages)
+
+
+def _on_record(case: Case, attempt: Try) -> str:
+    return dumps(
+        ((case.outputs or ())[attempt.number - 1 : attempt.number], case.steps, case.context)
+    )

@@ -1,0 +1,66 @@
+"""The ledger of paid calls, as the engine and the store both know it."""
+
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from llmeval.core.types import Reply, Slot
+
+Purpose = Literal["subject", "judge", "comparison", "review"]
+"""What a call is for. The first two are a run's own cost, and count against its budget."""
+
+
+class PaidCall(Struct, kw_only=True, gc=False):
+    """One request to a model, which is one row of the ledger."""
+
+    purpose: Purpose
+    slot: Slot | None = None
+    """The try that it serves; of several that share it, the first."""
+    samples: int = 1
+    worst_case: float | None = None
+    """What a budget set aside for it. This counts for as long as its `cost` is not known."""
+    answered: bool = False
+    cost: float | None = None
+    reply: Reply | None = None
+    """Kept here, unless it is a try's own."""
+    key: str | None = None
+    """Finds the reply again, if it may be reused."""
+    row: int | None = None
+
+
+class Ledger(Protocol):
+    """Where each paid call is written down once."""
+
+    async def open(self, call: PaidCall) -> None:
+        """Write a call down before it is sent, so that a kill cannot make a budget forget it."""
+
+    def close(self, call: PaidCall) -> None:
+        """Write down how a call ended. It need not have been opened."""
+
+    def discard(self, call: PaidCall) -> None:
+        """Forget an opened call that is known to have cost nothing."""
+
+    def find(self, key: str, *, cache: bool) -> Reply | None:
+        """The reply that this run has under a key, or with `cache`, that any run has."""
+
+    def flush(self) -> None:
+        """Make sure that all is written."""
+
+
+class NoLedger:
+    """For calls outside a project: there is nowhere to keep a reply, and the caller has it."""
+
+    async def open(self, call: PaidCall) -> None:
+        pass
+
+    def close(self, call: PaidCall) -> None:
+        pass
+
+    def discard(self, call: PaidCall) -> None:
+        pass
+
+    def find(self, key: str, *, cache: bool) -> Reply | None:
+        return None
+
+    def flush(self) -> None:
+        pass

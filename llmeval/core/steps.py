@@ -1,0 +1,178 @@
+"""Reads steps and documents as applications report them and as logs record them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from llmeval.core import jsontext
+from llmeval.core.errors import shown
+from llmeval.core.types import ROLE_ALIASES, Document, Step, StepKind, ToolCall
+
+_ROLES = "system", "developer", "user", "assistant", "tool", "function", *ROLE_ALIASES
+_KINDS = get_args(StepKind)
+
+
+def read_steps(items: Any) -> tuple[Step, ...]:
+    """Steps from a list of `Step`s, of mappings with their fields, or of OpenAI's chat messages.
+
+    Raises ValueError for anything that it does not understand: that might be a tool call.
+
+    >>> call = {"id": "1", "function": {"name": "add", "arguments": '{"a": 4}'}}
+    >>> messages = [
+    ...     {"role": "assistant", "tool_calls": [call]},
+    ...     {"role": "tool", "tool_call_id": "1", "content": "4"},
+    ... ]
+    >>> [(step.kind, step.arguments, step.result) for step in read_steps(messages)]
+    [('model', None, None), ('tool', {'a': 4}, '4')]
+    """
+    if not isinstance(items, list | tuple):
+        raise ValueError(f"steps is {shown(items)}, but must be a list of steps or messages")
+    steps: list[Step] = []
+    unanswered: list[tuple[Any, int]] = []  # each call's id, and its index among the steps
+    for index, item in enumerate(jsontext.plain(items, strict=True)):
+        try:
+            if not isinstance(item, dict) or not item.keys() & {"kind", "role"}:
+                raise ValueError('it has neither a "kind" nor a "role"')
+            if "role" in item:
+                _add_message(item, steps, unanswered)
+            else:
+                steps.append(_step(item))
+        except (ValueError, msgspec.ValidationError) as error:
+            raise ValueError(f"steps[{index}] is no step or chat message: {error}") from None
+    return tuple(steps)
+
+
+def _step(fields: dict[str, Any]) -> Step:
+    if unknown := fields.keys() - set(Step.__struct_fields__):
+        raise ValueError(f'it has an unknown key "{min(unknown)}"')
+    if fields.get("documents") is not None:
+        fields["documents"] = read_documents(fields["documents"])
+    step = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Step)
+    if step.kind == "tool" and not step.name:
+        raise ValueError('a tool step needs a "name"')
+    return replace(step, arguments=read_arguments(step.arguments))
+
+
+def _add_message(
+    message: dict[str, Any], steps: list[Step], unanswered: list[tuple[Any, int]]
+) -> None:
+    role = ROLE_ALIASES.get(str(message["role"]), message["role"])
+    if role == "user":
+        steps.append(Step("user", text=message_text(message)))
+    elif role == "assistant":
+        steps.append(Step("model", text=message_text(message)))
+        for call in _listed_calls(message):
+            unanswered.append((call.get("id"), len(steps)))
+            steps.append(tool_step(read_tool_call(call)))
+    elif role in ("tool", "function"):
+        wanted = message.get("tool_call_id")
+        matches = [pair for pair in unanswered if wanted in (None, pair[0]) or pair[0] is None]
+        if matches:
+            unanswered.remove(matches[0])
+            index = matches[0][1]
+            steps[index] = replace(steps[index], result=message_text(message))
+        elif name := message.get("name"):
+            steps.append(Step("tool", str(name), result=message_text(message)))
+        else:
+            raise ValueError("it is the result of a tool call that no earlier message makes")
+    elif role not in ("system", "developer"):
+        raise ValueError(f"its role is {shown(role)}")
+
+
+def message_text(message: Mapping[str, Any]) -> str:
+    """A chat message's text, whether its content is text or a list of parts."""
+    content = message.get("content") or message.get("refusal") or ""
+    if not isinstance(content, list) or not all(_is_part(part) for part in content):
+        return jsontext.as_text(content)
+    for part in content:
+        if part["type"] not in _PLAIN_PARTS:
+            raise ValueError(
+                f"it has a part of type {shown(part['type'])}, which is not OpenAI's chat format"
+            )
+    return "".join(part.get("text") or part.get("refusal") or "" for part in content)
+
+
+_PLAIN_PARTS = ("text", "input_text", "output_text", "refusal", "image_url", "input_audio", "file")
+
+
+def _is_part(part: Any) -> bool:
+    return isinstance(part, dict) and "type" in part
+
+
+def _listed_calls(message: Mapping[str, Any]) -> list[dict[str, Any]]:
+    older = [message["function_call"]] if message.get("function_call") else []
+    calls = message.get("tool_calls") or older
+    if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
+        raise ValueError(f'its "tool_calls" is {shown(calls)}, but must be a list of calls')
+    return calls
+
+
+def message_calls(message: Mapping[str, Any]) -> tuple[ToolCall, ...]:
+    """The tools that an assistant's message asks for."""
+    return tuple(map(read_tool_call, _listed_calls(message)))
+
+
+def read_tool_call(call: Mapping[str, Any]) -> ToolCall:
+    """A call in OpenAI's form, or as plain `{name, arguments}`."""
+    function = call.get("function") or call
+    if not isinstance(function, Mapping) or not function.get("name"):
+        raise ValueError(f"the tool call {shown(call)} has no name")
+    arguments = next((function[k] for k in ("arguments", "args", "input") if k in function), None)
+    return ToolCall(str(function["name"]), read_arguments(arguments or {}))
+
+
+def read_arguments(arguments: Any) -> Any:
+    """A call's arguments as data. Text that is not JSON stays text."""
+    try:
+        return jsontext.loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        return arguments
+
+
+def tool_step(call: ToolCall) -> Step:
+    """A call as a step, before it has a result."""
+    return Step("tool", call.name, arguments=call.arguments)
+
+
+def read_documents(items: Any) -> tuple[Document, ...]:
+    """Documents from a list of texts or of `{id, text}`, or from one text. Raises ValueError."""
+    items = jsontext.plain(items, strict=True)
+    documents = items if isinstance(items, list) else [items]
+    for document in documents:
+        named = isinstance(document, dict) and document.keys() & {"id", "text"}
+        if not (named or isinstance(document, str)):
+            raise ValueError(f"{shown(document)} is no document. Give its text, or {{id, text}}")
+    return tuple(documents)
+
+
+def document_text(document: Document) -> str:
+    """A document as a person or a judge reads it: its id in brackets, and then its text."""
+    if isinstance(document, str):
+        return document
+    label = f"[{jsontext.as_text(document['id'])}]" if document.get("id") is not None else ""
+    return f"{label} {jsontext.as_text(document.get('text') or '')}".strip()
+
+
+def tool_calls_in(steps: Iterable[Step]) -> tuple[ToolCall, ...]:
+    """The calls among some steps, in order."""
+    return tuple(ToolCall(step.name, step.arguments) for step in steps if step.kind == "tool")
+
+
+def from_cell(value: Any) -> Any:
+    """The list or mapping that a spreadsheet's cell spells in JSON; any other value as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        return read_arguments(value)
+    return value
+
+
+def looks_like_steps(value: Any) -> bool:
+    """Whether a column named `steps` holds a try's steps, and not, say, those of a recipe."""
+    if not isinstance(value, list):
+        return False
+    return not value or any(
+        isinstance(item, Step)
+        or (isinstance(item, dict) and (item.get("role") in _ROLES or item.get("kind") in _KINDS))
+        for item in value
+    )

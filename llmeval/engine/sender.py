@@ -1,0 +1,256 @@
+"""Sends one request until it is answered: within limits and budget, with the one retry layer."""
+
+import asyncio
+import contextlib
+import math
+import random
+import re
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from llmeval.core.calls import Ledger, PaidCall, Purpose
+from llmeval.core.errors import ModelError, Stopped
+from llmeval.core.types import Reply, Slot, Usage, total_usage
+from llmeval.engine import context
+from llmeval.engine.budget import Budget, Hold, longest_reply
+from llmeval.engine.circuit_breaker import LONGEST_WAIT
+from llmeval.engine.endpoints import Endpoints
+from llmeval.engine.notices import Notices
+from llmeval.engine.rate_limiter import Flushed
+from llmeval.models import Model, Request
+from llmeval.models.catalog import FREE
+from llmeval.models.replies import LENGTH, checked
+from llmeval.tracing.collector import Collector
+
+TIMEOUT_RETRIES = 2  # each may be billed
+
+_BACKOFF = {"limited": (0.5, 20), "timeout": (0, 0)}  # first and longest wait, in seconds
+_ABOUT_THE_LIMIT = re.compile(r"(?i)max_?\w*_?tokens|maximum context|context (length|window)")
+_SMALLEST_LIMIT = 128
+
+
+class Charge(NamedTuple):
+    """How a call goes into the ledger."""
+
+    purpose: Purpose
+    slot: Slot | None = None
+    keep: bool = False
+    """Whether the ledger holds the reply, as no try will."""
+    key: str | None = None
+    """Finds the reply again, if it is whole and `usable`."""
+    usable: Callable[[Reply], bool] | None = None
+    nested: bool = False
+    """An application is waiting for it."""
+
+
+class _LimitRefused(Exception):
+    """The server does not take as high a limit as the budget chose, which is the one argument."""
+
+
+class Sender:
+    """Every call of a run goes through its `send`."""
+
+    def __init__(self, ledger: Ledger, notices: Notices, budget: Budget | None) -> None:
+        self.endpoints = Endpoints(notices)
+        self._ledger, self._notices, self._budget = ledger, notices, budget
+        self._out_of_money: Stopped | None = None
+        self._in_flight = 0
+        self._idle = asyncio.Event()
+
+    async def send(self, model: Model, request: Request, charge: Charge) -> list[Reply]:
+        """At least one of the replies asked for. Raises ModelError, or Stopped if it has none."""
+        breaker = self.endpoints.breaker(model)
+        failure: ModelError | None = None
+        attempts = timeouts = 0
+        ceiling = math.inf
+        answered, progress = breaker.answered, breaker.limiter.answered
+        while True:
+            try:
+                if replies := await self._attempt(model, request, charge, attempts, ceiling):
+                    return replies
+                continue  # the budget's limit cut each one off, and the next will be higher
+            except _LimitRefused as refused:
+                ceiling = refused.args[0] // 2
+                continue
+            except Stopped:
+                if failure and breaker.cause and not self.endpoints.stopped:
+                    raise failure from None
+                raise
+            except ModelError as error:
+                failure = error
+            if failure.fault in ("request", "denied") or breaker.cause:
+                raise failure
+            # While others get through, a 429 only means that it was not this request's turn.
+            attempts += failure.fault != "limited" or breaker.limiter.answered == progress
+            timeouts += failure.fault == "timeout"
+            progress = breaker.limiter.answered
+            if attempts > model.settings.retries or timeouts > TIMEOUT_RETRIES:
+                self.endpoints.gave_up(model, failure, answered)
+                raise failure
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(breaker.stopped.wait(), _pause(failure, attempts))
+
+    async def _attempt(
+        self, model: Model, request: Request, charge: Charge, attempts: int, ceiling: float
+    ) -> list[Reply]:
+        """One request, with its worst case set aside meanwhile. Gives the replies to keep."""
+        self.endpoints.check(model)
+        call = PaidCall(purpose=charge.purpose, slot=charge.slot)
+        if self._budget is None:
+            replies = await self._generate(model, request, call, attempts)
+            return self._record(model, call, charge, replies)
+        hold = await self._reserve(self._budget, model, request, charge, ceiling)
+        call.worst_case, call.samples = hold.amount or None, hold.samples
+        request = replace(request, count=hold.samples, max_tokens=hold.limit)
+        try:
+            replies = await self._generate(model, request, call, attempts)
+            if hold.limit and hold.limit < min(ceiling, longest_reply(model)):
+                replies = self._without_cut(self._budget, model, hold.limit, replies)
+            self._budget.learn(model, hold, replies, call.cost)
+            return self._record(model, call, charge, replies)
+        except ModelError as error:
+            too_high = error.fault == "request" and _ABOUT_THE_LIMIT.search(str(error))
+            if too_high and hold.limit and hold.limit >= 2 * _SMALLEST_LIMIT:
+                raise _LimitRefused(hold.limit) from None
+            raise
+        finally:
+            self._budget.release(model, hold, _counted(call))
+
+    async def _reserve(
+        self, budget: Budget, model: Model, request: Request, charge: Charge, ceiling: float
+    ) -> Hold:
+        # Once a judge cannot be paid, the rest is not spent on replies that nobody will grade.
+        starts_try = charge.purpose == "subject" and not charge.nested
+        if self._out_of_money and starts_try and model.info.rates is not FREE:
+            raise Stopped(str(self._out_of_money))
+        concurrency = self.endpoints.breaker(model).limiter.limit
+        try:
+            return await budget.reserve(model, request, concurrency, ceiling, nested=charge.nested)
+        except Stopped as stopped:
+            self.endpoints.check(model)
+            self._out_of_money = stopped
+            self._notices.stop(f"Stopped: {stopped}")
+            raise
+
+    def _without_cut(
+        self, budget: Budget, model: Model, limit: int, replies: list[Reply]
+    ) -> list[Reply]:
+        """The replies that the budget's own limit did not cut off."""
+        # One that is far shorter than the limit was cut by something else.
+        reached = (total_usage(replies)[0] or Usage(0, limit)).output_tokens >= limit / 2
+        whole = [reply for reply in replies if reply.finish_reason != LENGTH or not reached]
+        if len(whole) < len(replies):
+            budget.was_too_short(model, limit)
+            self._notices.warn(
+                f"Replies of {model.info.name} reached the token limit that the budget had chosen. "
+                'They were not graded, and were asked for again. Setting "max_tokens" avoids that.'
+            )
+        return whole
+
+    async def _generate(
+        self, model: Model, request: Request, call: PaidCall, attempts: int
+    ) -> list[Reply]:
+        """Wait for the endpoint, and call it. Fills in `call`, and writes a failed one down."""
+        limiter, sent = self.endpoints.breaker(model).limiter, False
+        try:
+            while True:
+                with contextlib.suppress(Flushed):
+                    await limiter.enter()
+                    break
+                self.endpoints.check(model)
+            try:
+                self.endpoints.check(model)
+                if call.worst_case:
+                    await self._ledger.open(call)
+                sent = True
+                return await self._timed(model, request, call, attempts)
+            finally:
+                limiter.leave()
+        except ModelError as error:
+            sent = error.billable
+            raise
+        finally:
+            if not sent and call.worst_case:
+                self._ledger.discard(call)
+                call.worst_case = None
+
+    async def _timed(
+        self, model: Model, request: Request, call: PaidCall, attempts: int
+    ) -> list[Reply]:
+        """The call itself, from which the limiter and the breaker learn."""
+        limiter = self.endpoints.breaker(model).limiter
+        started, answered = time.monotonic(), limiter.answered
+        self._in_flight += 1
+        try:
+            if model.info.kind == "application":
+                replies = await _call_application(model, request, call)
+            else:
+                replies = checked(await model.generate(request), model.settings.token_limit)
+                call.cost = replies[0].cost if len(replies) == 1 else total_usage(replies)[1]
+        except ModelError as error:
+            limiter.failed(error, _pause(error, attempts + 1))
+            self.endpoints.failed(model, request, error, started)
+            if error.fault == "timeout" and model.info.rates is not FREE:
+                name = model.info.name
+                self._notices.warn(
+                    f"Requests to {name} timed out. If they are billed, the cost is higher."
+                )
+            raise
+        finally:
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._idle.set()
+        call.answered, call.samples = True, len(replies)
+        limiter.succeeded(time.monotonic() - started, answered, model.settings.timeout)
+        self.endpoints.succeeded(model)
+        return replies
+
+    def _record(
+        self, model: Model, call: PaidCall, charge: Charge, replies: list[Reply]
+    ) -> list[Reply]:
+        if charge.keep and replies:
+            call.reply = reply = replies[0]
+            if not reply.error and (charge.usable is None or charge.usable(reply)):
+                call.key = charge.key
+        if model.info.kind == "chat" or call.cost != 0 or call.reply or call.worst_case:
+            self._ledger.close(call)
+        return replies
+
+    async def idle(self) -> None:
+        """Wait until no request is in flight."""
+        while self._in_flight:
+            self._idle.clear()
+            await self._idle.wait()
+
+
+async def _call_application(model: Model, request: Request, call: PaidCall) -> list[Reply]:
+    """An application's reply, with the calls that it made through llmeval as its steps."""
+    collector, outer = Collector(call.purpose), context.RUN_CONTEXT.get()
+    inner = outer and outer._replace(slot=call.slot, collector=collector)
+    try:
+        with context.user_code(inner) if inner else contextlib.nullcontext():
+            [reported] = await model.generate(request)
+    except ModelError:
+        if not collector.stopped:
+            raise
+    if collector.stopped:  # whatever it answered, it did so without a call that it needed
+        raise collector.stopped
+    reply, call.cost = collector.finish(reported)
+    # A model's reply that it passes on has been checked against the limit of that call.
+    passed_on = collector.returned_a_call(reported)
+    return [reply] if passed_on else checked([reply], model.settings.token_limit)
+
+
+def _counted(call: PaidCall) -> float:
+    """What a budget counts for a call: its cost, or its worst case if that is not known."""
+    return (call.worst_case or 0.0) if call.cost is None else call.cost
+
+
+def _pause(error: ModelError, attempts: int) -> float:
+    """Seconds before the next attempt: doubling, jittered, and never less than Retry-After."""
+    first, longest = _BACKOFF.get(error.fault, (0.1, 5))
+    backoff = min(longest, first * 2 ** max(0, attempts - 1)) * random.uniform(0.5, 1)
+    return float(max(backoff, min(error.retry_after or 0, LONGEST_WAIT)))

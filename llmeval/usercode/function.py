@@ -1,0 +1,34 @@
+"""One of the user's functions, with a log of the data files that it reads."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from llmeval.usercode.calling import call
+from llmeval.usercode.copying import copied
+from llmeval.usercode.loading import files_read_on_import
+from llmeval.usercode.reading import FileReads
+
+FileChange = tuple[str, str | None]
+"""A data file's path and hash. None means that the code also writes it, so it is no input."""
+
+
+class UserFunction:
+    """`source` is the function or snippet that the user wrote, if `function` only wraps it."""
+
+    def __init__(self, function: Callable[[Any], Any], root: Path, source: Any = None) -> None:
+        self._function = function
+        self.files: list[FileChange] = [*files_read_on_import(source or function).items()]
+        """Only ever appended to, from any thread."""
+        self._reads = FileReads(root, lambda path, content: self.files.append((path, content)))
+
+    async def __call__(self, argument: Any, timeout: float, what: str) -> Any:
+        """Call it with a copy, so that what it changes affects nothing else. See `call`."""
+        return await self.call_other(self._function, copied(argument), timeout, what)
+
+    async def call_other(
+        self, function: Callable[[Any], Any], argument: Any, timeout: float, what: str
+    ) -> Any:
+        """Call something that runs more of its code, such as the generator that it returned."""
+        with self._reads.watching():
+            return await call(function, argument, timeout, what)
