@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-TESTS = Path(__file__).resolve().parent.parent / "tests"
+HELPERS = Path(__file__).resolve().parent.parent / "tests" / "helpers"
 LLMEVAL = [sys.executable, "-m", "llmeval"]
 
 
@@ -28,7 +28,7 @@ class Timing(NamedTuple):
 
 def isolate() -> None:
     """Start again where only loopback exists, so that no peer can call home, if that can be."""
-    sys.path.insert(0, str(TESTS))
+    sys.path.insert(0, str(HELPERS))
     from isolation import is_isolated, isolated
 
     if not is_isolated() and (prefix := isolated()):
@@ -38,7 +38,7 @@ def isolate() -> None:
 @contextlib.contextmanager
 def standin(*options: str) -> Iterator[str]:
     """Start a server, point OpenAI's and Anthropic's clients at it, and give its URL."""
-    command = [sys.executable, str(TESTS / "standin.py"), *options]
+    command = [sys.executable, str(HELPERS / "standin.py"), *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         url = server.stdout.readline().strip()

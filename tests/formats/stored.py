@@ -1,6 +1,6 @@
 """A project as each released format stored it, with what that release printed about it.
 
-    python tests/formats/stored.py FOLDER
+    python -m tests.formats.stored FOLDER
 
 fills FOLDER, which holds `project/`, using whichever llmeval is installed. Do that once for each
 new format, and never again: the point is that the files stay as their release wrote them.
@@ -18,6 +18,8 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+
+from tests.helpers.standin import Standin
 
 ENDPOINT = "http://models.test/v1"
 """Stored hashes cover the endpoint, so it is this fixed name, with the stand-in as its proxy."""
@@ -100,9 +102,6 @@ def write(folder, server, root):
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(Path(__file__).parents[1]))
-    from standin import Standin
-
     with tempfile.TemporaryDirectory() as scratch:
         project = shutil.copytree(Path(sys.argv[1], "project"), Path(scratch, "project"))
         write(Path(sys.argv[1]), Standin().start(), project)

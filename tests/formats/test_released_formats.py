@@ -11,7 +11,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import stored
+
+from tests.formats import stored
 
 FORMATS = sorted(path.parent for path in Path(__file__).parent.glob("*/results.db"))
 QUERY = """
