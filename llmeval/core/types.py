@@ -126,6 +126,11 @@ class Reply(Data, frozen=True):
     """Data on how things stood at the end, such as a cart."""
     unreported: bool = False
     """The subject did not report its steps, so it may have taken more than those listed."""
+    message: Message | None = None
+    """If a model asks for tools: its reply as the chat message to send back with their results.
+
+    That has the calls' ids, and under `provider_data` whatever else its provider wants again.
+    """
 
 
 class Score(Data, frozen=True):

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
 from llmeval.models.errors import no_completion
@@ -77,7 +79,20 @@ def _reply(choice: Any, usage: Usage | None) -> Reply:
     reasoning = message.get("reasoning_content") or message.get("reasoning")
     calls = tuple(map(read_tool_call, message["tool_calls"])) if message.get("tool_calls") else ()
     finish = _finish_reason(choice, has_answer=bool(text or calls))
-    return Reply(text, usage, None, None, finish, str(reasoning) if reasoning else None, calls)
+    reply = Reply(text, usage, None, None, finish, str(reasoning) if reasoning else None, calls)
+    return replace(reply, message=_to_send_back(text, message["tool_calls"])) if calls else reply
+
+
+def _to_send_back(text: str, calls: list[Any]) -> Message:
+    listed = [
+        {
+            "id": call.get("id") or f"call_{index}",
+            "type": "function",
+            "function": {key: call["function"].get(key) or "" for key in ("name", "arguments")},
+        }
+        for index, call in enumerate(calls)
+    ]
+    return {"role": "assistant", "content": text or None, "tool_calls": listed}
 
 
 def _finish_reason(choice: Any, *, has_answer: bool) -> str:
