@@ -43,6 +43,9 @@ def init(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: a small local model, no key.")
     ] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Write this example instead: rag or agent.")
+    ] = None,
     and_run: Annotated[bool, typer.Option("--run", help="Also run it and report.")] = False,
     destination: Annotated[Path | None, typer.Option(metavar="DIR", help="Same as DIR.")] = None,
 ) -> None:
@@ -51,18 +54,20 @@ def init(
     \b
     llmeval init demo --run
     llmeval init evals --model openai/gpt-6-luna
+    llmeval init handbook --example rag --run
     """
     from llmeval.api import scaffold
     from llmeval.reports.wording import command
 
     folder = destination or folder
-    written, kept = scaffold.init(folder, model)
+    written, kept = scaffold.init(folder, model, example)
     for verb, names in ("Wrote", written), ("Kept your", kept):
         for name in names:
             say(f"{verb} {folder / name}")
     next_step = command("run", folder)
     # The model in an llmeval.yaml that was already there may be a paid one.
-    if (and_run or model) and "llmeval.yaml" in kept and not scaffold.is_unedited(folder, model):
+    needs_own = (and_run or model or example) and "llmeval.yaml" in kept
+    if needs_own and not scaffold.is_unedited(folder, model, example):
         raise ConfigError(
             f"{folder} already has an llmeval.yaml, which was left as it is. Set the model there, "
             f'and run the project with "{next_step}".'
