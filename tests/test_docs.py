@@ -44,6 +44,14 @@ def test_example_functions_run(project):
     assert [score["status"] for score in project.rows()[0]["scores"]] == ["pass", "fail"]
 
 
+def test_the_example_of_steps_runs(project):
+    write_files(project, "steps")
+    project.prompt(None, [{"tool_calls": "find_order"}], [{"input": {"question": "How long?"}}])
+    assert project("run", "model=python/app.py:answer").code == 0
+    row = project.rows()[0]
+    assert (row["context"][0]["id"], row["state"]) == ("returns", {"open": 0})
+
+
 @pytest.mark.parametrize("index", range(len(blocks("python", "python"))))
 def test_python_examples_run(project, server, index):
     write_files(project, "configuration")
