@@ -97,9 +97,12 @@ class OpenRun:
         If it is cancelled, replies in flight get a few seconds to arrive, as they are paid for.
         Cancelling it again ends that wait.
         """
+        await self._with_grace(self._scheduler.run(work))
+
+    async def _with_grace(self, working: Coroutine[Any, Any, None]) -> None:
         if self._prepared.start.origin != "run":
             usercode.ADVICE.set("Mend that code, and start again.")
-        task = asyncio.create_task(self._scheduler.run(work))
+        task = asyncio.create_task(working)
         try:
             await asyncio.shield(task)
         except asyncio.CancelledError:

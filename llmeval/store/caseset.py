@@ -96,6 +96,17 @@ class CaseSet:
         rows = self._db.execute("SELECT body FROM cases ORDER BY position")
         return (_decode(body) for (body,) in rows)
 
+    def shuffled(self, seed: int) -> Iterator[Case]:
+        """The cases in a random order that depends only on the seed and their keys."""
+        self._db.create_function("shuffle", 2, lambda n, key: keys.sample_rank(int(n), key))
+        # The seed goes as text, since it may be too large for SQLite's integers.
+        order = self._db.execute("SELECT position FROM cases ORDER BY shuffle(?, key)", [str(seed)])
+        return (self._at(position) for (position,) in order)
+
+    def _at(self, position: int) -> Case:
+        found = self._db.execute("SELECT body FROM cases WHERE position = ?", [position])
+        return _decode(found.fetchone()[0])
+
     def subset(self, positions: Collection[int]) -> Self:
         """The cases at these positions."""
         if len(positions) == len(self):
@@ -126,3 +137,6 @@ class InlineCaseSet(CaseSet):
 
     def __iter__(self) -> Iterator[Case]:
         return iter(self._cases.values())
+
+    def _at(self, position: int) -> Case:
+        return self._cases[position]
