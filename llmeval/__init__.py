@@ -1,11 +1,14 @@
 """Find out whether a change made an LLM application better or broke it.
 
-    results = llmeval.run_experiment(
-        models=["openai/gpt-6-luna"],
-        prompts={"sum": "What is <<a>> + <<b>>?"},
-        dataset=[{"a": 4, "b": 5, "expected": 9}],
-        metrics=["number"],
-    )
+>>> import llmeval
+>>> results = llmeval.run_experiment(
+...     models=["openai/gpt-6-luna"],
+...     prompts={"sum": "What is <<a>> + <<b>>?"},
+...     dataset=[{"a": 4, "b": 5, "expected": 9}],
+...     metrics=["number"],
+... )
+>>> results.verdict
+'pass'
 
 Each name is imported when it is first used, so that the command line starts quickly.
 """

@@ -28,7 +28,17 @@ _MOST_SHOWN = 50
 
 
 class Inconclusive(LlmevalError):
-    """Tries ended in errors, and those could have decided the verdict either way."""
+    """Raised by `assert_passes` when so many tries ended in errors that the verdict is open.
+
+    It is no AssertionError, so that an outage can be told from a failure.
+
+    >>> import llmeval
+    >>> def check():
+    ...     raise OSError("the server is down")
+    >>> llmeval.assert_passes(check, "3 of 5")
+    Traceback (most recent call last):
+    llmeval.api.asserting.Inconclusive: INCONCLUSIVE 0/5 (needs 3)...
+    """
 
 
 async def assert_passes_async(
@@ -41,14 +51,17 @@ async def assert_passes_async(
 ) -> None:
     """Call `check`, which may be async, several times, and assert that it meets `rule`.
 
-        llmeval.assert_passes(lambda: "9" in answer("4 + 5"), "3 of 5")
-
     A try passes by returning True, or by reaching the end of a function that returns nothing. It
     fails by returning False or failing an assertion. Any other exception, or taking more than
     `timeout` seconds, is an error. `n_tries` is by default the rule's second number, or else 5.
 
     Raises AssertionError if too many tries fail, Inconclusive if errors leave that open, and
-    ConfigError if `check` returns anything else.
+    ConfigError if `check` returns anything else. In async code, await `assert_passes_async`.
+
+    >>> import llmeval
+    >>> def check():
+    ...     return "9" in llmeval.ask("What is 4 + 5?", model="openai/gpt-6-luna").text
+    >>> llmeval.assert_passes(check, "3 of 5")
     """
     __tracebackhide__ = True
     if not callable(check):
@@ -84,7 +97,7 @@ async def assert_passes_async(
 
 
 def _without_plumbing(function: Callable[P, None]) -> Callable[P, None]:
-    """So that pytest shows the test's own line, and not the source of the event loop's thread."""
+    """Wrap `function` so that pytest shows the test's own line, and not llmeval's traceback."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> None:
@@ -133,7 +146,10 @@ def _code_of(check: Callable[..., object]) -> CodeType | None:
 
 
 def _returns_nothing(code: CodeType | None) -> bool:
-    """Whether None means that the asserts held, and not that a search found nothing."""
+    """Whether a function can only ever return None, as one that consists of asserts does.
+
+    Only then is None a pass. From any other, it may be a search that found nothing.
+    """
     if not isinstance(code, CodeType) or code.co_name == "<lambda>":
         return False
     for before, step in itertools.pairwise(dis.get_instructions(code)):
@@ -149,12 +165,13 @@ def _explained(head: str, tries: dict[int, tuple[Status, str]]) -> str:
     from llmeval.reports.details import MARKS
     from llmeval.reports.wording import inert, shortened, visible
 
-    telling = sorted(tries, key=lambda number: (tries[number][0] == "pass", number))
+    failures_first = sorted(tries, key=lambda number: (tries[number][0] == "pass", number))
     lines = [head]
-    for number in sorted(telling[:_MOST_SHOWN]):
+    for number in sorted(failures_first[:_MOST_SHOWN]):
         status, reason = tries[number]
         reason = textwrap.indent(visible(shortened(reason, 600), keep="\n"), "    ").lstrip()
-        lines.append(f"{MARKS[status]} try {number}: {status}{': ' * bool(reason)}{reason}")
+        outcome = f"{status}: {reason}" if reason else status
+        lines.append(f"{MARKS[status]} try {number}: {outcome}")
     if len(tries) > _MOST_SHOWN:
         lines.append(f"and {len(tries) - _MOST_SHOWN:,} more")
     return inert(redact("\n".join(lines)))

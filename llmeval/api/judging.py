@@ -20,7 +20,16 @@ from llmeval.models import ModelClient
 
 
 class Judgement(Score, frozen=True):
-    """A judge's `Score`. It is true only if it passed, so that `assert binary(...)` works."""
+    """The `Score` that `binary` and `scalar` return.
+
+    It is true only if it passed, so that `assert binary(...)` works. `score` and `reasoning` are
+    the judge's answer, and `criteria` has a score for each criterion.
+
+    >>> import llmeval
+    >>> judgement = llmeval.scalar("What is 4 + 5?", "9", "It is right.", model="openai/gpt-6-luna")
+    >>> judgement.score, judgement.passed, bool(judgement)  # without `pass_at`, nothing passes
+    (5, None, False)
+    """
 
     @property
     def passed(self) -> bool | None:
@@ -79,10 +88,17 @@ async def binary_async(
     judge_prompt: str | None = None,
     **options: Any,
 ) -> Judgement:
-    """Whether a response passes a rubric. Raises JudgeError if the judge gives no verdict.
+    """Ask a judge whether a response to a prompt passes a rubric.
 
     `model` is a name or a function of a `Call`; inside a run it defaults to `judge_model`.
-    `options` are `models` for a panel, and model settings such as `api_base`.
+    `expected` and `variables` fill the rubric's placeholders, and `judge_prompt` replaces the
+    judge's instructions. `options` are `models` for a panel, and model settings such as `api_base`.
+
+    Raises JudgeError if the judge gives no verdict. In async code, await `binary_async`.
+
+    >>> import llmeval
+    >>> llmeval.binary("What is 4 + 5?", "9", "The sum is right.", model="openai/gpt-6-luna").passed
+    True
     """
     if not (rubric or judge_prompt):
         rubric = "Does the response do what the prompt asks, correctly?"
@@ -105,7 +121,18 @@ async def scalar_async(
     judge_prompt: str | None = None,
     **options: Any,
 ) -> Judgement:
-    """A response's score on a scale, and on each criterion. The rest is as for `binary`."""
+    """Ask a judge to score a response on a scale, and on each of `criteria`.
+
+    `scale` is a name in `SCALES` or a `Scale`. The result passes from `pass_at` up, and without
+    that is only a score. The rest is as for `binary`. In async code, await `scalar_async`.
+
+    >>> import llmeval
+    >>> judgement = llmeval.scalar(
+    ...     "What is 4 + 5?", "9", "The sum is right.", model="openai/gpt-6-luna", pass_at=4
+    ... )
+    >>> judgement.score, judgement.passed
+    (5, True)
+    """
     spec = {"rubric": rubric, "model": model, "prompt": judge_prompt, **options}
     spec |= {"scale": scale, "criteria": criteria, "pass_at": pass_at}
     return await _graded("scalar", prompt, response, spec, Case({**(variables or {})}, expected))
@@ -115,7 +142,15 @@ async def scalar_async(
 async def pairwise_async(
     prompt: str, a: str, b: str, rubric: str | None = None, *, model: Any = None, **options: Any
 ) -> Preference:
-    """Which response is better, judged in both orders. The rest is as for `binary`."""
+    """Ask a judge which of two responses is better.
+
+    It is asked in both orders, and if the order changes its choice, the result is a tie. The rest
+    is as for `binary`. In async code, await `pairwise_async`.
+
+    >>> import llmeval
+    >>> llmeval.pairwise("What is 4 + 5?", "9", "Nine.", model="openai/gpt-6-luna").winner
+    'tie'
+    """
     async with _judging() as (client, models):
         judge = PairJudge(rubric, {"model": model, **options}, models, "pairwise():")
         preference = await judge.prefer(client, prompt, a, b)
@@ -126,7 +161,16 @@ async def pairwise_async(
 
 @in_run
 async def ask_async(prompt: str | list[Message], *, model: Any = None, **settings: Any) -> Reply:
-    """A model's reply. Inside a run, it shares the run's limits, budget and store."""
+    """Send a prompt, or a list of chat messages, to a model and return its reply.
+
+    `settings` are model settings such as `temperature`. Inside a run, `model` defaults to
+    `judge_model`, and the call shares the run's limits, budget and store. Raises ModelError if
+    there is no whole reply. In async code, await `ask_async`.
+
+    >>> import llmeval
+    >>> llmeval.ask("What is 4 + 5?", model="openai/gpt-6-luna").text
+    '9'
+    """
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     async with _judging() as (client, models):
         chosen = models.get({"model": model, **settings}, None, "ask():")

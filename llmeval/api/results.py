@@ -32,7 +32,16 @@ _DIMENSIONS = ("model", "params", "prompt", "entry", "variant")
 
 
 class Result(Data, frozen=True, kw_only=True):
-    """One try. Its first five fields are names; `variant` stands for the first three."""
+    """One try of a run: what was asked, the reply, and its scores by metric.
+
+    `model`, `params`, `prompt` and `entry` name its model, parameter set, prompt and case.
+    `variant` is the label that reports give the first three together. Tries are numbered from 1.
+
+    >>> import llmeval
+    >>> [result] = llmeval.run(["prompts=math", "n_tries=1"])
+    >>> result.rendered_prompt, result.response, result.scores["number"].status
+    ('What is 4 + 5?', '9', 'pass')
+    """
 
     model: str
     params: str | None
@@ -77,10 +86,15 @@ class Result(Data, frozen=True, kw_only=True):
 
 
 class Aggregate(Data, frozen=True, kw_only=True):
-    """A group of cases, with the same figures as a summary gives.
+    """The totals and means of one group from `Results.aggregate`, as a summary gives them.
 
     Each case has the same weight in `pass_rate` and `scores`. Those and the counts leave out cases
     marked `skip`, unless the group has no others. `cost` is what the run paid for the replies.
+
+    >>> import llmeval
+    >>> total = llmeval.run(["prompts=math", "n_tries=3"]).aggregate("prompt")["math"]
+    >>> total.tries, total.passed, total.pass_rate
+    (3, 3, 1.0)
     """
 
     tries: int
@@ -96,7 +110,16 @@ class Aggregate(Data, frozen=True, kw_only=True):
 
 
 class Results:
-    """Iterate for each `Result`, in the order of variants, cases and tries."""
+    """A run, as `run`, `run_experiment`, `rescore` and `load_run` return it.
+
+    It is true only if the run passed. Iterating gives a `Result` for each try, in the order of
+    variants, cases and tries. Those are read from the store as they are needed.
+
+    >>> import llmeval
+    >>> results = llmeval.run(["prompts=math", "n_tries=2"])
+    >>> bool(results), [result.status for result in results]
+    (True, ['pass', 'pass'])
+    """
 
     def __init__(self, store: Store, run: int) -> None:
         self.store, self.id = store, run

@@ -7,16 +7,27 @@ from llmeval.core.secrets import redact
 
 
 class LlmevalError(Exception):
-    """A fault with a complete message, shown without a traceback and free of secrets."""
+    """The base of every error that llmeval raises on purpose.
+
+    Its message is meant for the user, needs no traceback, and has its secrets masked.
+
+    >>> import llmeval
+    >>> try:
+    ...     llmeval.run(["n_tries=0"])
+    ... except llmeval.LlmevalError as error:
+    ...     print(type(error).__name__)
+    ConfigError
+    """
 
     def __str__(self) -> str:
         return redact(super().__str__(), message=True)
 
 
 class _OwnWording(LlmevalError):
-    """An error that llmeval worded, whose labels and paths may share a word with .env.
+    """An error whose message llmeval wrote itself, so that less of it needs masking.
 
-    Only an exception that it quotes is redacted as others' text.
+    Text from elsewhere loses every value of .env, even an ordinary word. Here that would garble
+    labels and paths, so it is done only to the exception that the message quotes.
     """
 
     def __str__(self) -> str:
@@ -27,11 +38,25 @@ class _OwnWording(LlmevalError):
 
 
 class ConfigError(_OwnWording):
-    """Bad configuration, data or usage. The message names the file, the key and the fix."""
+    """Bad configuration, data or usage. The message names the file, the key and the fix.
+
+    >>> import llmeval
+    >>> llmeval.run(["rule=most"])
+    Traceback (most recent call last):
+    llmeval.core.errors.ConfigError: command line: rule is "most", but must be majority, all, ...
+    """
 
 
 class StoreError(_OwnWording):
-    """The results database cannot be read or written."""
+    """The results database cannot be read or written, as when it is damaged or the disk is full.
+
+    >>> import llmeval, pathlib
+    >>> pathlib.Path(".llmeval").mkdir()
+    >>> _ = pathlib.Path(".llmeval/results.db").write_text("This is no database.")
+    >>> llmeval.load_run()
+    Traceback (most recent call last):
+    llmeval.core.errors.StoreError: ...results.db...
+    """
 
 
 class UserCodeError(LlmevalError):
@@ -42,11 +67,15 @@ Fault = Literal["request", "denied", "transient", "timeout", "limited", "unreach
 
 
 class ModelError(LlmevalError):
-    """A call gave no reply. An application raises one to say what can be done about a fault.
+    """A call gave no reply. An application may raise one to say how its failure should be handled.
 
-    With the `fault` "request", this try is an error, as it is if the server "denied" it. With
-    "fatal", the model is stopped. Any other is retried, after `retry_after` seconds if that is
-    given. An error is `billable` if the provider may have done the work all the same.
+    `fault` decides what happens next:
+
+    - "request" or "denied": this try ends in an error.
+    - "fatal": the model gets no more requests in this run.
+    - any other: the call is retried, after `retry_after` seconds if that is given.
+
+    Set `billable` if the provider may have charged for the call all the same.
 
     >>> ModelError("the index is being rebuilt", "transient", retry_after=2).fault
     'transient'
@@ -67,7 +96,13 @@ class ModelError(LlmevalError):
 
 
 class JudgeError(LlmevalError):
-    """A judge that was called from Python gave no usable verdict."""
+    """A judge that was called from Python gave no usable verdict. That is neither pass nor fail.
+
+    >>> import llmeval
+    >>> llmeval.binary("What is 4 + 5?", "9", model=lambda call: "Who can say?")
+    Traceback (most recent call last):
+    llmeval.core.errors.JudgeError: ...
+    """
 
 
 class Stopped(_OwnWording):

@@ -1,4 +1,4 @@
-"""The one stream through which the engine tells the store, the progress bar and listeners."""
+"""The events by which the engine reports progress to the store, the progress bar and listeners."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -26,19 +26,26 @@ class Progress(Struct, gc=False):
     case: Case
     messages: list[Message]
     request: str
-    """Names everything that determines a reply."""
+    """A hash of everything that determines a reply."""
     grading: str
-    """Names everything that determines a reply's scores."""
+    """A hash of everything that determines a reply's scores."""
     tries: dict[int, Try]
     verdict: Verdict | None = None
 
 
 class Event(Struct, frozen=True, gc=False):
-    """Something that happened to an entry.
+    """Something that happened to an entry, as a run's `listeners` receive it.
 
     Between `entry_started` and `entry_completed`, each try has a `number` and goes through the
     other kinds in order, with one pair of evaluation events per `metric`. A try whose reply is
     reused has no `generating_response`; one without a usable reply has no evaluation.
+
+    >>> import llmeval
+    >>> def show(event):
+    ...     if event.kind == "try_completed":
+    ...         print(event.number, event.attempt.status)
+    >>> _ = llmeval.run(["prompts=math", "n_tries=1"], listeners=[show])
+    1 pass
     """
 
     kind: Kind

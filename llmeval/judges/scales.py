@@ -8,7 +8,11 @@ from llmeval.core.settings import Options
 
 
 class Scale(Options, frozen=True):
-    """Whole numbers from `min`, the worst, to `max`, the best."""
+    """A scale for a judge: whole numbers from `min`, the worst, to `max`, the best.
+
+    >>> Scale(min=0, max=4, description="One point for each fact that is right.").normalized(3)
+    0.75
+    """
 
     min: int
     max: int
@@ -39,6 +43,11 @@ SCALES = {
         "9 or 10: little or nothing to fix.",
     ),
 }
+"""The ready-made scales, by the names that a judge's `scale` takes.
+
+>>> SCALES["1-5"].max
+5
+"""
 
 CRITERIA = {
     "correctness": "What it states and computes is true.",
@@ -54,6 +63,11 @@ CRITERIA = {
     "actionability": "Its reader knows what to do next, and how.",
     "instruction_following": "It obeys every instruction, those on format and length too.",
 }
+"""The ready-made criteria: each name that a judge's `criteria` takes, with what the judge is told.
+
+>>> CRITERIA["relevance"]
+'It keeps to what was asked.'
+"""
 
 RUBRICS = {
     "factuality": "The response must agree with the reference answer below. It may use other "
