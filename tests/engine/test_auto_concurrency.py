@@ -2,32 +2,15 @@
 
 import asyncio
 import random
-import selectors
 from collections import Counter
 
 import pytest
 
 from llmeval.core.errors import ModelError
 from llmeval.engine.rate_limiter import RateLimiter
+from tests.helpers.simulated import SimulatedLoop
 
 TIMEOUT = 300
-
-
-class SimulatedLoop(asyncio.SelectorEventLoop):
-    """Jumps to its next timer instead of waiting for it."""
-
-    def __init__(self):
-        self.now, loop = 0.0, self
-
-        class Selector(selectors.SelectSelector):
-            def select(self, timeout=None):
-                loop.now += timeout
-                return []
-
-        super().__init__(Selector())
-
-    def time(self):
-        return self.now
 
 
 def simulate(durations, slots=10**6, jitter=0.0, seed=0):

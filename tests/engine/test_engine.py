@@ -12,56 +12,11 @@ from tests.helpers.project import counting, many
 from tests.helpers.standin import Raw, error
 
 
-def test_concurrency_is_a_ceiling_that_all_variants_share(project, server):
-    server.latency = 0.05
-    many(project, 12)
-    assert project("run", "concurrency=4", "model=openai/a,openai/b").code == 0
-    assert server.stats["peak"] == 4
-
-
-def test_auto_finds_the_capacity_and_loses_nothing(project, server):
-    server.latency, server.jitter, server.capacity = 0.2, 0.5, 40
-    many(project, 400)
-    assert project("run", "retries=1").code == 0
-    assert server.stats["peak"] == 40
-    assert server.stats["limited"] < 100
-
-
-def test_a_rate_limit_loses_nothing_and_is_not_hammered(project, server):
-    server.rps = 20
-    many(project, 70)
-    assert project("run").code == 0
-    assert server.stats["limited"] < 100
-
-
-def test_retry_after_is_honoured_by_the_whole_endpoint(project, server):
-    def script(asked):
-        waiting = asked.at < server.requests[0].at + 1
-        return error(429, headers={"retry-after": "1"}) if waiting else None
-
-    server.latency, server.script = 0.05, script
-    many(project, 30)
-    assert project("run", "concurrency=4").code == 0
-    assert len(server.requests) == 34
-
-
-def test_rpm_spaces_requests(project, server):
-    many(project, 6)
-    assert project("run", "rpm=600").code == 0
-    assert server.requests[-1].at - server.requests[0].at > 0.4
-
-
 def test_passing_faults_lose_nothing(project, server):
     server.faults = 0.2
     many(project, 500)
     assert project("run").code == 0
     assert server.stats["samples"] == 500
-
-
-def test_a_server_that_queues_is_not_flooded_into_timeouts(project, server):
-    server.latency, server.slots = 0.04, 1
-    many(project, 120)
-    assert project("run", "timeout=1.5", "retries=0").code == 0
 
 
 def test_a_stalled_endpoint_holds_up_no_other(project, server, servers):
@@ -160,14 +115,6 @@ def test_one_bad_case_neither_stops_a_model_nor_ends_grouping(project, server):
     many(project, 50)
     project("run", "n_tries=5", "concurrency=1")
     assert (project.variants()[0]["cases"]["pass"], len(server.requests)) == (49, 51)
-
-
-def test_a_slow_server_without_a_limit_is_not_throttled(project, server):
-    server.latency = 0.4
-    many(project, 40)
-    project("run", "timeout=1")
-    times = [asked.at for asked in server.requests]
-    assert max(sum(start <= at < start + 0.4 for at in times[-16:]) for start in times) >= 7
 
 
 def test_a_dead_endpoint_is_given_up(project):

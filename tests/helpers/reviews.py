@@ -2,6 +2,12 @@
 
 import csv
 import io
+import json
+import re
+
+import pytest
+
+from tests.helpers.project import MODEL
 
 JUDGE = """
     from llmeval import Grade
@@ -58,3 +64,27 @@ def hand_in(project, rows, *options):
 
 def agreement(project, *options):
     return project("review", "agreement", "--format", "json", *options).json
+
+
+JUDGED = [2, 3, 4, 5] * 5
+STRICT = [score - 1 for score in JUDGED]
+
+
+def graded(asked):
+    return asked.prompt.partition("Now the response to review")[2]
+
+
+def lenient(asked):
+    """Gives the score that the graded reply claims."""
+    worth = int(re.search(r"worth (\d)", graded(asked))[1])
+    return json.dumps({"reasoning": "drafted", "score": worth, "passed": worth > 3})
+
+
+@pytest.fixture
+def history(project, server):
+    """Ann has reviewed 16 of 20 replies, each a point below the judge."""
+    server.script = lenient
+    replies = [f"topic{n % 5} reply #{n}; worth {worth}" for n, worth in enumerate(JUDGED)]
+    recorded(project, JUDGED, replies, judge_model=MODEL)
+    rate(project, STRICT[:16])
+    return project

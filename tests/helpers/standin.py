@@ -103,15 +103,20 @@ class Standin:
         self._random, self._in_flight = random.Random(0), 0
         self._admitted, self._free_at = deque(), 0.0
 
-    def start(self, ssl=None):
-        self._loop = asyncio.new_event_loop()
-        opening = self._loop.create_server(
+    async def listen(self, ssl=None):
+        """Serve on the running event loop. Returns asyncio's server, for the caller to close."""
+        self._loop = asyncio.get_running_loop()
+        self._server = await self._loop.create_server(
             lambda: _Connection(self), "127.0.0.1", 0, backlog=4096, ssl=ssl
         )
-        self._server = self._loop.run_until_complete(opening)
         self.port = self._server.sockets[0].getsockname()[1]
         self.url = f"{'https' if ssl else 'http'}://127.0.0.1:{self.port}"
         self._open = set()
+        return self._server
+
+    def start(self, ssl=None):
+        """Serve in a thread, until `stop`."""
+        asyncio.new_event_loop().run_until_complete(self.listen(ssl))
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self

@@ -15,7 +15,6 @@ import pytest
 from tests.helpers.browser import visit  # noqa: F401
 from tests.helpers.reviews import agreement, hand_in, rate, recorded, sheet
 from tests.helpers.standin import error
-from tests.review.test_review_suggestions import history  # noqa: F401
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

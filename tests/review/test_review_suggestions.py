@@ -1,40 +1,14 @@
-"""Suggestions, their calibration, and a reviewer's stand-in as a metric."""
+"""Suggestions, their calibration, and the judge that scores like a reviewer."""
 
-import json
 import random
 import re
-
-import pytest
 
 from llmeval import run_experiment
 from llmeval.review.calibration import Calibration, Point, apart, held_out_errors
 from llmeval.review.scales import ReviewScale
 from tests.helpers.project import MODEL
-from tests.helpers.reviews import agreement, rate, recorded, sheet
+from tests.helpers.reviews import JUDGED, STRICT, agreement, graded, lenient, rate, recorded, sheet
 from tests.helpers.standin import error
-
-JUDGED = [2, 3, 4, 5] * 5
-STRICT = [score - 1 for score in JUDGED]
-
-
-def graded(asked):
-    return asked.prompt.partition("Now the response to review")[2]
-
-
-def lenient(asked):
-    """Gives the score that the graded reply claims."""
-    worth = int(re.search(r"worth (\d)", graded(asked))[1])
-    return json.dumps({"reasoning": "drafted", "score": worth, "passed": worth > 3})
-
-
-@pytest.fixture
-def history(project, server):
-    """Ann has reviewed 16 of 20 replies, each a point below the judge."""
-    server.script = lenient
-    replies = [f"topic{n % 5} reply #{n}; worth {worth}" for n, worth in enumerate(JUDGED)]
-    recorded(project, JUDGED, replies, judge_model=MODEL)
-    rate(project, STRICT[:16])
-    return project
 
 
 def suggest(project, *options):
@@ -135,7 +109,7 @@ def values(project):
     return [row["scores"][0]["value"] for row in project.rows()]
 
 
-def test_a_stand_in_scores_as_its_reviewer_and_needs_a_threshold_to_gate(history):
+def test_a_like_judge_scores_as_its_reviewer_and_needs_a_threshold_to_gate(history):
     assert '"pass_at"' in like(history).text
     assert "must be above 1" in like(history, pass_at=1).text
     assert "who has no reviews" in like(history, like="zed").text
@@ -144,7 +118,7 @@ def test_a_stand_in_scores_as_its_reviewer_and_needs_a_threshold_to_gate(history
     assert "A model standing in for ann" in history.rows()[0]["scores"][0]["reason"]
 
 
-def test_a_replys_own_review_has_no_part_in_its_stand_ins_score(history, server):
+def test_a_replys_own_review_has_no_part_in_its_like_judges_score(history, server):
     """Its review is changed to a score that would move the calibration, were it in it."""
 
     def third():
@@ -158,13 +132,13 @@ def test_a_replys_own_review_has_no_part_in_its_stand_ins_score(history, server)
     assert not any("note on c3." in a.prompt for a in server.requests if "#3;" in graded(a))
 
 
-def test_a_reviewer_who_passed_everything_does_not_make_a_stand_in_pass_anything(history):
+def test_a_reviewer_who_passed_everything_does_not_make_a_like_judge_pass_anything(history):
     rate(history, ["pass"] * 16)
     assert like(history).code == 1
     assert values(history) == [worth > 3 for worth in JUDGED]
 
 
-def test_a_stand_in_without_its_judge_is_inconclusive(history, server):
+def test_a_like_judge_without_its_model_is_inconclusive(history, server):
     server.script = lambda asked: error(400)
     assert like(history, pass_at=2).code == 3
 

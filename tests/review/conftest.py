@@ -1,0 +1,1 @@
+from tests.helpers.reviews import history  # noqa: F401
