@@ -55,10 +55,10 @@ def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "
         fault = "limited"
     else:
         fault = "transient" if status in (408, 409) or status >= 500 else "request"
-    message = f"HTTP {status}: {_detail(body)}.{advice}"
+    message = f"HTTP {status}: {detail(body)}.{advice}"
     # A gateway can fail after the model has done its work. Only 529 says that none was begun.
     billable = status == 408 or (status >= 500 and status != 529)
-    return ModelError(message, fault, _retry_after(headers, body), billable=billable)
+    return ModelError(message, fault, retry_after(headers, body), billable=billable)
 
 
 def no_completion(body: Any) -> ModelError:
@@ -73,7 +73,7 @@ def no_completion(body: Any) -> ModelError:
         )
     fault: Fault = "fatal" if "insufficient_quota" in text else "transient"
     return ModelError(
-        f"the server's reply holds no completion: {_detail(text)}.", fault, billable=True
+        f"the server's reply holds no completion: {detail(text)}.", fault, billable=True
     )
 
 
@@ -86,7 +86,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def from_network(error: BaseException) -> ModelError | None:
+def from_network(error: BaseException, setting: str = "api_base") -> ModelError | None:
     """The error that a failed connection stands for, if one is behind this exception."""
     import aiohttp
 
@@ -97,7 +97,7 @@ def from_network(error: BaseException) -> ModelError | None:
             return ModelError(f"no secure connection to {cause.host}: {problem}. {advice}", "fatal")
         if isinstance(cause, aiohttp.ClientConnectorError):
             message = (
-                f'cannot connect to {cause.host}:{cause.port}. Check "api_base" and the server.'
+                f'cannot connect to {cause.host}:{cause.port}. Check "{setting}" and the server.'
             )
             return ModelError(message, "unreachable")
         if isinstance(cause, aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError):
@@ -109,7 +109,7 @@ def from_network(error: BaseException) -> ModelError | None:
     return None
 
 
-def _detail(body: str) -> str:
+def detail(body: str) -> str:
     """The message inside an error body, on one line."""
     try:
         found = json.loads(body)
@@ -123,7 +123,7 @@ def _detail(body: str) -> str:
     return _MASKED_KEY.sub("[secret]", text).rstrip(".") or "no details"
 
 
-def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+def retry_after(headers: Mapping[str, str], body: str) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):

@@ -19,7 +19,35 @@ from llmeval.models import errors
 CONNECT_TIMEOUT = 10
 
 
-class JsonClient:
+class Connections:
+    """A pool of connections to the server at `url`, which sends `headers` with every request."""
+
+    def __init__(self, url: URL, headers: Mapping[str, str], *, proxied: bool = True) -> None:
+        self._headers = headers
+        self._proxy = _proxy(url) if proxied else None
+        self._ssl = _trust() if url.scheme == "https" else True
+        self._session: aiohttp.ClientSession | None = None
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        """Opened on first use, on the running event loop."""
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=self._ssl),
+                headers=self._headers,
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                proxy=self._proxy,
+            )
+        return self._session
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+
+class JsonClient(Connections):
     """Posts JSON to paths under one URL. `proxied` is false for a server that llmeval started.
 
     `key` is the one among the `headers`, which decides what advice a refusal gets.
@@ -36,26 +64,16 @@ class JsonClient:
         if url.user:  # the URL's own credentials take the key's place
             self._headers.pop("Authorization", None)
             self._key = ""
-        self._proxy = _proxy(url) if proxied else None
-        self._ssl = _trust() if url.scheme == "https" else True
-        self._session: aiohttp.ClientSession | None = None
+        super().__init__(url, self._headers, proxied=proxied)
 
     async def post(self, path: str, body: Any) -> Any:
         """The JSON in the response. Raises ModelError for any other outcome."""
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ssl=self._ssl),
-                headers=self._headers,
-                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                proxy=self._proxy,
-            )
         if (url := self._urls.get(path)) is None:
             whole = self._base.path.rstrip("/") + path
             url = self._urls[path] = self._base.with_path(whole, keep_query=True)
         try:
             data = dumps(body).encode()
-            async with self._session.post(url, data=data, allow_redirects=False) as response:
+            async with self.session.post(url, data=data, allow_redirects=False) as response:
                 data = await response.read()
         except (aiohttp.ClientError, ConnectionError) as error:
             raise errors.from_network(error) or error from None
@@ -67,11 +85,6 @@ class JsonClient:
             return msgspec.json.decode(data)
         except ValueError:
             return _forgiving(data.decode(errors="replace"))
-
-    async def close(self) -> None:
-        if self._session:
-            await self._session.close()
-            self._session = None
 
 
 def _forgiving(text: str) -> Any:

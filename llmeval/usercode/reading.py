@@ -80,7 +80,7 @@ class FileReads:
             if path in self._seen:
                 return
             name = None if path in _written_on_import else self._name(path)
-            if name and (content := _file_hash(path)):
+            if name and (content := file_hash(path)):
                 self.files[name] = content
                 if self._importing:
                     _read_on_import.add(path)
@@ -113,10 +113,10 @@ class FileReads:
 
 def changed_files(root: Path, files: Mapping[str, str]) -> list[str]:
     """Those of `FileReads.files` that now have other content, or have come or gone."""
-    return sorted(name for name, then in files.items() if _file_hash(str(root / name)) != then)
+    return sorted(name for name, then in files.items() if file_hash(str(root / name)) != then)
 
 
-def _file_hash(path: str) -> str | None:
+def file_hash(path: str) -> str | None:
     """The same for text with either kind of line ending. None for a folder, a pipe or a device."""
     if os.path.exists(path) and not os.path.isfile(path):
         return None
