@@ -66,6 +66,7 @@ def entry(provider: str, name: str) -> dict[str, Any]:
     """What the table says of a provider's model; empty if nothing. With no provider, of a name."""
     if raw := table().get(f"{provider}/{name}"):
         return dict(msgspec.json.decode(raw))
+    name = name.removeprefix("responses/")  # which chooses an API, and is no part of the name
     if name.startswith("ft:"):  # a fine-tune is priced by its base model
         name = ":".join(name.split(":")[:2])
     found: dict[str, Any] = msgspec.json.decode(table().get(name, b"{}"))

@@ -41,6 +41,7 @@ _OTHER_BASE_VARIABLES = {
     "bedrock": ("AWS_BEDROCK_RUNTIME_ENDPOINT",),
     "ollama_chat": ("OLLAMA_API_BASE",),
 }
+_OTHER_KEY_VARIABLES = {"anthropic": "ANTHROPIC_AUTH_TOKEN", "gemini": "GOOGLE_API_KEY"}
 _ENDPOINT_EXTRAS = ("base_url", "aws_bedrock_runtime_endpoint", "sagemaker_base_url")
 _SIGNS_IN = re.compile(r"vertex_ai.*|sagemaker.*|watsonx.*|github_copilot|chatgpt|gigachat|oci|sap")
 _KEYLESS = ("hosted_vllm", "ollama", "ollama_chat", "lm_studio", "llamafile")
@@ -60,6 +61,8 @@ class Credentials(Data, frozen=True):
 
     key: str = NO_KEY
     headers: dict[str, str] = {}
+    bearer: bool = False
+    """The key is a token from signing in, which Anthropic takes in another header."""
 
 
 def base_variables(provider: str) -> list[str]:
@@ -67,10 +70,24 @@ def base_variables(provider: str) -> list[str]:
     return [f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE"]
 
 
+def is_openai(base: str | None) -> bool:
+    """Whether a URL is on OpenAI's own host."""
+    return bool(re.fullmatch(_HOSTS["openai"], urlsplit(base or "").hostname or ""))
+
+
 def find(
-    settings: ModelSettings, provider: str, name: str, base: str | None, where: str
+    settings: ModelSettings,
+    provider: str,
+    name: str,
+    base: str | None,
+    where: str,
+    *,
+    direct: bool = False,
 ) -> Credentials:
-    """The credentials for one model at `base`. Raises ConfigError if it lacks a key."""
+    """The credentials for one model at `base`. Raises ConfigError if it lacks a key.
+
+    On a `direct` route there is no litellm to look for a provider's less usual variables.
+    """
     endpoints = [base, *map(settings.extra.get, _ENDPOINT_EXTRAS)]
     own = all(_is_own(provider, name, str(url)) for url in endpoints if url)
     if not own and _signs_in(provider):
@@ -81,6 +98,10 @@ def find(
         )
     variable = f"{provider.upper()}_API_KEY"
     key = _given_key(settings, variable, where, own=own)
+    if not key and own and direct and provider in _OTHER_KEY_VARIABLES:
+        if key := _given_key(settings, _OTHER_KEY_VARIABLES[provider], where, own=own):
+            return Credentials(key, bearer=provider == "anthropic")
+        raise _no_key(settings, variable, where)
     if not key:
         key = _default_key(settings, provider, name, base, where) if own else NO_KEY
     return Credentials(key, _account_headers(allowed=own and provider == "openai"))
@@ -151,6 +172,13 @@ def _given_key(settings: ModelSettings, variable: str, where: str, *, own: bool)
     return key
 
 
+def _no_key(settings: ModelSettings, variable: str, where: str) -> ConfigError:
+    return ConfigError(
+        f"{where}: {settings.model} needs an API key. Set {variable} in the environment or in the "
+        "project's .env file."
+    )
+
+
 def _default_key(
     settings: ModelSettings, provider: str, name: str, base: str | None, where: str
 ) -> str:
@@ -158,8 +186,7 @@ def _default_key(
     variable = f"{provider.upper()}_API_KEY"
     if provider == "openai":
         own_server = settings.api_base or not catalog.entry(provider, name)
-        at_openai = re.fullmatch(_HOSTS[provider], urlsplit(base or "").hostname or "")
-        missing = [] if own_server and not at_openai else [variable]
+        missing = [] if own_server and not is_openai(base) else [variable]
     elif provider in _KEYLESS or provider == "azure":
         missing = []
     elif variable in os.environ:
@@ -167,10 +194,7 @@ def _default_key(
     else:
         missing = via_litellm.missing_keys(f"{provider}/{name}", base)
     if missing:
-        raise ConfigError(
-            f"{where}: {settings.model} needs an API key. Set {missing[0]} in the environment or "
-            "in the project's .env file."
-        )
+        raise _no_key(settings, missing[0], where)
     if provider in ("openai", "hosted_vllm"):
         return NO_KEY
     found = via_litellm.defaults(provider, name)

@@ -13,6 +13,9 @@ from llmeval.core.secrets import redact
 NO_KEY = "none"
 """Sent where there is no key, since some clients and servers insist on one."""
 
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
+"""What a decoder meets in a body that is not of its format."""
+
 # Each looks at an error's code or at the start of its message, since the rest may quote the prompt.
 _SPENT = re.compile(
     r'"insufficient_quota"|"billing_hard_limit|"quotaId":\s*"[^"]*PerDay'

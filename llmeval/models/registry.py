@@ -18,7 +18,8 @@ from llmeval.models.applications.recorded import Recorded
 from llmeval.models.base import Model, ModelInfo
 from llmeval.models.chat import ChatModel
 from llmeval.models.credentials import Credentials
-from llmeval.models.providers.openai_chat import OpenAIChat
+from llmeval.models.providers import openai_chat
+from llmeval.models.providers.direct import Api, Direct
 from llmeval.models.providers.via_litellm import ViaLitellm
 from llmeval.models.requests import Provider
 
@@ -120,15 +121,21 @@ class Models:
         )
 
         def connect() -> tuple[Provider, None]:
-            access = credentials.find(settings, route.provider, route.name, route.base, where)
-            if not route.direct:
+            if settings.max_tokens and settings.max_tokens < info.lowest_limit:
+                raise ConfigError(
+                    f'{where}: {settings.model} needs a "max_tokens" of at least '
+                    f"{info.lowest_limit} for this request."
+                )
+            access = credentials.find(
+                settings, route.provider, route.name, route.base, where, direct=route.direct
+            )
+            if route.api is None:
                 provider = ViaLitellm(
                     route.provider, route.base, access.key, settings, access.headers
                 )
                 self._connections["litellm"] = provider
                 return provider, None
-            http = self._http(str(route.base), access, proxied=True)
-            return OpenAIChat(http, "max_completion_tokens" if info.reasons else "max_tokens"), None
+            return self._direct(route.api, route.base, access, proxied=True), None
 
         return ChatModel(
             settings, info, route.name, route.parameters, connect, self.root, group=route.group
@@ -156,19 +163,20 @@ class Models:
             server = _server(local.fetch(name, self.root), weights)
             if settings.tools and not server.supports_tools:
                 raise ConfigError(f'{where}: {settings.model} cannot take "tools". Choose another.')
-            http = self._http(server.base_url, Credentials(server.api_key), proxied=False)
-            return OpenAIChat(http), server.slots
+            access = Credentials(server.api_key)
+            return self._direct(openai_chat, server.base_url, access, proxied=False), server.slots
 
         return ChatModel(settings, info, name, parameters, connect, self.root)
 
-    def _http(self, base: str, access: Credentials, *, proxied: bool) -> Any:
+    def _direct(self, api: Api, base: str | None, access: Credentials, *, proxied: bool) -> Direct:
         from llmeval.models.http import JsonClient
 
-        if (base, access.key) not in self._connections:
-            headers = {"Authorization": f"Bearer {access.key}", **access.headers}
-            client = JsonClient(base, headers, access.key, proxied=proxied)
-            self._connections[base, access.key] = client
-        return self._connections[base, access.key]
+        url, headers = api.base_url(base), api.headers(access.key, bearer=access.bearer)
+        shared = url, *headers.items()
+        if shared not in self._connections:
+            client = JsonClient(url, headers | access.headers, access.key, proxied=proxied)
+            self._connections[shared] = client
+        return Direct(self._connections[shared], api)
 
     async def close(self) -> None:
         """Close every connection. Call it on the event loop that used them."""

@@ -106,6 +106,14 @@ def why_not_whole(reply: Reply, *, own_limit: bool) -> str | None:
     return f'the provider broke off its reply (finish reason "{finish}")'
 
 
+def blocked(finish: str, *details: object) -> str | None:
+    """The error for a reply with a bad ending, if the provider said more about it than its name."""
+    said = "; ".join(" ".join(str(detail).split()).rstrip(".") for detail in details if detail)
+    if not said or finish in _ENDED or finish in _CALLED_TOOLS or finish in _CUT_OFF:
+        return None
+    return f'the provider gave no whole answer (finish reason "{finish}"): {said[:400]}'
+
+
 def priced(replies: list[Reply], rates: Rates | None, latency: float) -> list[Reply]:
     """One request's replies, each with its share of the usage and the cost. They add up exactly."""
     usage = replies[0].usage

@@ -19,6 +19,8 @@ IMAGE_TYPES = {
     ".webp": "image/webp",
 }
 
+_SCHEMA_KEYS = ("input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+
 
 class Parameters(Data, frozen=True, kw_only=True):
     """All of a request but its model and messages. What is not set is not sent."""
@@ -26,12 +28,14 @@ class Parameters(Data, frozen=True, kw_only=True):
     sampling: dict[str, Any] = {}
     """By the names of llmeval's settings, such as `temperature` and `max_tokens`."""
     tools: list[dict[str, Any]] = []
-    """Each is `{"type": "function", "function": {...}}`, or one of a provider's own tools."""
+    """In the form that is hashed. Encoders read `chat_tools`."""
     schema: dict[str, Any] | None = None
     """The JSON Schema that the reply should fit."""
     strict: bool = False
     """Whether the schema is simple enough for a provider to enforce."""
     extra: dict[str, Any] = {}
+    limit_name: str = "max_tokens"
+    """What Chat Completions calls `max_tokens`: for a reasoning model, `max_completion_tokens`."""
 
     @classmethod
     def of(cls, settings: ModelSettings) -> Self:
@@ -47,6 +51,16 @@ class Parameters(Data, frozen=True, kw_only=True):
             strict=schema is not None and schema.get("type") == "object" and _is_closed(schema),
             extra=settings.extra,
         )
+
+    @property
+    def chat_tools(self) -> list[dict[str, Any]]:
+        """Each is `{"type": "function", "function": {...}}`, or one of a provider's own tools."""
+        return [_chat_tool(tool) for tool in self.tools]
+
+    @property
+    def has_provider_tools(self) -> bool:
+        """Whether any tool is not a function but a provider's own, such as its web search."""
+        return not all("name" in tool.get("function", ()) for tool in self.chat_tools)
 
     def without(self, setting: str) -> Self:
         """The parameters as they would be if a setting were not set."""
@@ -85,6 +99,19 @@ class Provider(Protocol):
 
     async def close(self) -> None:
         """Close its connections, on the event loop that used them."""
+
+
+def _chat_tool(tool: dict[str, Any]) -> dict[str, Any]:
+    """A function in the form of Chat Completions, from that of Responses, Anthropic or MCP."""
+    if "function" not in tool:
+        if tool["type"] != "function" and not (tool["type"] == "custom" and "input_schema" in tool):
+            return tool
+        tool = {"type": "function", "function": {k: v for k, v in tool.items() if k != "type"}}
+    function = tool["function"]
+    if function.keys().isdisjoint(_SCHEMA_KEYS):
+        return tool
+    renamed = {"parameters" if key in _SCHEMA_KEYS else key: v for key, v in function.items()}
+    return tool | {"function": renamed}
 
 
 def _is_closed(schema: Any) -> bool:

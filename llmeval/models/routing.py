@@ -3,18 +3,27 @@
 import os
 import re
 from collections.abc import Collection
-from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from llmeval.core import keys, secrets
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.settings import SAMPLING, ModelSettings
 from llmeval.core.types import Data
 from llmeval.models import catalog, credentials
-from llmeval.models.providers import via_litellm
+from llmeval.models.providers import (
+    anthropic,
+    gemini,
+    openai_chat,
+    openai_models,
+    openai_responses,
+    via_litellm,
+)
+from llmeval.models.providers.direct import Api
 from llmeval.models.requests import Parameters
 
-OPENAI = "https://api.openai.com/v1"
+OPENAI = openai_chat.OPENAI
 
 # Providers that document a parameter for several samples, with the most that they allow.
 _GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
@@ -32,9 +41,13 @@ class Route(Data, frozen=True, kw_only=True):
     name: str
     base: str | None
     parameters: Parameters
-    direct: bool
-    """Whether llmeval speaks to the provider itself, and not through litellm."""
+    api: Api | None
+    """The format in which llmeval speaks to the provider itself; None if litellm does."""
     group: int
+
+    @property
+    def direct(self) -> bool:
+        return self.api is not None
 
     @property
     def identity(self) -> str:
@@ -56,21 +69,27 @@ class Route(Data, frozen=True, kw_only=True):
     @property
     def lowest_limit(self) -> int:
         """The lowest limit on a reply's tokens that the provider takes."""
-        effort = self.parameters.sampling.get("reasoning_effort")
-        if self.direct or not effort:
+        if self.api:
+            return self.api.lowest_limit(self.name, self.parameters)
+        if _needs_responses(self.provider, self.name, self.parameters, self.base):
+            return openai_responses.lowest_limit(self.name, self.parameters)
+        if not (effort := self.parameters.sampling.get("reasoning_effort")):
             return 1
         return via_litellm.thinking_tokens(self.provider, self.name, effort) + 1
 
 
 def split(model: str, where: str = "model") -> tuple[str, str]:
-    """The provider and the model's own name, from `openai/gpt-4o`, `openai:gpt-4o` or `gpt-4o`."""
+    """The provider and the model's own name, from `provider/name`, `provider:name` or `name`."""
     match = re.match(r"(\w+)([/:])(.+)", model)
     if match and match[1] in (*_COMPATIBLE, "local", "python"):
         return match[1], match[3]
     if match and match[1] == "google":
         return "gemini", match[3]
-    if catalog.entry("", model).get("litellm_provider") == "openai":
-        return "openai", model
+    if match and match[1] in ("anthropic", "gemini") and catalog.entry(match[1], match[3]):
+        return match[1], match[3]
+    provider = catalog.entry("", model).get("litellm_provider")
+    if provider in ("openai", "anthropic") and "/" not in model:
+        return provider, model
     if model.startswith("gemini-"):  # litellm would send it to Vertex AI, which takes no API key
         return "gemini", model
     if match and match[2] == ":" and via_litellm.is_provider(match[1]):
@@ -93,24 +112,43 @@ def route(settings: ModelSettings, where: str, optional: Collection[str]) -> Rou
         parameters = parameters.without("structured_output")
     if base == OPENAI and "top_k" in parameters.sampling:
         raise ConfigError(f'{where}: OpenAI has no "top_k". Give it the value null for this model.')
-    direct = _is_plain(provider, name, known, settings, base)
-    if not direct:
-        for setting in optional:
-            if via_litellm.refusal(provider, name, _only(parameters, setting)):
-                parameters = parameters.without(setting)
-        if problem := via_litellm.refusal(provider, name, parameters):
-            raise ConfigError(
-                f"{where}: {settings.model} cannot take these parameters: {problem}. Remove the "
-                "setting, or give it the value null for this model."
-            )
+    api = _api(provider, name, parameters, base)
+    for setting in optional:
+        if _refusal(api, provider, name, _only(parameters, setting), base):
+            parameters = parameters.without(setting)
+    if problem := _refusal(api, provider, name, parameters, base):
+        raise ConfigError(
+            f"{where}: {settings.model} cannot take these parameters: {problem}. Remove the "
+            "setting, or give it the value null for this model."
+        )
+    if api and provider == "openai" and known.get("supports_reasoning"):
+        parameters = replace(parameters, limit_name="max_completion_tokens")
+    one_sample = known.get("mode", "chat") != "chat"
+    one_sample |= _needs_responses(provider, name, parameters, base)
     return Route(
         provider=provider,
         name=name,
         base=base,
         parameters=parameters,
-        direct=direct,
-        group=_GROUPS.get(provider, 1) if known.get("mode", "chat") == "chat" else 1,
+        api=api,
+        group=1 if one_sample else _GROUPS.get(provider, 1),
     )
+
+
+def _refusal(
+    api: Api | None, provider: str, name: str, parameters: Parameters, base: str | None
+) -> str | None:
+    """Why these parameters would not all reach the model."""
+    if provider == "hosted_vllm" and api:  # whatever its name, the model is not OpenAI's
+        return None
+    if api:
+        return api.refusal(name, parameters)
+    # litellm's own check does not know of its switch to this API, which drops what it lacks.
+    if _needs_responses(provider, name, parameters, base) and (
+        problem := openai_responses.refusal(name, parameters)
+    ):
+        return problem
+    return via_litellm.refusal(provider, name, parameters)
 
 
 def _only(parameters: Parameters, setting: str) -> Parameters:
@@ -129,22 +167,35 @@ def checked_parameters(settings: ModelSettings, where: str) -> Parameters:
     return Parameters.of(settings)
 
 
-def _is_plain(
-    provider: str, name: str, known: dict[str, Any], settings: ModelSettings, base: str | None
-) -> bool:
-    """Whether the table shows that litellm would pass the request on as it is."""
-    if provider not in _COMPATIBLE or settings.extra or not base:
-        return False
+def _api(provider: str, name: str, parameters: Parameters, base: str | None) -> Api | None:
+    """The format to send a request in; None if that takes litellm's knowledge."""
+    if parameters.extra:
+        return None
+    if provider == "anthropic":
+        return anthropic if anthropic.covers(name, parameters) else None
+    if provider == "gemini":
+        return gemini if gemini.covers(name, parameters) else None
     if provider == "hosted_vllm":
-        return not settings.tools
+        return None if parameters.tools else openai_chat
+    if provider != "openai":
+        return None
+    known = catalog.entry(provider, name)
     if not known:
-        return base != OPENAI and not _OPENAI_FAMILY.match(name)
-    if known["mode"] != "chat" or not known.get("supports_function_calling"):
+        return openai_chat if base != OPENAI and not _OPENAI_FAMILY.match(name) else None
+    if not known.get("supports_function_calling") or "search" in name:
+        return None
+    if _needs_responses(provider, name, parameters, base):
+        return None if parameters.has_provider_tools else openai_responses
+    if known.get("supports_reasoning") and parameters.has_provider_tools:
+        return None
+    return openai_chat if known["mode"] == "chat" else None
+
+
+def _needs_responses(provider: str, name: str, parameters: Parameters, base: str | None) -> bool:
+    if provider not in ("openai", "azure"):
         return False
-    if known.get("supports_reasoning"):
-        rewritten = settings.tools or not known.get("supports_system_messages") or name[0] != "g"
-        return not rewritten and settings.sampling.keys() <= {"max_tokens", "seed"}
-    return settings.reasoning_effort is None and "gpt-5" not in name
+    at_openai = provider == "azure" or credentials.is_openai(base)
+    return openai_models.needs_responses(name, parameters, at_openai=at_openai)
 
 
 def _base(settings: ModelSettings, provider: str, where: str) -> str | None:

@@ -253,7 +253,7 @@ def test_choosing_cases(project):
         ({}, ["model=recorded"], 'has no "output"'),
         ({}, ["model=openai/a,openai/o3", "temperature=0"], "o3 cannot take these parameters"),
         ({}, ["model=claude-haiku-4-5", "seed=1"], "seed"),
-        ({}, ["model=gemini-3.5-flash-lite", "presence_penalty=1"], "would be left out"),
+        ({}, ["model=gemini-3.5-flash-lite", "presence_penalty=1"], 'has no "presence_penalty"'),
         ({}, ["--resume"], "no runs"),
         ({}, ["--model", "x"], 'Write "key=value" without dashes'),
         ({}, ["hydra.sweeper.params.seed=1,2"], "plays no part"),

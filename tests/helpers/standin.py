@@ -1,4 +1,4 @@
-"""A stand-in model server on loopback, in the wire formats of OpenAI, Anthropic and Gemini.
+"""A stand-in model server on loopback, in four formats: OpenAI's two, Anthropic's and Gemini's.
 
 Tests start one in a thread and may give it a `script`. The benchmarks run this file as a program,
 which prints the server's URL. Unscripted, it answers by the last message:
@@ -18,6 +18,9 @@ import threading
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
+
+SIGNATURE = "c2lnbmVk"
+"""On the reasoning that a provider wants to be sent again."""
 
 
 @dataclass
@@ -40,19 +43,20 @@ class Asked:
 
     @property
     def turns(self):
-        return self.body.get("messages") or self.body["contents"]
+        return self.body.get("messages") or self.body.get("contents") or self.body["input"]
 
     @property
     def prompt(self):
         """The last message's text."""
-        content = self.turns[-1].get("content", self.turns[-1].get("parts"))
-        return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+        last = self.turns[-1]
+        return _text(last.get("content", last.get("parts", last.get("output"))))
 
     @property
     def schema(self):
         body, config = self.body, self.body.get("generationConfig", {})
         return (
             body.get("response_format", {}).get("json_schema", {}).get("schema")
+            or body.get("text", {}).get("format", {}).get("schema")
             or body.get("output_format", {}).get("schema")
             or body.get("output_config", {}).get("format", {}).get("schema")
             or next((value for key, value in config.items() if "schema" in key.lower()), None)
@@ -64,6 +68,16 @@ class Asked:
         return (
             self.body.get("n") or config.get("candidateCount") or config.get("candidate_count") or 1
         )
+
+
+def _text(content):
+    """The text in a message's content, be it a tool's result, in any of the formats."""
+    if isinstance(content, list):
+        return "".join(map(_text, content))
+    if isinstance(content, dict):
+        keys = ("text", "content", "functionResponse", "response", "output")
+        return next((_text(content[key]) for key in keys if key in content), "")
+    return content or ""
 
 
 def error(status, message="as scripted", headers=None, **details):
@@ -90,7 +104,8 @@ def usual(asked):
 
 class Standin:
     """`script(asked)` is called for each sample. It returns text, a Raw, None for the usual
-    answer, or a dict: OpenAI's `message`, with `finish_reason` beside its keys.
+    answer, or a dict: OpenAI's `message`, with `finish_reason` beside its keys. Its text,
+    `tool_calls` and `reasoning_content` are put into the format that was asked in.
 
     `capacity` and `rps` answer 429 beyond them, while `slots` makes requests queue.
     """
@@ -176,27 +191,81 @@ class Standin:
 
 def _completion(asked, messages, used, made):
     if "generateContent" in asked.path:
-        contents = [{"role": "model", "parts": [{"text": m["content"]}]} for m in messages]
-        return {
-            "candidates": [
-                {"index": index, "content": content, "finishReason": "STOP"}
-                for index, content in enumerate(contents)
-            ],
-            "usageMetadata": {
-                "promptTokenCount": used,
-                "candidatesTokenCount": made,
-                "totalTokenCount": used + made,
-            },
-        }
+        return _gemini(messages, used, made)
     head = {"id": "1", "model": asked.body["model"]}
-    if asked.path.endswith("/messages"):
-        return head | {
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "text", "text": messages[0]["content"]}],
-            "stop_reason": messages[0].get("finish_reason", "end_turn"),
-            "usage": {"input_tokens": used, "output_tokens": made},
-        }
+    if "/messages" in asked.path:
+        return head | _anthropic(messages[0], used, made)
+    if "/responses" in asked.path:
+        return head | _responses(messages[0], used, made)
+    return head | _chat(messages, used, made)
+
+
+def _calls(message):
+    """The id, name and arguments of each call."""
+    return [
+        (call.get("id"), call["function"]["name"], json.loads(call["function"]["arguments"]))
+        for call in message.get("tool_calls", ())
+    ]
+
+
+def _ending(message, usual, cut_off):
+    finish = message.get("finish_reason", "stop")
+    return {"stop": usual, "tool_calls": usual, "length": cut_off}.get(finish, finish)
+
+
+def _gemini(messages, used, made):
+    candidates = []
+    for index, message in enumerate(messages):
+        thought, text = message.get("reasoning_content"), message.get("content")
+        parts = [{"text": thought, "thought": True}] if thought else []
+        parts += [] if text is None else [{"text": text}]
+        for _, name, arguments in _calls(message):
+            call = {"name": name, "args": arguments}
+            parts.append({"functionCall": call, "thoughtSignature": SIGNATURE})
+        content, finish = {"role": "model", "parts": parts}, _ending(message, "STOP", "MAX_TOKENS")
+        candidates.append({"index": index, "content": content, "finishReason": finish})
+    usage = {"promptTokenCount": used, "candidatesTokenCount": made, "totalTokenCount": used + made}
+    return {"candidates": candidates, "usageMetadata": usage}
+
+
+def _anthropic(message, used, made):
+    thought, text = message.get("reasoning_content"), message.get("content")
+    blocks = [{"type": "thinking", "thinking": thought, "signature": SIGNATURE}] if thought else []
+    blocks += [] if text is None else [{"type": "text", "text": text}]
+    for call_id, name, arguments in _calls(message):
+        blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
+    usual = "tool_use" if message.get("tool_calls") else "end_turn"
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": blocks,
+        "stop_reason": _ending(message, usual, "max_tokens"),
+        "usage": {"input_tokens": used, "output_tokens": made},
+    }
+
+
+def _responses(message, used, made):
+    items = []
+    if thought := message.get("reasoning_content"):
+        item = {"type": "reasoning", "id": "rs_1", "encrypted_content": SIGNATURE}
+        items.append(item | {"summary": [{"type": "summary_text", "text": thought}]})
+    if (text := message.get("content")) is not None:
+        item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
+        items.append(item | {"content": [{"type": "output_text", "text": text, "annotations": []}]})
+    for call in message.get("tool_calls", ()):
+        items.append({"type": "function_call", "call_id": call["id"], **call["function"]})
+    reason = _ending(message, None, "max_output_tokens")
+    return {
+        "object": "response",
+        "created_at": 1,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": {"reason": reason} if reason else None,
+        "output": items,
+        "usage": {"input_tokens": used, "output_tokens": made, "total_tokens": used + made},
+    }
+
+
+def _chat(messages, used, made):
     choices = [
         {
             "index": i,
@@ -206,7 +275,7 @@ def _completion(asked, messages, used, made):
         for i, m in enumerate(messages)
     ]
     usage = {"prompt_tokens": used, "completion_tokens": made, "total_tokens": used + made}
-    return head | {"object": "chat.completion", "created": 1, "choices": choices, "usage": usage}
+    return {"object": "chat.completion", "created": 1, "choices": choices, "usage": usage}
 
 
 class _Connection(asyncio.Protocol):
@@ -230,7 +299,7 @@ class _Connection(asyncio.Protocol):
         self.buffer, path = b"", first.split()[1]
         if path == "/stats":
             self.send(Raw(200, self.server.stats))
-        elif re.search(r"/chat/completions|/messages|:generateContent", path):
+        elif re.search(r"/chat/completions|/responses|/messages|:generateContent", path):
             asked = Asked(path, headers, json.loads(body), time.monotonic())
             self.server.receive(asked, self.send)
         else:

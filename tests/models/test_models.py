@@ -14,6 +14,7 @@ from llmeval.config.settings import finished
 from llmeval.core.errors import ModelError
 from llmeval.models import Models, Request, catalog, routing
 from llmeval.models.providers import openai_chat, via_litellm
+from llmeval.models.requests import Parameters
 from tests.helpers.project import KEY
 from tests.helpers.standin import Raw, error
 
@@ -31,7 +32,7 @@ HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content":
             "gemini-2.5-flash",
             "/models/gemini-2.5-flash:generateContent",
             1,
-            {"generationConfig": {"temperature": 0, "max_output_tokens": 9, "candidate_count": 3}},
+            {"generationConfig": {"temperature": 0, "maxOutputTokens": 9, "candidateCount": 3}},
         ),
     ],
 )
@@ -113,8 +114,8 @@ def test_every_model_that_goes_direct_is_one_that_litellm_would_not_rewrite(serv
     checked = 0
     for name in names:
         settings = finished({"model": f"openai/{name}", "max_tokens": 5}, "test")
-        known = catalog.entry("openai", name)
-        if routing._is_plain("openai", name, known, settings, routing.OPENAI):
+        api = routing._api("openai", name, Parameters.of(settings), routing.OPENAI)
+        if api is openai_chat and name.startswith(("gpt", "ft:gpt")):
             both_routes(server, model=settings.model, max_tokens=5)
             first, second = server.requests
             assert (first.path, first.body) == (second.path, second.body)
@@ -257,7 +258,7 @@ finally:
 
 
 @pytest.mark.parametrize("model", PROVIDERS)
-def test_only_the_models_host_is_contacted_and_litellm_loads_only_if_needed(project, model):
+def test_only_the_models_host_is_contacted_and_litellm_is_not_loaded(project, model):
     import json
     import subprocess
     import sys
@@ -265,7 +266,7 @@ def test_only_the_models_host_is_contacted_and_litellm_loads_only_if_needed(proj
     project.prompt()
     command = [sys.executable, "-c", WATCHED, "run", f"model={model}"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert json.loads(ran.stderr.splitlines()[-1]) == [["127.0.0.1"], "openai" not in model]
+    assert json.loads(ran.stderr.splitlines()[-1]) == [["127.0.0.1"], False]
 
 
 def test_a_dead_endpoint_is_unreachable_on_both_routes(server):

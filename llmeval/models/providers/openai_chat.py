@@ -1,41 +1,48 @@
 """OpenAI's Chat Completions format, which most other servers, and litellm, also speak."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
-from llmeval.models.errors import no_completion
+from llmeval.models import messages
+from llmeval.models.errors import MALFORMED, no_completion
+from llmeval.models.providers import openai_models
 from llmeval.models.replies import NO_FINISH_REASON
 from llmeval.models.requests import ChatRequest, Parameters, data_url
 
-if TYPE_CHECKING:
-    from llmeval.models.http import JsonClient
+OPENAI = "https://api.openai.com/v1"
 
-PATH = "/chat/completions"
+# What a server, or litellm, wants to see again with the results of the calls in a message.
+_SENT_BACK = (
+    *("reasoning", "reasoning_content", "reasoning_details", "extra_content"),
+    *("thinking_blocks", "reasoning_items"),
+)
+
+refusal = openai_models.refusal
 
 
-class OpenAIChat:
-    """Posts to a server directly. A reasoning model's `limit_name` is `max_completion_tokens`."""
+def base_url(given: str | None) -> str:
+    return given or OPENAI
 
-    def __init__(self, http: "JsonClient", limit_name: str = "max_tokens") -> None:
-        self._http, self._limit_name = http, limit_name
 
-    async def send(self, request: ChatRequest) -> list[Reply]:
-        body = encode(request)
-        if "max_tokens" in body:
-            body[self._limit_name] = body.pop("max_tokens")
-        return decode(await self._http.post(PATH, body))
+def headers(key: str, *, bearer: bool) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
 
-    async def close(self) -> None:
-        await self._http.close()
+
+def path(model: str) -> str:
+    return "/chat/completions"
+
+
+def lowest_limit(model: str, parameters: Parameters) -> int:
+    return 1
 
 
 def encode(request: ChatRequest) -> dict[str, Any]:
     """A request's body."""
     body = {"model": request.model, **encode_parameters(request.parameters)}
-    body["messages"] = [_message(message) for message in request.messages]
+    body["messages"] = [_message(message) for message in messages.with_call_ids(request.messages)]
     if request.samples > 1:
         body["n"] = request.samples
     return body
@@ -44,8 +51,10 @@ def encode(request: ChatRequest) -> dict[str, Any]:
 def encode_parameters(parameters: Parameters) -> dict[str, Any]:
     """The keys of a request's body that do not change from case to case."""
     body = dict(parameters.sampling)
+    if "max_tokens" in body:
+        body[parameters.limit_name] = body.pop("max_tokens")
     if parameters.tools:
-        body["tools"] = parameters.tools
+        body["tools"] = parameters.chat_tools
     if parameters.schema is not None:
         schema = {"name": "reply", "schema": parameters.schema, "strict": parameters.strict}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -53,11 +62,22 @@ def encode_parameters(parameters: Parameters) -> dict[str, Any]:
 
 
 def _message(message: Message) -> dict[str, Any]:
+    if "provider_data" in message:
+        return _as_received(message)
     if "images" not in message:
         return message
     parts: list[Any] = [{"type": "text", "text": message["content"]}] if message["content"] else []
     parts += [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in message["images"]]
     return {"role": message["role"], "content": parts}
+
+
+def _as_received(message: Message) -> dict[str, Any]:
+    """An assistant's message, with the fields that `_to_send_back` set aside put back."""
+    kept = messages.provider_data(message, "chat") or {}
+    whole = {key: value for key, value in message.items() if key != "provider_data"}
+    if of_calls := kept.get("tool_calls"):
+        whole["tool_calls"] = [call | of_calls.get(call["id"], {}) for call in whole["tool_calls"]]
+    return kept | whole
 
 
 def decode(completion: Any) -> list[Reply]:
@@ -67,32 +87,46 @@ def decode(completion: Any) -> list[Reply]:
             raise no_completion(completion)
         usage = _usage(completion.get("usage"))
         return [_reply(choice, usage) for choice in completion["choices"]]
-    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+    except MALFORMED:
         raise no_completion(completion) from None
 
 
 def _reply(choice: Any, usage: Usage | None) -> Reply:
     message = choice["message"]
     text = message.get("content") or message.get("refusal") or ""
-    if not isinstance(text, str):
-        text = "".join(part["text"] for part in text if part["type"] == "text")
     reasoning = message.get("reasoning_content") or message.get("reasoning")
+    if not isinstance(text, str):
+        thoughts = [piece["text"] for part in text for piece in _thinking(part)]
+        reasoning = reasoning or "".join(thoughts)
+        text = "".join(part["text"] for part in text if part["type"] == "text")
     calls = tuple(map(read_tool_call, message["tool_calls"])) if message.get("tool_calls") else ()
     finish = _finish_reason(choice, has_answer=bool(text or calls))
     reply = Reply(text, usage, None, None, finish, str(reasoning) if reasoning else None, calls)
-    return replace(reply, message=_to_send_back(text, message["tool_calls"])) if calls else reply
+    return replace(reply, message=_to_send_back(text, message)) if calls else reply
 
 
-def _to_send_back(text: str, calls: list[Any]) -> Message:
-    listed = [
-        {
-            "id": call.get("id") or f"call_{index}",
-            "type": "function",
-            "function": {key: call["function"].get(key) or "" for key in ("name", "arguments")},
-        }
-        for index, call in enumerate(calls)
-    ]
-    return {"role": "assistant", "content": text or None, "tool_calls": listed}
+def _thinking(part: dict[str, Any]) -> list[Any]:
+    """The pieces of reasoning in one of Mistral's parts."""
+    return part["thinking"] if isinstance(part.get("thinking"), list) else []
+
+
+def _to_send_back(text: str, message: dict[str, Any]) -> Message:
+    kept, calls = _own_fields(message), []
+    for index, given in enumerate(message["tool_calls"]):
+        function, call_id = given["function"], given.get("id") or f"call_{index}"
+        calls.append(messages.neutral_call(call_id, function["name"], function.get("arguments")))
+        if fields := _own_fields(given):
+            kept.setdefault("tool_calls", {})[call_id] = fields
+    return messages.to_send_back(text, calls, "chat", kept)
+
+
+def _own_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a message or a call to send back. litellm nests those that it doesn't know."""
+    nested = given.get("provider_specific_fields") or {}
+    kept = {key: value for key in _SENT_BACK if (value := given.get(key) or nested.get(key))}
+    if signatures := {k: v for k, v in nested.items() if k.startswith("thought_signature") and v}:
+        kept["provider_specific_fields"] = signatures
+    return kept
 
 
 def _finish_reason(choice: Any, *, has_answer: bool) -> str:
@@ -100,9 +134,7 @@ def _finish_reason(choice: Any, *, has_answer: bool) -> str:
         return "error"
     # A server that leaves the key out has no such notion. One that gives null has not finished.
     finish = choice.get("finish_reason", "stop" if has_answer else None)
-    if (
-        finish == "stop"
-    ):  # which is what litellm and OpenRouter call any reason that they don't know
+    if finish == "stop":  # litellm and OpenRouter say this for any reason that they don't know
         details = choice.get("provider_specific_fields") or choice
         finish = details.get("native_finish_reason") or finish
     return str(finish or NO_FINISH_REASON).lower()
