@@ -180,7 +180,9 @@ def _models(variants: Sequence[Variant], root: Path) -> Models:
     return Cluster(root, settings) if settings.engine == "ray" else Models(root)
 
 
-def _reviewer_judge(*arguments: Any) -> metrics.Metric:
+def _reviewer_judge(options: Any, context: metrics.Context, where: str) -> metrics.Metric:
+    from llmeval.api.review_sets import stored_reviews
     from llmeval.review.reviewer_judge import ReviewerJudge
 
-    return ReviewerJudge(*arguments)
+    with stored_reviews(context.root) as stored:
+        return ReviewerJudge(options, context, where, stored.current(), stored.drafts)

@@ -11,6 +11,7 @@ from llmeval.config import settings as config
 from llmeval.core.calls import PaidCall
 from llmeval.core.errors import ConfigError, JudgeError
 from llmeval.core.settings import Settings
+from llmeval.judges import images_in, require_vision
 from llmeval.review.drafting import DraftJudge
 from llmeval.review.items import Item
 from llmeval.review.queue import Queue
@@ -19,7 +20,7 @@ from llmeval.store.ledger import StoredLedger
 
 
 class _CountingLedger(StoredLedger):
-    """Also keeps each answered call's cost at hand, to say what was spent."""
+    """A ledger that also remembers each answered call's cost, to say what was spent."""
 
     def __init__(self, store: Store, run: int) -> None:
         super().__init__(store, run)
@@ -31,20 +32,20 @@ class _CountingLedger(StoredLedger):
 
 
 class Drafting:
-    """The project's `judge_model`, within its limits and one budget. `overrides` change those."""
+    """Has the project's `judge_model` draft reviews for a queue.
+
+    All of its calls share one budget. `overrides` change the settings, as on the command line.
+    """
 
     def __init__(self, queue: Queue, overrides: Sequence[str], notify: Callable[[str], None]):
         self._queue, self._overrides, self._notify = queue, overrides, notify
         store, run = queue.review_set.store, queue.review_set.run
         assert store.root and run
-        self._root, self._run, self._ledger = (
-            store.root.resolve(),
-            run,
-            _CountingLedger(store, run.id),
-        )
+        self._root, self._run = store.root.resolve(), run
+        self._ledger = _CountingLedger(store, run.id)
 
     def _settings(self) -> Settings:
-        """Today's, for the run's first variant."""
+        """The project's current settings for the run's first variant, with the overrides."""
         from llmeval.config.overrides import read
 
         axes = [read(text, "command line:", lambda group: []) for text in self._overrides]
@@ -70,7 +71,7 @@ class Drafting:
     async def draft(
         self, items: Sequence[Item], *, limit: int = 1, again: bool = False
     ) -> list[str]:
-        """See `Queue.draft`. A judge that was stopped gets a new chance on the next call."""
+        """Run `Queue.draft` with a new client, so that a judge that was stopped is tried again."""
         if not self._runner.settings.judge_model:
             raise ConfigError(
                 'Suggestions need a judge. Set "judge_model" in llmeval.yaml, add '
@@ -78,6 +79,8 @@ class Drafting:
             )
         build = functools.partial(DraftJudge, self._queue.scale, where="judge_model")
         async with self._runner.judge(build) as (draft_judge, client):
+            if any(images_in(info.template) for info in self._queue.review_set.variants):
+                require_vision(draft_judge.model, "Suggestions")
             return await self._queue.draft(draft_judge, client, items, limit=limit, again=again)
 
 
@@ -109,6 +112,6 @@ async def serve(
                 "No suggestion came. The terminal says why." if blind else failures[-1]
             )
 
-    async with ReviewPage(queue, draft, blind=blind).served(port) as (link, door):
-        ready(link, door)
+    async with ReviewPage(queue, draft, blind=blind).served(port) as (link, redirect_file):
+        ready(link, redirect_file)
         await asyncio.Event().wait()

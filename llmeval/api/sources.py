@@ -9,7 +9,6 @@ from llmeval.core.jsontext import digest, plain
 from llmeval.core.placeholders import Template
 from llmeval.core.runs import Source
 from llmeval.engine import Job
-from llmeval.store import Store
 from llmeval.usercode import live, reach
 
 _PYTHON = "python/"
@@ -101,12 +100,11 @@ class Sources:
         return self._functions[key]
 
     def _reviews(self, reviewer: str) -> Source:
+        from llmeval.api.review_sets import stored_reviews
         from llmeval.review.reviewers import usual_spelling
-        from llmeval.store.reader import FOLDER
-        from llmeval.store.reviews import Reviews
 
-        with Store(self._root if (self._root / FOLDER).is_dir() else None) as store:
-            reviews = Reviews(store).current()
+        with stored_reviews(self._root) as stored:
+            reviews = stored.current()
         name = usual_spelling(reviewer, {review.reviewer for review in reviews})
         own = [
             (review.key, review.scale, review.score, review.comment, review.origin == "accepted")

@@ -1,4 +1,4 @@
-"""Each metric against people, people against each other, and suggestions on held-out cases."""
+"""Measures how well metrics, reviewers and suggestions agree with the scores that people gave."""
 
 import heapq
 import itertools
@@ -20,10 +20,12 @@ from llmeval.review.queue import metric_points
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
 
-WORST = 5
+WORST = 5  # disagreements that are kept for each comparison
 
 
 class Disagreement(Struct, frozen=True):
+    """One reply to which a reviewer gave `score`, and a metric or second reviewer `other`."""
+
     case: str
     reviewer: str
     score: float
@@ -41,7 +43,11 @@ class Compared(Measures, frozen=True, kw_only=True):
 
 
 class HeldOut(Struct, frozen=True, kw_only=True):
-    """Mean absolute errors of rounded scores. `mae` is that of the suggestions themselves."""
+    """How well one judge or metric predicts reviews that it was not fitted to.
+
+    Each figure is a mean absolute error of rounded scores. `mae` is that of the suggestions as they
+    are shown, and the others are those of each method of `calibration`.
+    """
 
     name: str
     scale: str
@@ -55,7 +61,11 @@ class HeldOut(Struct, frozen=True, kw_only=True):
 
 
 class Agreement(Struct, frozen=True, kw_only=True):
-    """`reviews` are people's own, of this run's replies. Those `accepted` are in no figure."""
+    """The report of `review agreement` on one run.
+
+    `reviews` counts people's own scores, of which `corrected` replaced a suggestion. Suggestions
+    that were `accepted` are counted here, but left out of every figure.
+    """
 
     run: str
     reviews: int
@@ -145,6 +155,7 @@ def _statement(found: Measures) -> str:
 
 
 def _between(reviews: Iterable[Review], scale: ReviewScale) -> Iterator[Compared]:
+    """Each pair of reviewers compared on the replies that both scored, the most shared first."""
     by_reply: dict[str, dict[str, Review]] = defaultdict(dict)
     for review in reviews:
         by_reply[review.key][review.reviewer] = review
@@ -159,6 +170,7 @@ def _between(reviews: Iterable[Review], scale: ReviewScale) -> Iterator[Compared
 def _drafted(
     review_set: ReviewSet, histories: dict[str, History], scale: ReviewScale
 ) -> Iterator[HeldOut]:
+    """The held-out errors of each judge that has drafted suggestions."""
     points: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(dict)
     for name, history in histories.items():
         for judge in review_set.tables.judges(name, scale.name):

@@ -16,7 +16,10 @@ FOLDS = 40
 
 
 class Point(NamedTuple):
-    """A reply that both have scored. The judge had been `shown` reviews of these other replies."""
+    """One reply with a judge's score and a person's.
+
+    `shown` has the keys of the reviews that the judge saw as examples.
+    """
 
     case: str
     key: str
@@ -25,19 +28,25 @@ class Point(NamedTuple):
     shown: Collection[str] = ()
 
 
-def apart(points: Sequence[Point], cases: Collection[str], keys: Collection[str]) -> list[Point]:
-    """The points that owe nothing to any review of these cases or replies."""
+def independent_of(
+    points: Sequence[Point], cases: Collection[str], keys: Collection[str]
+) -> list[Point]:
+    """The points that are not of these cases or replies, and were shown no review of them."""
     held = {*keys, *(point.key for point in points if point.case in cases)}
     return [p for p in points if p.key not in held and held.isdisjoint(p.shown)]
 
 
 def _sums(points: Sequence[Point]) -> list[float]:
+    """What a least-squares fit needs: n, and the sums of x, y, x² and xy."""
     terms = [(1, p.judge, p.human, p.judge**2, p.judge * p.human) for p in points]
     return [math.fsum(column) for column in zip(*terms, strict=True)]
 
 
 def _estimates(sums: Sequence[float], judge: float, scale: ReviewScale) -> dict[Method, float]:
-    """The calibrated score is a least-squares line, flattened a little towards the average."""
+    """Each method's estimate of the person's score, given the judge's.
+
+    The calibrated one is a least-squares line, flattened a little towards the average.
+    """
     n, x, y, xx, xy = sums
     slope = (xy - x * y / n) / (xx - x * x / n + (scale.span / 4) ** 2)
     line = min(scale.max, max(scale.min, y / n + slope * (judge - x / n)))
@@ -52,9 +61,12 @@ def _by_case(points: Sequence[Point]) -> dict[str, list[Point]]:
 
 
 class Calibration:
-    """Holds out each case in turn, and compares the methods by their squared error.
+    """Estimates a reviewer's score from a judge's, by the method that fits the points best.
 
-    The judge is used only if it beats the reviewer's average by more than a standard error.
+    The methods are the judge's `raw` score, a `calibrated` line and the reviewer's `average`. They
+    are compared by squared error, with each case held out in turn. The judge is used only if it
+    beats the average by more than a standard error. With too few cases to choose, the calibration
+    is `thin`, and uses the raw score.
     """
 
     def __init__(self, points: Sequence[Point], scale: ReviewScale) -> None:
@@ -81,7 +93,7 @@ class Calibration:
         return _estimates(self._sums, judge, self._scale)
 
     def estimate(self, judge: float) -> float:
-        """What the chosen method makes of it, before rounding."""
+        """The chosen method's estimate for a judge's score, before rounding."""
         return judge if self.method == "raw" else self.estimates(judge)[self.method]
 
     def describe(self, reviewer: str) -> str:
@@ -110,7 +122,7 @@ def held_out_errors(points: Sequence[Point], scale: ReviewScale) -> Iterator[dic
     for start in range(min(FOLDS, len(names))):
         fold = set(names[start::FOLDS])
         held = [point for name in sorted(fold) for point in cases[name]]
-        if rest := apart(points, fold, [point.key for point in held]):
+        if rest := independent_of(points, fold, [point.key for point in held]):
             fitted = Calibration(rest, scale)
             for point in held:
                 guesses = fitted.estimates(point.judge)

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmeval.core import keys
 from llmeval.core.jsontext import digest
@@ -21,11 +21,17 @@ from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Draft, Review
 
 EXAMPLES = 4
-REMEMBERED = 500  # of a reviewer's latest reviews, among which examples are sought
-CALIBRATED_ON = 40  # of their latest, which the judge is paid to score too
+REMEMBERED = 500  # examples are chosen from this many of a reviewer's latest reviews
+CALIBRATED_ON = 40  # the judge also scores this many reviewed replies, to be calibrated
 
-Material = tuple[Exchange, list[Review]]
-"""A reply to draft a review of, and the examples to show."""
+
+class Material(NamedTuple):
+    """What a judge is shown to draft one review."""
+
+    exchange: Exchange
+    examples: list[Review]
+    images: Sequence[Image] = ()
+
 
 _TASK = """Predict how one particular reviewer would review a response. Their earlier reviews, \
 if there are any, show what they care about and how strict they are.
@@ -52,6 +58,7 @@ class History:
 
     @functools.cached_property
     def _index(self) -> tuple[dict[str, float], list[tuple[Review, set[str], float]]]:
+        """Each word's weight by rarity, and each recent review with its words and their norm."""
         recent = [(r, _words(r.prompt, r.reply)) for r in self.reviews[-REMEMBERED:]]
         counts = Counter(word for _, words in recent for word in words)
         weights = {word: math.log((len(recent) + 1) / n) ** 2 for word, n in counts.items()}
@@ -59,7 +66,10 @@ class History:
         return weights, sized
 
     def nearest(self, exchange: Exchange, case_key: str) -> list[Review]:
-        """The reviews that share the most rare words with it; never one of its reply or case."""
+        """The examples for an exchange: the reviews that share the most rare words with it.
+
+        A review of the same reply or case is never among them, as it would give the answer away.
+        """
         weights, recent = self._index
         words, key = _words(exchange.prompt, exchange.reply), exchange.key
         ranked = [
@@ -77,9 +87,12 @@ class History:
         wanted = CALIBRATED_ON - len(self.points(drafts))
         latest = list(lacking.values())[::-1][: max(0, wanted)]
         asked = [(Exchange(review.prompt, review.reply), review.case_key) for review in latest]
-        return [(exchange, self.nearest(exchange, case_key)) for exchange, case_key in asked]
+        return [
+            Material(exchange, self.nearest(exchange, case_key)) for exchange, case_key in asked
+        ]
 
     def points(self, drafts: Mapping[str, Draft]) -> list[Point]:
+        """The judge's score beside the reviewer's, for each reviewed reply that has a draft."""
         return [
             Point(review.case_key, review.key, draft.score, review.score, draft.examples.values())
             for review in self.own
@@ -88,13 +101,16 @@ class History:
 
 
 def _words(prompt: str, reply: str) -> set[str]:
-    """Scripts without spaces are taken a character at a time."""
+    """The distinct words of an exchange. In scripts without spaces, each character is one."""
     text = f"{shortened(prompt, 5000)} {shortened(reply, 5000)}".casefold()
     return set(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text))
 
 
 class DraftJudge:
-    """A judge for one scale. `choice` holds model settings, over those of `judge_model`."""
+    """A judge that predicts a reviewer's score and comment, on one scale.
+
+    `choice` holds model settings that override those of `judge_model`.
+    """
 
     def __init__(
         self, scale: ReviewScale, models: JudgeModels, where: str, choice: Mapping[str, Any] = {}
@@ -136,7 +152,7 @@ class DraftJudge:
         examples: list[Review],
         images: Sequence[Image] = (),
     ) -> tuple[Draft | None, Score]:
-        """The draft, unless the judge failed, and the judge's score, which then says why."""
+        """The draft and the judge's score. If the judge failed: None, and a score that says why."""
         score = await self._judge.grade(client, *exchange.shown, self._shown(examples), images)
         if score.status == "error":
             return None, score

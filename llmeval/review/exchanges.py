@@ -27,7 +27,7 @@ class Exchange(NamedTuple):
 
     @classmethod
     def of(cls, case: Case, messages: list[Message], reply: Reply) -> "Exchange":
-        """`messages` are the try's first. Without any, the case's input stands for them."""
+        """The exchange for a reply to the opening `messages`, or with none, to the case's input."""
         if not messages:  # moving a dataset's columns must not lose its reviews
             case = replace(case, input=dict(sorted(case.input.items())))
         question = [_in_words(message) for message in posed(messages, case)]

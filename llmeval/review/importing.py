@@ -18,7 +18,7 @@ from llmeval.review.scales import VERDICTS, ReviewScale
 from llmeval.review.sheets import sheet_rows
 from llmeval.store.reviews import Origin, Review
 
-_NAMED = 20  # rows in one error
+_MOST_PROBLEMS = 20  # that one error lists
 
 
 class Importer:
@@ -51,9 +51,9 @@ class Importer:
                 continue
             slot = review.key, review.case_key, review.reviewer
             first, twin = found.setdefault(slot, (where, review))
-            if twin is not review and _said(twin) != _said(review):
+            if twin is not review and _content(twin) != _content(review):
                 problems.append(f"{where} and {first} review one reply differently. Keep one.")
-            elif twin is not review or any(_said(old) == _said(review) for old in earlier):
+            elif twin is not review or any(_content(old) == _content(review) for old in earlier):
                 counts["already stored"] += 1
             elif earlier and self._outdated(review, row["time"]):
                 counts["corrected since"] += 1
@@ -61,37 +61,29 @@ class Importer:
                 fresh.append(review)
                 replaced += [old.id for old in earlier]
         if problems:
-            more = [f"And {len(problems) - _NAMED:,} more."] * (len(problems) > _NAMED)
-            head = f"Nothing was imported, as {plural(len(problems), 'row')} cannot be used."
-            raise ConfigError("\n".join([head, *problems[:_NAMED], *more]))
+            raise _nothing_imported(problems)
         if not found:
             raise ConfigError(f'{path} holds no reviews. Fill in its "score" column.')
         self._review_set.tables.add(fresh, replaced)
-        scales = " and ".join(sorted({review.scale for review in fresh}))
-        said = f"Imported {plural(len(fresh), 'review')}" + f" on the scale {scales}" * bool(fresh)
-        said += f", replacing {len(replaced):,}." if replaced else "."
-        return said + "".join(f" Skipped {plural(n, 'row')} {why}." for why, n in counts.items())
+        return _summary(fresh, len(replaced), counts)
 
     def _check_columns(self, columns: list[str], where: str) -> None:
-        for name, waived in (
-            ("case", "reply_id" in columns),
-            ("reviewer", self._reviewer),
-            ("score", 0),
-        ):
-            if name not in columns and not waived:
+        needed = {"case": "reply_id" not in columns, "reviewer": not self._reviewer, "score": True}
+        for name, is_needed in needed.items():
+            if is_needed and name not in columns:
                 raise ConfigError(
                     f'{where} has no column "{name}", only {shown(columns, 200)}. '
                     'A review needs "case", "reviewer" and "score".'
                 )
 
     def _outdated(self, review: Review, time: str) -> bool:
-        """Importing an old sheet again must not undo a correction made in the page."""
+        """Whether a row repeats a review that has since been corrected, as an old sheet does."""
         own = [
             r for r in self._review_set.tables.entries(review.key) if r.reviewer == review.reviewer
         ]
         imported = [old for old in own if old.origin == "import" and old.case == review.case][-1:]
         exported = [old for old in own if old.time == time]
-        return any(_said(old) == _said(review) for old in imported + exported)
+        return any(_content(old) == _content(review) for old in imported + exported)
 
     def _review(self, row: dict[str, str], where: str) -> tuple[Review, list[Review]]:
         """A row's review, and those that it would replace."""
@@ -110,13 +102,11 @@ class Importer:
         origin: Origin = parse(row["origin"] or "import", Origin, f"{where}: origin")  # type: ignore[arg-type]
         origin = "import" if origin == "page" else origin
         review_set, key = self._review_set, row["reply_id"]
-        if (
-            key
-            and key not in review_set.by_key
-            and (kept := review_set.reviews(key=key) or _whole(row))
-        ):
-            same = (old for old in [*kept, *_whole(row)] if old.case == row["case"])
-            base = next(same, kept[0])
+        detached: list[Review] = []  # reviews that hold the reply's texts, where the run lacks it
+        if key and key not in review_set.by_key:
+            detached = [*review_set.reviews(key=key), *_from_export(row)]
+        if detached:
+            base = next((old for old in detached if old.case == row["case"]), detached[0])
             earlier = [
                 old for old in review_set.reviews(name, key) if old.case_key == base.case_key
             ]
@@ -131,7 +121,7 @@ class Importer:
         return review, earlier
 
     def _by_id(self, row: dict[str, str], where: str) -> tuple[ReviewSet, Item]:
-        """A sheet may come back after further runs, so its reply is sought in all of them."""
+        """The reply with a row's `reply_id`, in any run, since a sheet may come back late."""
         for review_set in self._review_sets():
             if items := review_set.by_key.get(row["reply_id"]):
                 return review_set, next(
@@ -145,15 +135,13 @@ class Importer:
             yield self._review_set_of(str(run.id))
 
     def _by_case(self, row: dict[str, str], where: str) -> tuple[ReviewSet, Item]:
-        """A row of "llmeval export" names its run, whose replies a later run may not share."""
+        """The one reply that a row's `case` and other columns select, in the `run` it names."""
         try:
             review_set = self._review_set_of(row["run"]) if row["run"] else self._review_set
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
-        run, cases = (
-            f"run {review_set.run.id}" if review_set.run else "this project",
-            self._cases_of(review_set),
-        )
+        run = f"run {review_set.run.id}" if review_set.run else "this project"
+        cases = self._cases_of(review_set)
         if not (items := cases.get(row["case"])):
             hint = suggest(row["case"], cases) if len(cases) <= 20 else ""
             raise ConfigError(
@@ -161,7 +149,8 @@ class Importer:
             )
         # "prompt" may hold a prompt's name, as "llmeval export" writes it, or merely its text.
         named = any(variant.prompt == row["prompt"] for variant in review_set.variants)
-        for name in ("variant", "model", *["prompt"] * named, "try"):
+        columns = ["variant", "model", "prompt", "try"] if named else ["variant", "model", "try"]
+        for name in columns:
             facts = [_facts(item)[name] for item in items]
             if wanted := row[name].removesuffix(".0") if name == "try" else row[name]:
                 if wanted not in facts:
@@ -179,6 +168,22 @@ class Importer:
         return review_set, items[0]
 
 
+def _nothing_imported(problems: list[str]) -> ConfigError:
+    lines = [f"Nothing was imported, as {plural(len(problems), 'row')} cannot be used."]
+    lines += problems[:_MOST_PROBLEMS]
+    if len(problems) > _MOST_PROBLEMS:
+        lines.append(f"And {len(problems) - _MOST_PROBLEMS:,} more.")
+    return ConfigError("\n".join(lines))
+
+
+def _summary(added: list[Review], replaced: int, skipped: Counter[str]) -> str:
+    text = f"Imported {plural(len(added), 'review')}"
+    if added:
+        text += " on the scale " + " and ".join(sorted({review.scale for review in added}))
+    text += f", replacing {replaced:,}." if replaced else "."
+    return text + "".join(f" Skipped {plural(n, 'row')} {why}." for why, n in skipped.items())
+
+
 def _by_name(review_set: ReviewSet) -> dict[str, list[Item]]:
     cases: dict[str, list[Item]] = {}
     for item in review_set.items:
@@ -186,8 +191,11 @@ def _by_name(review_set: ReviewSet) -> dict[str, list[Item]]:
     return cases
 
 
-def _whole(row: dict[str, str]) -> list[Review]:
-    """An exported review needs no run, so long as its texts are still those that its id names."""
+def _from_export(row: dict[str, str]) -> list[Review]:
+    """The review that an exported row holds, without its reviewer and score.
+
+    The list is empty unless the row's prompt and reply still hash to its `reply_id`.
+    """
     exchange = Exchange(row["prompt"], row["reply"])
     if not (row["case_id"] and row["try"].isdecimal() and exchange.key == row["reply_id"]):
         return []
@@ -202,5 +210,5 @@ def _facts(item: Item) -> dict[str, str]:
     return {"variant": info.label, "model": info.model, "prompt": info.prompt, "try": number}
 
 
-def _said(review: Review) -> tuple[float, str, str]:
+def _content(review: Review) -> tuple[float, str, str]:
     return review.score, review.scale, review.comment

@@ -48,7 +48,7 @@ class ReviewSet:
         for item in self.items:
             self.by_key.setdefault(item.key, []).append(item)
         self._reviews: dict[str, list[Review]] = {}
-        self._homes: dict[tuple[str, str, str], tuple[list[Item], set[str]]] = {}
+        self._reviewed: dict[tuple[str, str, str], tuple[list[Item], set[str]]] = {}
         self._newest = 0
         self.refresh()
 
@@ -60,13 +60,18 @@ class ReviewSet:
                 votes = [vote.normalized for s in given for vote in s.votes or [s]]
                 known = [vote for vote in votes if vote is not None] or [0]
                 yield Item(
-                    *(exchange.key, variant, case.position, case.label, case.key, attempt.number),
-                    tuple(replace(score, reason="", parts=(), votes=()) for score in given),
-                    max(known) - min(known),
+                    key=exchange.key,
+                    variant=variant,
+                    position=case.position,
+                    case=case.label,
+                    case_key=case.key,
+                    number=attempt.number,
+                    scores=tuple(replace(score, reason="", parts=(), votes=()) for score in given),
+                    split=max(known) - min(known),
                 )
 
     def read(self, item: Item) -> tuple[Exchange, Entry, Try]:
-        """What an item leaves out."""
+        """An item's texts, with its entry and its try, read from the store."""
         for entry in self.store.entries(item.variant, [item.position]):
             for attempt, exchange in exchanges(item.variant, entry):
                 if attempt.number == item.number and exchange.key == item.key:
@@ -87,21 +92,25 @@ class ReviewSet:
         found = (r for reviews in lists for r in reviews if reviewer in (None, r.reviewer))
         return sorted(found, key=lambda review: review.id)
 
-    def homes(self, review: Review) -> list[Item]:
-        """The tries that a review is about. Where cases share a reply, those of its own case."""
-        return self._home(review)[0]
+    def tries_of(self, review: Review) -> list[Item]:
+        """The tries that a review is about. If cases share the reply, only its own case's."""
+        return self._tries_and_cases(review)[0]
 
-    def _home(self, review: Review) -> tuple[list[Item], set[str]]:
-        if (slot := (review.key, review.case_key, review.case)) not in self._homes:
+    def _tries_and_cases(self, review: Review) -> tuple[list[Item], set[str]]:
+        if (slot := (review.key, review.case_key, review.case)) not in self._reviewed:
             items = self.by_key.get(review.key, [])
             own = [item for item in items if item.case_key == review.case_key]
             own = own or [item for item in items if item.case == review.case] or items
-            self._homes[slot] = own, {item.case_key for item in own}
-        return self._homes[slot]
+            self._reviewed[slot] = own, {item.case_key for item in own}
+        return self._reviewed[slot]
 
     def about(self, item: Item, reviewer: str | None = None) -> list[Review]:
         """The reviews that were given to this try, or to the same reply in its case."""
-        return [r for r in self.reviews(reviewer, item.key) if item.case_key in self._home(r)[1]]
+        return [
+            r
+            for r in self.reviews(reviewer, item.key)
+            if item.case_key in self._tries_and_cases(r)[1]
+        ]
 
     def review(
         self, item: Item, reviewer: str, score: float, scale: str, comment: str, origin: Origin
@@ -130,7 +139,7 @@ class ReviewSet:
         return {score.name: score for item in self.items for score in item.scores}
 
     def scale(self, given: str | None = None, reviewer: str | None = None) -> ReviewScale:
-        """The one given; else the reviewer's last; else the scalar metric's; else 1 to 5."""
+        """The scale to review on: `given`, the reviewer's latest, the metrics' or else 1 to 5."""
         if given:
             return ReviewScale.parse(given)
         if reviewer and (own := self.reviews(reviewer)):
@@ -143,9 +152,9 @@ class ReviewSet:
         return found.pop() if found else ReviewScale(1, 5)
 
     def reading(self, name: str, scale: ReviewScale) -> tuple[Reading, bool]:
-        """A metric's value for an item, and whether those values are scores on `scale`.
+        """A function from an item to a metric's value, and whether all values lie on `scale`.
 
-        A value with a scale of its own is mapped. A bare number is taken as it is.
+        A value with a scale of its own is mapped onto `scale`. A bare number is taken as it is.
         """
         if name not in self.metrics:
             raise ConfigError(f"The run has no metric {shown(name)}. {suggest(name, self.metrics)}")
@@ -165,7 +174,7 @@ class ReviewSet:
 
     def value(self, review: Review, reading: Reading) -> float | None:
         """What a metric made of a reviewed reply."""
-        return next((v for v in map(reading, self.homes(review)) if v is not None), None)
+        return next((v for v in map(reading, self.tries_of(review)) if v is not None), None)
 
 
 def now() -> str:

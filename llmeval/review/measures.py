@@ -20,13 +20,18 @@ Trust = Literal["reliable", "rough", "unreliable", "unknown"]
 
 
 class Pair(NamedTuple):
+    """A person's score for a reply, beside that of a metric or a second reviewer."""
+
     case: str
     human: float
     other: float
 
 
 class Measures(Struct, frozen=True, kw_only=True):
-    """A figure that the data leave undefined is None. Kappas and `confusion` round the scores."""
+    """Statistics on the agreement of two series of scores.
+
+    A figure that the data leave undefined is None. The kappas and `confusion` use rounded scores.
+    """
 
     scale: str
     n: int
@@ -47,7 +52,7 @@ class Measures(Struct, frozen=True, kw_only=True):
 
 
 def measure(pairs: Sequence[Pair], scale: ReviewScale, *, on_scale: bool = True) -> Measures:
-    """Values that are not `on_scale`, such as lengths, can only be correlated with people's."""
+    """The agreement in these pairs. Values that are not `on_scale` are only correlated."""
     cases, humans, others = zip(*pairs, strict=True)
     related = {
         "scale": scale.name,
@@ -65,9 +70,7 @@ def measure(pairs: Sequence[Pair], scale: ReviewScale, *, on_scale: bool = True)
     weighted, interval = _weighted_kappa(rounded)
     trust: Trust = "unknown"
     if interval and len(set(cases)) >= FEWEST and len({pair.human for pair in rounded}) > 1:
-        low, high = interval
-        trust = "reliable" if low >= STRONG else "rough" if low >= WEAK else trust
-        trust = "unreliable" if high < WEAK else trust
+        trust = _trust(*interval)
     return Measures(
         **related,  # type: ignore[arg-type]
         mae=statistics.fmean(map(abs, errors)),
@@ -82,16 +85,25 @@ def measure(pairs: Sequence[Pair], scale: ReviewScale, *, on_scale: bool = True)
     )
 
 
+def _trust(low: float, high: float) -> Trust:
+    """What an interval of the weighted kappa shows."""
+    if low >= STRONG:
+        return "reliable"
+    if low >= WEAK:
+        return "rough"
+    return "unreliable" if high < WEAK else "unknown"
+
+
 def _pearson(a: Sequence[float], b: Sequence[float]) -> float | None:
-    """Each side is scaled first, as the square of a tiny or huge value is 0 or infinite."""
     if len(set(a)) < 2 or len(set(b)) < 2:
         return None
+    # Each side is scaled first, as the square of a tiny or huge value is 0 or infinite.
     top_a, top_b = max(map(abs, a)), max(map(abs, b))
     return statistics.correlation([x / top_a for x in a], [x / top_b for x in b])
 
 
 def _ranks(values: Sequence[float]) -> list[float]:
-    """Equal values share the mean of their ranks."""
+    """Each value's rank, from 1. Equal values share the mean of their ranks."""
     rank, below = {}, 0
     for value, count in sorted(Counter(values).items()):
         rank[value] = below + (count + 1) / 2
@@ -100,14 +112,14 @@ def _ranks(values: Sequence[float]) -> list[float]:
 
 
 def _kappa(pairs: Sequence[Pair]) -> float | None:
-    """Cohen's: exact agreement, beyond what chance would give."""
+    """Cohen's kappa: exact agreement, beyond what chance would give."""
     a, b, n = Counter(p.human for p in pairs), Counter(p.other for p in pairs), len(pairs)
     same, chance = n * sum(p.human == p.other for p in pairs), sum(a[k] * b[k] for k in a)
     return (same - chance) / (n * n - chance) if chance < n * n else None
 
 
 def _weighted_kappa(pairs: Sequence[Pair]) -> tuple[float | None, stats.Interval | None]:
-    """Cohen's with quadratic weights, and its interval from resampling whole cases."""
+    """Cohen's kappa with quadratic weights, and its interval from resampling whole cases."""
 
     def kappa(rows: Sequence[Sequence[float]]) -> float | None:
         n, a, b, ab, squares = map(sum, zip(*rows, strict=True))
@@ -120,7 +132,8 @@ def _weighted_kappa(pairs: Sequence[Pair]) -> tuple[float | None, stats.Interval
     cases = sorted([*map(math.fsum, zip(*rows, strict=True))] for rows in terms.values())
     if (whole := kappa(cases)) is None or len(cases) < 2:
         return whole, None
-    # Half of an imagined full disagreement keeps a few cases that agree from giving certainty.
+    # A few cases that all agree would give an interval of no width. So the resampling includes
+    # a made-up case of full disagreement, at half weight.
     low, high = min(min(p[1:]) for p in pairs), max(max(p[1:]) for p in pairs)
     squares = low * low + high * high
     padded = [*cases, [0.5, (low + high) / 4, (low + high) / 4, low * high / 2, squares / 2]]

@@ -69,8 +69,9 @@ def _details(compared: Compared, corner: str, other: str) -> Iterator[Block]:
         yield Table([corner, *compared.labels], [[name, *map(str, row)] for name, row in rows])
     for worst in compared.worst[:3]:
         gave = f"{worst.reviewer} gave {label(worst.score)}, {other} {label(round(worst.other, 2))}"
-        comment = [["comment", quoted(worst.comment, 200)]] * bool(worst.comment)
-        texts = [["reply", quoted(worst.reply, 200)], *comment]
+        texts = [["reply", quoted(worst.reply, 200)]]
+        if worst.comment:
+            texts.append(["comment", quoted(worst.comment, 200)])
         yield Detail("DIFFERS", f"{worst.case}: {gave}", "inconclusive", texts)
 
 
@@ -135,7 +136,7 @@ def suggestion_blocks(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> 
 
 
 def suggestion_data(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> dict[str, Any]:
-    """The same for programs. With no key `score`, a row cannot be imported as a person's."""
+    """Suggestions as JSON data. No row has a `score`, so none can be imported as a review."""
     rows = [
         {
             "case": item.case,

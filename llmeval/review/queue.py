@@ -8,6 +8,7 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from llmeval.core.errors import ConfigError, shown
+from llmeval.judges import Image, images_in
 from llmeval.models import ModelClient
 from llmeval.review import sampling
 from llmeval.review.calibration import Calibration, Method, Point
@@ -16,7 +17,7 @@ from llmeval.review.items import Item, Reading, ReviewSet
 from llmeval.review.reviewers import usual_spelling
 from llmeval.store.reviews import Origin, Review
 
-AT_ONCE = 64
+AT_ONCE = 64  # drafts that are being asked for at one time
 
 
 class Suggestion(Struct, frozen=True, kw_only=True):
@@ -39,7 +40,11 @@ def metric_points(review_set: ReviewSet, history: History, reading: Reading) -> 
 
 
 class Queue:
-    """Suggestions come from `metric`, or else from the drafts of the judge that was last used."""
+    """The replies of one run that one reviewer works through, with a suggestion for each.
+
+    Suggestions come from the scores of `metric`, or else from the drafts of the judge that was last
+    used.
+    """
 
     def __init__(
         self,
@@ -66,7 +71,7 @@ class Queue:
         self.order = sorted(review_set.by_key, key=self._rank)
 
     def use(self, judge: str) -> None:
-        """Take the stored drafts of the judge with this identity."""
+        """Base suggestions on the stored drafts of the judge with this identity."""
         self.drafts = self.review_set.tables.drafts(self.reviewer, self.scale.name, judge)
         self.refresh()
 
@@ -81,10 +86,14 @@ class Queue:
         self.calibration = Calibration(self.points, self.scale)
 
     def settled(self, reviews: Iterable[Review]) -> dict[str, Review]:
-        """Reviews by their replies' keys. A random sample is not settled by a suggestion."""
+        """The reviews that finish a reply, by its key.
+
+        An accepted suggestion does not finish a reply in the random sample, which needs a person's
+        own score.
+        """
         return {r.key: r for r in reviews if r.origin != "accepted" or r.key not in self.sample}
 
-    def _raw(self, item: Item) -> float | None:
+    def _judge_score(self, item: Item) -> float | None:
         if item.key in self.sample:  # it measures the judge, so the judge must not sway it
             return None
         if self._reading:
@@ -92,25 +101,44 @@ class Queue:
         return draft.score if (draft := self.drafts.get(item.key)) else None
 
     def doubt(self, item: Item) -> float:
-        """How far a suggested score is from the estimate and the judge behind it, from 0 to 1."""
-        if (raw := self._raw(item)) is None:
+        """How unsure the suggestion for an item is, from 0 to 1.
+
+        It grows with how far rounding and calibration have moved the judge's score.
+        """
+        if (raw := self._judge_score(item)) is None:
             return 0
         estimate = self.calibration.estimate(raw)
         gap = abs(estimate - self.scale.nearest(estimate)) + abs(estimate - raw)
         return min(1, gap / self.scale.span)
 
     def _rank(self, key: str) -> tuple[float, str]:
-        """Among equals, by a hash: the order of the run would tell which model wrote a reply."""
+        """The sort key: first the random sample, then the replies that are most in doubt.
+
+        Ties go by the reply's hash, since the run's order would tell which model wrote it.
+        """
+        if key in self.sample:
+            return -2, key
         item = self.review_set.by_key[key][0]
-        return -2 if key in self.sample else -max(item.split, self.doubt(item)), key
+        return -max(item.split, self.doubt(item)), key
 
     def pending(self) -> Iterator[Item]:
         """One try of each reply that the reviewer has yet to score."""
         return (self.review_set.by_key[key][0] for key in self.order if key not in self.done)
 
+    def open_to_suggestions(self) -> list[Item]:
+        """The pending replies, apart from those in the random sample."""
+        return [item for item in self.pending() if item.key not in self.sample]
+
+    def suggestions(
+        self, items: Iterable[Item], limit: int | None = None
+    ) -> list[tuple[Item, Suggestion]]:
+        """The first `limit` of these items that have a suggestion, each with it."""
+        found = ((item, suggestion) for item in items if (suggestion := self.suggestion(item)))
+        return list(islice(found, limit))
+
     def suggestion(self, item: Item) -> Suggestion | None:
-        """For a pending reply. None if it has no draft, or is in a random sample."""
-        if (raw := self._raw(item)) is None:
+        """The suggestion for a pending reply. None if it has no draft, or is in the sample."""
+        if (raw := self._judge_score(item)) is None:
             return None
         fitted = self.calibration
         if self.metric:
@@ -144,12 +172,17 @@ class Queue:
         limit: int,
         again: bool,
     ) -> list[str]:
-        """Buy what calibration and up to `limit` items lack; return the cause of each failure.
+        """Ask the judge for missing drafts, store them, and return the cause of each failure.
 
-        With `again`, an item's draft is also bought if it would now be shown other reviews.
+        It drafts the reviewed replies that calibration needs, and up to `limit` of `items`. With
+        `again`, an item is drafted anew if it would now be shown other examples.
         """
         self.use(draft_judge.identity)
         history, failures = self.history, []
+
+        def for_calibration() -> Iterator[Material]:
+            for material in history.undrafted(self.drafts):
+                yield material._replace(images=self._images(material.exchange.key))
 
         def wanted() -> Iterator[Material]:
             for item in items:
@@ -158,11 +191,11 @@ class Queue:
                     examples = history.nearest(exchange, item.case_key)
                     old = self.drafts.get(item.key)
                     if not old or list(old.examples) != [review.id for review in examples]:
-                        yield exchange, examples
+                        yield Material(exchange, examples, self._images(item.key))
 
         async def work(jobs: Iterator[Material]) -> None:
-            for exchange, examples in jobs:
-                draft, score = await draft_judge.draft(client, exchange, examples)
+            for material in jobs:
+                draft, score = await draft_judge.draft(client, *material)
                 if draft:
                     slot = self.reviewer, self.scale.name, draft_judge.identity
                     self.review_set.tables.keep_draft(*slot, draft)
@@ -170,10 +203,18 @@ class Queue:
                 else:
                     failures.append(score.reason)
 
-        jobs = chain(history.undrafted(self.drafts), islice(wanted(), limit))
+        jobs = chain(for_calibration(), islice(wanted(), limit))
         await asyncio.gather(*(work(jobs) for _ in range(AT_ONCE)))
         self.refresh()
         return failures
+
+    def _images(self, key: str) -> list[Image]:
+        """The images in a reply's prompt. A review of another run's reply has only their names."""
+        items = self.review_set.by_key.get(key)
+        if not items or not images_in(items[0].variant.template):
+            return []
+        _, entry, _ = self.review_set.read(items[0])
+        return images_in(entry.messages)
 
     def save(self, item: Item, score: float, comment: str, suggested: float | None) -> None:
         """Store a review. Agreeing with the score that was `suggested` counts as accepting it."""

@@ -1,7 +1,7 @@
 """The metric `judge: {like: NAME}`: a judge that scores as one reviewer would."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 from msgspec.structs import replace
@@ -19,9 +19,7 @@ from llmeval.review.drafting import DraftJudge, History, Material
 from llmeval.review.exchanges import Exchange
 from llmeval.review.reviewers import known_reviewer
 from llmeval.review.scales import ReviewScale
-from llmeval.store import Store
-from llmeval.store.reader import FOLDER
-from llmeval.store.reviews import Draft, Reviews
+from llmeval.store.reviews import Draft, Review
 
 
 class Like(Options, frozen=True):
@@ -32,20 +30,32 @@ class Like(Options, frozen=True):
     pass_at: Annotated[float, about("The lowest score that passes.")] | None = None
 
 
-class ReviewerJudge(Metric):
-    """Reads the reviews when it is built. No review of a case has a part in that case's scores."""
+StoredDrafts = Callable[[str, str, str], dict[str, Draft]]
+"""Looks up the drafts for a reviewer, a scale's name and a judge's identity, by reply."""
 
-    def __init__(self, options: Mapping[str, Any], context: Context, where: str) -> None:
+
+class ReviewerJudge(Metric):
+    """A judge that is shown one person's reviews, and calibrated to their scores.
+
+    It takes the project's `reviews` and `stored_drafts` as they are when it is built. No review of
+    a case has a part in that case's scores.
+    """
+
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        context: Context,
+        where: str,
+        reviews: Sequence[Review],
+        stored_drafts: StoredDrafts,
+    ) -> None:
         choice = {k: v for k, v in options.items() if k in ModelSettings.__struct_fields__}
         spec = parse({k: v for k, v in options.items() if k not in choice}, Like, where)
-        with Store(context.root if (context.root / FOLDER).is_dir() else None) as store:
-            tables = Reviews(store)
-            reviews = tables.current()
-            self._reviewer = known_reviewer(spec.like, reviews, inside(where, "like"))
-            reviews = [review for review in reviews if review.reviewer == self._reviewer]
-            scale = ReviewScale.parse(spec.scale or reviews[-1].scale, inside(where, "scale"))
-            self._draft_judge = DraftJudge(scale, context.judges, where, choice)
-            self._drafts = tables.drafts(self._reviewer, scale.name, self._draft_judge.identity)
+        self._reviewer = known_reviewer(spec.like, reviews, inside(where, "like"))
+        reviews = [review for review in reviews if review.reviewer == self._reviewer]
+        scale = ReviewScale.parse(spec.scale or reviews[-1].scale, inside(where, "scale"))
+        self._draft_judge = DraftJudge(scale, context.judges, where, choice)
+        self._drafts = stored_drafts(self._reviewer, scale.name, self._draft_judge.identity)
         self._history = History(reviews, scale)
         if not self._history.reviews:
             raise ConfigError(f"{where}: {self._reviewer} has no reviews on {scale.name}.")
@@ -60,10 +70,11 @@ class ReviewerJudge(Metric):
 
     def _material(self, sample: Sample) -> Material:
         exchange = Exchange.of(*sample.from_the_start())
-        return exchange, self._history.nearest(exchange, sample.case.key)
+        examples = self._history.nearest(exchange, sample.case.key)
+        return Material(exchange, examples, images_in(sample.messages))
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        messages = self._draft_judge.messages(*self._material(sample), images_in(sample.messages))
+        messages = self._draft_judge.messages(*self._material(sample))
         return [(self._draft_judge.model, messages)]
 
     def unasked(self) -> Score:
@@ -71,7 +82,7 @@ class ReviewerJudge(Metric):
         return replace(lowest, status="fail" if self.decides else "ungraded")
 
     async def _calibration(self, client: ModelClient, case_key: str, key: str) -> Calibration:
-        """Without this case's reviews, or any score that the judge gave with one in view."""
+        """A calibration that leaves out this case's reviews, and every draft that was shown one."""
         history = self._history
         self._ready = self._ready or asyncio.ensure_future(
             self._drafted(client, history, self._drafts)
@@ -80,7 +91,7 @@ class ReviewerJudge(Metric):
         held = {key, *(review.key for review in history.reviews if review.case_key == case_key)}
         drafts = {k: d for k, d in drafts.items() if held.isdisjoint([k, *d.examples.values()])}
         fitted = Calibration(history.points(drafts), history.scale)
-        if fitted.thin:  # most of them had one in view, perhaps
+        if fitted.thin:  # too few drafts are left, so draft anew without those reviews
             history = History((r for r in history.reviews if r.key not in held), history.scale)
             points = history.points(await self._drafted(client, history, drafts))
             fitted = Calibration(points, history.scale)
@@ -89,7 +100,7 @@ class ReviewerJudge(Metric):
     async def _drafted(
         self, client: ModelClient, history: History, had: dict[str, Draft]
     ) -> dict[str, Draft]:
-        """The judge's scores for a history, if that is long enough to calibrate on."""
+        """`had`, with the further drafts that calibrating on this history needs."""
         wanted = history.undrafted(had) if len(history.own) >= FEWEST else []
         made = await asyncio.gather(*(self._draft_judge.draft(client, *each) for each in wanted))
         drafts = had | {draft.key: draft for draft, _ in made if draft}
@@ -99,10 +110,9 @@ class ReviewerJudge(Metric):
         return drafts
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        exchange, examples = self._material(sample)
-        fitted = await self._calibration(client, sample.case.key, exchange.key)
-        images = images_in(sample.messages)
-        draft, score = await self._draft_judge.draft(client, exchange, examples, images)
+        material = self._material(sample)
+        fitted = await self._calibration(client, sample.case.key, material.exchange.key)
+        draft, score = await self._draft_judge.draft(client, *material)
         if not draft:
             return score
         scale = self._history.scale
@@ -119,5 +129,5 @@ class ReviewerJudge(Metric):
             status=status,
             value=bool(value) if scale.binary else value,
             normalized=(value - scale.min) / scale.span,
-            reason=f"{draft.comment} (A model standing in for {self._reviewer}. {note})",
+            reason=f"{draft.comment} (A model scoring like {self._reviewer}. {note})",
         )

@@ -12,12 +12,15 @@ from llmeval.review.items import Item, ReviewSet
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
 
-# Measured exactly, and not what people are asked about.
+# These metrics are exact, and reviewers are not asked about them, so they get no corrected rate.
 _LIMITS = ("max_length", "min_length", "max_latency", "max_cost", "structured_output")
 
 
 class PassRate(Struct, frozen=True, kw_only=True):
-    """A metric's pass rate over one variant's replies, and what people would make it."""
+    """A metric's pass rate over one variant's replies: as `judged`, and `corrected` by people.
+
+    `n` replies were reviewed. If there is no corrected rate, `refused` says why.
+    """
 
     metric: str
     variant: str
@@ -31,7 +34,7 @@ class PassRate(Struct, frozen=True, kw_only=True):
 
 
 def _populations(review_set: ReviewSet) -> Iterator[tuple[str, list[Item]]]:
-    """Each variant's tries, named by their content, so that a rescore keeps their sample."""
+    """Each variant's tries, with a hash of their content, so that a rescore keeps their sample."""
     by_variant: dict[int, list[Item]] = {}
     for item in review_set.items:
         by_variant.setdefault(item.variant.id, []).append(item)
@@ -40,7 +43,7 @@ def _populations(review_set: ReviewSet) -> Iterator[tuple[str, list[Item]]]:
 
 
 def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
-    """The start of one shuffle, so that a larger sample holds the smaller."""
+    """A random sample. It is the start of one shuffle, so a larger sample contains a smaller."""
     ordered = sorted(items, key=lambda item: (item.key, item.number, item.case_key))
     places = heapq.nsmallest(size, range(len(items)), key=lambda n: keys.sample_rank(seed, n))
     return [ordered[place] for place in places]
@@ -49,24 +52,30 @@ def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
 def draw(review_set: ReviewSet, size: int) -> None:
     """Record a sample of `size` tries from each variant, or enlarge the one that it has."""
     for population, _ in _populations(review_set):
-        review_set.tables.keep_sample(
-            population, int(keys.sample_rank(0, population)[:12], 16), size
-        )
+        seed = int(keys.sample_rank(0, population)[:12], 16)
+        review_set.tables.keep_sample(population, seed, size)
 
 
 def sampled(review_set: ReviewSet) -> set[str]:
     """The keys of the replies in the run's random samples."""
     samples = review_set.tables.samples()
-    drawn = (
-        ((items, samples.get(name)) for name, items in _populations(review_set)) if samples else ()
-    )
-    return {item.key for items, sample in drawn if sample for item in _drawn(items, *sample)}
+    if not samples:
+        return set()
+    return {
+        item.key
+        for population, items in _populations(review_set)
+        if population in samples
+        for item in _drawn(items, *samples[population])
+    }
 
 
 def pass_rates(
     review_set: ReviewSet, reviewer: str | None, pass_at: float | None
 ) -> Iterator[PassRate]:
-    """Each metric's rate, plus the mean of people's verdicts minus its own over the sample."""
+    """Each metric's pass rate for each variant, corrected by the reviews of a random sample.
+
+    The correction is the mean difference between people's verdicts and the metric's.
+    """
     samples = review_set.tables.samples()
     for population, items in _populations(review_set):
         sample, refused = items, None
@@ -119,6 +128,7 @@ def _status(item: Item, name: str) -> str | None:
 
 
 def _independent(review_set: ReviewSet, item: Item, reviewer: str | None) -> list[Review]:
+    """An item's reviews, without the accepted suggestions, which only echo a judge."""
     found = review_set.about(item, reviewer) or review_set.reviews(reviewer, item.key)
     return [review for review in found if review.origin != "accepted"]
 

@@ -19,7 +19,7 @@ VERDICTS = {
 
 
 class ReviewScale(Data, frozen=True):
-    """Pass/fail is 0 to 1, and `binary`."""
+    """Whole numbers from `min`, the worst, to `max`. Pass/fail is 0 to 1, and `binary`."""
 
     min: int
     max: int
@@ -45,7 +45,7 @@ class ReviewScale(Data, frozen=True):
 
     @property
     def name(self) -> str:
-        """Not `1-5`, which a spreadsheet would turn into a date."""
+        """`pass/fail` or `1 to 5`. A spreadsheet would turn `1-5` into a date."""
         return "pass/fail" if self.binary else f"{self.min} to {self.max}"
 
     @property

@@ -43,7 +43,7 @@ _HEADERS = {
 
 
 class Call(msgspec.Struct, forbid_unknown_fields=True):
-    """What the page sends. Every answer is the whole view: of `key`, or else of the next reply."""
+    """A request from the page. The answer is the whole view of `key`, or else of the next reply."""
 
     key: str = ""
     reviewed: bool = False
@@ -54,7 +54,11 @@ class Call(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ReviewPage:
-    """`draft` buys an item's draft. When `blind`, no model or variant is named to the page."""
+    """The web server behind the review page.
+
+    `draft` asks the judge for an item's draft. When `blind`, the page is sent no name of a model or
+    a variant.
+    """
 
     def __init__(
         self, queue: Queue, draft: Callable[[Item], Awaitable[None]], *, blind: bool
@@ -81,9 +85,10 @@ class ReviewPage:
         try:
             await web.SockSite(runner, listener).start()
             with tempfile.TemporaryDirectory(prefix="llmeval-") as private:
-                door = Path(private, "review.html")
-                door.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">')
-                yield link, door
+                redirect = Path(private, "review.html")
+                target = html.escape(link)
+                redirect.write_text(f'<meta http-equiv="refresh" content="0;url={target}">')
+                yield link, redirect
         finally:
             await runner.cleanup()
 
@@ -109,8 +114,8 @@ class ReviewPage:
         item = queue.review_set.by_key[call.key][0] if call.key else None
         if item and action == "save":
             score = queue.scale.read(call.score, "The score")
-            own = queue.done.get(item.key)  # where cases share a reply, correct the one reviewed
-            item = queue.review_set.homes(own)[0] if own else item
+            own = queue.done.get(item.key)  # if cases share the reply, correct the reviewed one
+            item = queue.review_set.tries_of(own)[0] if own else item
             queue.save(item, score, call.comment.strip(), call.suggested)
             if not call.reviewed:  # on to the next, past any that were skipped
                 later = islice(queue.order, queue.order.index(item.key), None)

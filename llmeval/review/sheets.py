@@ -1,7 +1,7 @@
 """Reviews as rows, for people who work in a spreadsheet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from llmeval.core.jsontext import as_text
 from llmeval.datasets import read_rows
 from llmeval.reports.records import cell
 from llmeval.review.items import Item, ReviewSet
-from llmeval.review.reviewers import usual_spelling
+from llmeval.review.queue import Queue
+from llmeval.review.reviewers import known_reviewer, usual_spelling
 from llmeval.review.scales import VERDICTS, ReviewScale
 from llmeval.store.reviews import Review
 
@@ -21,23 +22,70 @@ _READ = (*COLUMNS, "run", "model", "comments")
 _EXACT = ("prompt", "reply")
 
 
-def review_rows(reviews: Iterable[Review]) -> Iterator[dict[str, Any]]:
-    """A row with the keys in `COLUMNS` for each review."""
-    for r in reviews:
-        label = ReviewScale.parse(r.scale).label(r.score)
-        score = label if label in VERDICTS else r.score if r.score % 1 else int(r.score)
-        values = r.case, r.prompt, r.reply, r.reviewer, score, r.comment, r.scale, r.key
-        source = r.variant, r.number, r.origin, r.time, "c" + r.case_key
-        yield dict(zip(COLUMNS, (*values, *source), strict=True))
+def review_rows(
+    review_set: ReviewSet, reviewer: str | None, *, history: bool, only_run: bool
+) -> Iterator[dict[str, Any]]:
+    """A row with the keys in `COLUMNS` for each review by `reviewer`, or by anyone.
+
+    `history` adds the reviews that were corrected. `only_run` keeps those of the run's replies.
+    """
+    reviews = review_set.tables.entries() if history else review_set.reviews()
+    if reviewer:
+        name = known_reviewer(reviewer, review_set.reviews())
+        reviews = [review for review in reviews if review.reviewer == name]
+    if only_run:
+        reviews = [review for review in reviews if review.key in review_set.by_key]
+    return map(_review_row, reviews)
+
+
+def _review_row(review: Review) -> dict[str, Any]:
+    return {
+        "case": review.case,
+        "prompt": review.prompt,
+        "reply": review.reply,
+        "reviewer": review.reviewer,
+        "score": _score_cell(review),
+        "comment": review.comment,
+        "scale": review.scale,
+        "reply_id": review.key,
+        "variant": review.variant,
+        "try": review.number,
+        "origin": review.origin,
+        "time": review.time,
+        "case_id": "c" + review.case_key,
+    }
+
+
+def _score_cell(review: Review) -> str | float:
+    label = ReviewScale.parse(review.scale).label(review.score)
+    if label in VERDICTS:
+        return label
+    return review.score if review.score % 1 else int(review.score)
 
 
 def pending_rows(
-    review_set: ReviewSet, items: Iterable[Item], reviewer: str, scale: ReviewScale
+    review_set: ReviewSet, reviewer: str | None, scale: str | None, *, only_sample: bool
 ) -> Iterator[dict[str, Any]]:
-    """A row with the keys in `PENDING` for each item. None says which model wrote its reply."""
-    for item in items:
-        values = item.case, *review_set.read(item)[0].shown, reviewer, "", "", scale.name, item.key
-        yield dict(zip(PENDING, values, strict=True))
+    """A row with the keys in `PENDING` for each reply that `reviewer` has yet to score.
+
+    Without a reviewer, they are the replies that nobody has scored. No row names a model.
+    """
+    queue = Queue(review_set, reviewer or "anyone", scale)
+    items = list(queue.pending())
+    if only_sample:
+        items = [item for item in items if item.key in queue.sample]
+    if not reviewer:
+        items = [item for item in items if not queue.settled(review_set.reviews(key=item.key))]
+    name = queue.reviewer if reviewer else ""
+    return (_pending_row(review_set, item, name, queue.scale) for item in items)
+
+
+def _pending_row(
+    review_set: ReviewSet, item: Item, reviewer: str, scale: ReviewScale
+) -> dict[str, Any]:
+    prompt, reply = review_set.read(item)[0].shown
+    values = item.case, prompt, reply, reviewer, "", "", scale.name, item.key
+    return dict(zip(PENDING, values, strict=True))
 
 
 def _text(value: Any) -> str:
@@ -70,11 +118,11 @@ def refuse_unimported(review_set: ReviewSet, path: Path) -> None:
             return
         raise ConfigError(f"{path} may hold reviews, so it was left alone. {error}") from None
     for where, row in filled:
-        if not any(_says(row, review) for review in stored[row["reply_id"] or row["case"]]):
+        if not any(_is_stored_as(row, review) for review in stored[row["reply_id"] or row["case"]]):
             raise ConfigError(f"{where} holds a review that is not stored. {advice}")
 
 
-def _says(row: dict[str, str], review: Review) -> bool:
+def _is_stored_as(row: dict[str, str], review: Review) -> bool:
     with suppress(ConfigError):
         score = ReviewScale.parse(review.scale).read(row["score"], "score")
         same = (

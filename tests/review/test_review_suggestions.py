@@ -4,7 +4,7 @@ import random
 import re
 
 from llmeval import run_experiment
-from llmeval.review.calibration import Calibration, Point, apart, held_out_errors
+from llmeval.review.calibration import Calibration, Point, held_out_errors, independent_of
 from llmeval.review.scales import ReviewScale
 from tests.helpers.project import MODEL
 from tests.helpers.reviews import JUDGED, STRICT, agreement, graded, lenient, rate, recorded, sheet
@@ -97,7 +97,7 @@ def test_a_held_out_error_owes_nothing_to_its_own_case():
     errors = [[e["average"] for e in held_out_errors(points, scale)] for points in (once, often)]
     assert errors[0] == errors[1][::5] and Calibration(often, scale).method == "average"
     shown = [Point("a", "x", 1, 1), Point("b", "y", 1, 1, ["x"]), Point("c", "z", 1, 1)]
-    assert apart(shown, ["a"], []) == shown[2:]
+    assert independent_of(shown, ["a"], []) == shown[2:]
 
 
 def like(project, **options):
@@ -115,7 +115,7 @@ def test_a_like_judge_scores_as_its_reviewer_and_needs_a_threshold_to_gate(histo
     assert "who has no reviews" in like(history, like="zed").text
     assert like(history, pass_at=4).code == 1
     assert values(history) == STRICT
-    assert "A model standing in for ann" in history.rows()[0]["scores"][0]["reason"]
+    assert "A model scoring like ann" in history.rows()[0]["scores"][0]["reason"]
 
 
 def test_a_replys_own_review_has_no_part_in_its_like_judges_score(history, server):

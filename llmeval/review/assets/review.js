@@ -8,8 +8,8 @@ addEventListener("hashchange", () => location.reload());
 const ORIGINS = { import: "imported", accepted: "accepted suggestion", corrected: "corrected suggestion" };
 const problem = el("p", { class: "card problem", role: "alert", hidden: "" });
 const progress = el("div", { class: "progress" });
-const desk = el("div", { class: "desk" });
-document.querySelector("main").replaceChildren(problem, progress, desk);
+const layout = el("div", { class: "layout" });
+document.querySelector("main").replaceChildren(problem, progress, layout);
 
 const unsaved = new Map(); // each reply's form, so that moving on or a failed save loses no typing
 let view = null;
@@ -81,8 +81,8 @@ function move(step) {
 
 function choose(score) {
   form().score = score;
-  for (const each of desk.querySelectorAll(".scores button")) each.setAttribute("aria-pressed", each.value === score);
-  desk.querySelector("#save").disabled = score === "";
+  for (const each of layout.querySelectorAll(".scores button")) each.setAttribute("aria-pressed", each.value === score);
+  layout.querySelector("#save").disabled = score === "";
 }
 
 /** The scale's scores, unless it has too many for a button each. */
@@ -198,7 +198,7 @@ function suggestionCard({ key, suggestion, suggestible }) {
 }
 
 function drawSuggestion() {
-  if (view.item) desk.querySelector("#suggestion").replaceChildren(...[suggestionCard(view.item)].filter(Boolean));
+  if (view.item) layout.querySelector("#suggestion").replaceChildren(...[suggestionCard(view.item)].filter(Boolean));
 }
 
 function draw() {
@@ -221,14 +221,14 @@ function draw() {
         item.entries.length > 0 && card("Your review", el("div", {}, item.entries.map((each, index) => entry(each, caption(each, index))))),
       ]
     : el("section", { class: "card finished" }, el("h2", {}, heading), el("p", { class: "muted" }, advice));
-  desk.replaceChildren(queue(), el("div", { class: "work" }, work));
+  layout.replaceChildren(queue(), el("div", { class: "work" }, work));
   if (!item) return;
   choose(form().score);
   drawSuggestion();
-  desk.querySelector("#prompt").scrollTop = 1e9; // the question is at the end of a conversation
-  const current = desk.querySelector('[aria-current="true"]');
+  layout.querySelector("#prompt").scrollTop = 1e9; // the question is at the end of a conversation
+  const current = layout.querySelector('[aria-current="true"]');
   if (current) current.parentNode.scrollTop = current.offsetTop - current.parentNode.clientHeight / 2;
-  desk.querySelector(".scores input")?.focus({ preventScroll: true });
+  layout.querySelector(".scores input")?.focus({ preventScroll: true });
 }
 
 addEventListener("keydown", (event) => {
@@ -237,7 +237,7 @@ addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const typing = target.matches("textarea");
   const score = { f: "fail", p: "pass", 0: view.scale.min === 1 ? "10" : "0" }[key] ?? key;
-  const actions = { c: () => desk.querySelector("textarea").focus(), s: suggest, a: accept, j: () => move(1), k: () => move(-1) };
+  const actions = { c: () => layout.querySelector("textarea").focus(), s: suggest, a: accept, j: () => move(1), k: () => move(-1) };
   let action = steps().includes(score) ? () => (choose(score), target.blur()) : actions[key];
   if (typing) action = key === "escape" && (() => target.blur());
   if (key === "enter") {

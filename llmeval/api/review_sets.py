@@ -1,0 +1,39 @@
+"""Opens a project's store for the code that works with its reviews."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from llmeval.config import has_settings
+from llmeval.core.errors import ConfigError
+from llmeval.review import sampling
+from llmeval.review.items import ReviewSet
+from llmeval.store import Store
+from llmeval.store.reader import FOLDER
+from llmeval.store.reviews import Reviews
+
+
+@contextlib.contextmanager
+def open_review_set(
+    root: Path, run: str | None, sample: int | None = None, *, needs_run: bool = True
+) -> Iterator[ReviewSet]:
+    """A run's replies, by default the latest's, with the project's reviews.
+
+    `sample` first draws that many random tries from each variant. Without `needs_run`, the project
+    may have no run yet, as when reviews are imported into a fresh checkout.
+    """
+    with Store(root, create=not needs_run and has_settings(root)) as store:
+        info = store.run(run) if needs_run or run or store.runs() else None
+        review_set = ReviewSet(store, info)
+        if needs_run and not review_set.items:
+            raise ConfigError('The run has no replies to review. Name another with "--run".')
+        if sample:
+            sampling.draw(review_set, sample)
+        yield review_set
+
+
+@contextlib.contextmanager
+def stored_reviews(root: Path) -> Iterator[Reviews]:
+    """A project's reviews and drafts. If it has no store, they are empty, and none is created."""
+    with Store(root if (root / FOLDER).is_dir() else None) as store:
+        yield Reviews(store)
