@@ -76,7 +76,7 @@ class OpenRun:
         rescoring = prepared.replay is not None
         budget = None
         if plan.budget is not None:
-            budget = Budget(plan.budget, 0 if rescoring else writer.ledger.spent())
+            budget = Budget(plan.budget) if rescoring else self._rest_of(plan.budget)
         # A rescore never pays again for a verdict on the same reply by the same judge.
         cache = plan.cache or rescoring
         self.client = Client(writer.ledger, self.notices, budget=budget, cache=cache)
@@ -85,6 +85,17 @@ class OpenRun:
         self._scheduler = Scheduler(
             Services(self.client, self._find_stored, writer.note_files, tell, bool(guarded))
         )
+
+    def _rest_of(self, limit: float) -> Budget:
+        """A budget that knows what this run, and those that it continues, have spent."""
+        ledger = self._writer.ledger
+        by_model = ledger.dearest()
+        dearest = {
+            job.subject.info.name: by_model[info.model]
+            for job, info, _ in self.work
+            if job.subject and info.model in by_model
+        }
+        return Budget(limit, ledger.spent(), dearest)
 
     @property
     def results(self) -> Results:

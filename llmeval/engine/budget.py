@@ -6,8 +6,8 @@ one, and the sender asks again with a higher one if a reply reaches it.
 
 import asyncio
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from llmeval.core.errors import ConfigError, Stopped
@@ -79,7 +79,9 @@ class _Experience:
     def __init__(self) -> None:
         self.longest: int | None = None
         self.too_short = 0  # the highest of the budget's limits that has cut a reply off
-        self.dearest: float | None = None  # an application's dearest call
+        self.lowered = 0  # the highest limit that the server took after refusing a higher one
+        self.dearest: float | None = None  # the most that an application has spent by itself
+        self.asked = 0.0  # and the most that one of its replies has spent through llmeval
         self.excess = 0.0  # the most by which a call has cost more than it could by its tokens
         self.unseen = False  # an application's first reply did not say what it cost
         self.in_flight = 0
@@ -93,12 +95,17 @@ class _Held:
 
 
 class Budget:
-    """`limit` US dollars, of which `spent` are gone."""
+    """`limit` US dollars, of which `spent` are gone.
 
-    def __init__(self, limit: float, spent: float = 0) -> None:
+    `dearest` has, by an application's name, the most that one of its calls has cost until now.
+    """
+
+    def __init__(self, limit: float, spent: float = 0, dearest: Mapping[str, float] = {}) -> None:
         self.limit, self.spent = limit, spent
         self._for_models, self._for_applications = _Held(), _Held()
         self._experience = defaultdict[Model, _Experience](_Experience)
+        self._dearest = dict(dearest)  # shared by the variants of an application
+        self._calls_by_name = Counter[str]()
         self._changed = asyncio.Event()
         self._queue = asyncio.Lock()
 
@@ -114,13 +121,14 @@ class Budget:
         if model.info.rates is FREE:
             return self._take(model, Hold(0, request.count))
         if model.info.kind != "chat":
-            return await self._reserve_for_application(model, request)
+            return await self._reserve_for_application(model, request, nested=nested)
         prompt = most_tokens(model, request.messages)
 
         async def wait_for_room() -> Hold:
             while True:
-                hold = self._planned(model, prompt, request.count, concurrency, ceiling)
-                if self._fits(hold, nested=nested):
+                left = self._left(nested=nested)
+                hold = self._planned(model, prompt, request.count, concurrency, ceiling, left)
+                if self._fits(hold.amount, nested=nested):
                     return self._take(model, hold)
                 await self._next_change()
 
@@ -130,11 +138,11 @@ class Budget:
             return await wait_for_room()
 
     def _planned(
-        self, model: Model, prompt: int, count: int, concurrency: float, ceiling: float
+        self, model: Model, prompt: int, count: int, concurrency: float, ceiling: float, left: float
     ) -> Hold:
-        """The request that what is left can pay for: if not a group of samples, then one."""
+        """The request that what is `left` can pay for: if not a group of samples, then one."""
         assert model.info.rates
-        seen, left = self._experience[model], self.limit - self.spent
+        seen = self._experience[model]
         prompt_cost, token_cost = model.info.rates.most(prompt)
         own_limit = model.settings.token_limit
         for samples in dict.fromkeys([min(count, model.group), 1]):
@@ -154,12 +162,15 @@ class Budget:
                 return Hold(amount, samples, limit)
         raise self._exhausted()
 
-    async def _reserve_for_application(self, model: Model, request: Request) -> Hold:
+    async def _reserve_for_application(
+        self, model: Model, request: Request, *, nested: bool
+    ) -> Hold:
         """Nothing limits what an application spends by itself, so its dearest call stands for it.
 
         Its first call is made alone, to see what that is.
         """
-        seen, rates, limit = self._experience[model], model.info.rates, model.settings.token_limit
+        seen, name = self._experience[model], model.info.name
+        rates, limit = model.info.rates, model.settings.token_limit
         by_price = 0.0
         if rates:
             prompt_cost, token_cost = rates.most(most_tokens(model, request.messages))
@@ -167,16 +178,19 @@ class Budget:
         while True:
             if seen.unseen and not rates:
                 raise Stopped(
-                    f"{model.info.name} made no call through llmeval and reported no cost, so "
+                    f"{name} made no call through llmeval and reported no cost, so "
                     f"{_needs_price(model)} Give 0 for both if it spends nothing by itself."
                 )
             certain = by_price if limit or seen.unseen else 0
-            hold = Hold(max(certain, seen.dearest or 0))
-            if self.spent + hold.amount > self.limit + _DUST or self.spent >= self.limit:
+            amount, left = max(certain, self._dearest.get(name, 0)), self._left(nested=nested)
+            if amount > left + _DUST or self.spent >= self.limit:
                 raise self._exhausted()
             known = seen.dearest is not None or (rates and (limit or seen.unseen or not by_price))
-            if (known or not seen.in_flight) and self._fits(hold, nested=False):
-                return self._take(model, hold)
+            others = seen.in_flight if name in self._dearest else self._calls_by_name[name]
+            # Room is left for the calls that it, and those at work, will make through llmeval.
+            asked = seen.asked * (seen.in_flight + 1)
+            if (known or not others) and self._fits(amount + asked, nested=nested):
+                return self._take(model, Hold(amount))
             await self._next_change()
 
     def _exhausted(self) -> Stopped:
@@ -185,9 +199,16 @@ class Budget:
             'To go on, add a higher "budget=".'
         )
 
-    def _fits(self, hold: Hold, *, nested: bool) -> bool:
-        held = self._for_models.amount + (0 if nested else self._for_applications.amount)
-        return not held or self.spent + held + hold.amount <= self.limit + _DUST
+    def _left(self, *, nested: bool) -> float:
+        """The most that a call can get by waiting. Applications at work will spend their share."""
+        return self.limit - self.spent - (self._for_applications.amount if nested else 0)
+
+    def _fits(self, amount: float, *, nested: bool) -> bool:
+        """Whether there is room now, or else no call to wait for."""
+        models, applications = self._for_models, self._for_applications
+        can_wait = models.amount or (applications.calls and not nested)
+        held = models.amount + applications.amount
+        return not can_wait or self.spent + held + amount <= self.limit + _DUST
 
     async def _next_change(self) -> None:
         self._changed.clear()
@@ -199,6 +220,7 @@ class Budget:
 
     def _adjust(self, model: Model, amount: float, calls: int) -> None:
         self._experience[model].in_flight += calls
+        self._calls_by_name[model.info.name] += calls
         held = self._for_models if model.info.kind == "chat" else self._for_applications
         held.calls += calls
         held.amount = held.amount + amount if held.calls else 0.0  # without what rounding leaves
@@ -214,7 +236,10 @@ class Budget:
         seen = self._experience[model]
         if model.info.kind != "chat":
             if cost is not None:
+                name = model.info.name
                 seen.dearest = max(seen.dearest or 0, cost)
+                seen.asked = max(seen.asked, (replies[0].cost or cost) - cost)
+                self._dearest[name] = max(self._dearest.get(name, 0), cost)
             seen.unseen = seen.dearest is None
             return
         for reply in replies:
@@ -227,6 +252,11 @@ class Budget:
         """Take note that one of the budget's limits has cut a reply off."""
         seen = self._experience[model]
         seen.too_short = max(seen.too_short, limit)
+
+    def was_lowered_to(self, model: Model, limit: int) -> None:
+        """Take note that the server took this limit, having refused a higher one."""
+        seen = self._experience[model]
+        seen.lowered = max(seen.lowered, limit)
 
 
 def _wanted_limit(model: Model, seen: _Experience, affordable: float, concurrency: float) -> float:
@@ -242,4 +272,6 @@ def _wanted_limit(model: Model, seen: _Experience, affordable: float, concurrenc
     # A server whose own limit is not known may refuse a high one.
     spare = affordable * _AT_RISK / (MOST + _QUEUED) if most else 0
     wanted = max(lowest, roomy, spare, model.info.lowest_limit + _LOWEST_LIMIT)
+    if seen.lowered > seen.too_short:
+        wanted = min(wanted, seen.lowered)
     return min(longest_reply(model), wanted)

@@ -47,7 +47,22 @@ class Charge(NamedTuple):
 
 
 class _LimitRefused(Exception):
-    """The server does not take as high a limit as the budget chose, which is the one argument."""
+    """The server does not take as high a limit as the budget chose."""
+
+
+class _Limits:
+    """Narrows down a limit for one request that neither cuts its reply off nor is refused."""
+
+    cut = 0
+    refused = math.inf
+
+    @property
+    def ceiling(self) -> float:
+        return (self.cut + self.refused) / 2
+
+    @property
+    def exhausted(self) -> bool:
+        return self.refused - self.cut < 2 * _SMALLEST_LIMIT
 
 
 class Sender:
@@ -65,15 +80,14 @@ class Sender:
         breaker = self.endpoints.breaker(model)
         failure: ModelError | None = None
         attempts = timeouts = 0
-        ceiling = math.inf
+        limits = _Limits()
         answered, progress = breaker.answered, breaker.limiter.answered
         while True:
             try:
-                if replies := await self._attempt(model, request, charge, attempts, ceiling):
+                if replies := await self._attempt(model, request, charge, attempts, limits):
                     return replies
                 continue  # the budget's limit cut each one off, and the next will be higher
-            except _LimitRefused as refused:
-                ceiling = refused.args[0] // 2
+            except _LimitRefused:
                 continue
             except Stopped:
                 if failure and breaker.cause and not self.endpoints.stopped:
@@ -94,7 +108,7 @@ class Sender:
                 await asyncio.wait_for(breaker.stopped.wait(), _pause(failure, attempts))
 
     async def _attempt(
-        self, model: Model, request: Request, charge: Charge, attempts: int, ceiling: float
+        self, model: Model, request: Request, charge: Charge, attempts: int, limits: _Limits
     ) -> list[Reply]:
         """One request, with its worst case set aside meanwhile. Gives the replies to keep."""
         self.endpoints.check(model)
@@ -102,19 +116,24 @@ class Sender:
         if self._budget is None:
             replies = await self._generate(model, request, call, attempts)
             return self._record(model, call, charge, replies)
-        hold = await self._reserve(self._budget, model, request, charge, ceiling)
+        hold = await self._reserve(self._budget, model, request, charge, limits.ceiling)
         call.worst_case, call.samples = hold.amount or None, hold.samples
         request = replace(request, count=hold.samples, max_tokens=hold.limit)
         try:
             replies = await self._generate(model, request, call, attempts)
-            if hold.limit and hold.limit < min(ceiling, longest_reply(model)):
-                replies = self._without_cut(self._budget, model, hold.limit, replies)
+            if hold.limit:
+                limits.cut = hold.limit  # which matters only if it has to be asked for again
+                if limits.refused < math.inf:
+                    self._budget.was_lowered_to(model, hold.limit)
+                if hold.limit < longest_reply(model) and not limits.exhausted:
+                    replies = self._without_cut(self._budget, model, hold.limit, replies)
             self._budget.learn(model, hold, replies, call.cost)
             return self._record(model, call, charge, replies)
         except ModelError as error:
-            too_high = error.fault == "request" and _ABOUT_THE_LIMIT.search(str(error))
-            if too_high and hold.limit and hold.limit >= 2 * _SMALLEST_LIMIT:
-                raise _LimitRefused(hold.limit) from None
+            if hold.limit and _refuses_limit(request, error):
+                limits.refused = hold.limit
+                if not limits.exhausted:
+                    raise _LimitRefused from None
             raise
         finally:
             self._budget.release(model, hold, _counted(call))
@@ -170,7 +189,7 @@ class Sender:
             finally:
                 limiter.leave()
         except ModelError as error:
-            sent = error.billable
+            sent = error.billable or _may_have_spent(model, error)
             raise
         finally:
             if not sent and call.worst_case:
@@ -192,7 +211,8 @@ class Sender:
                 call.cost = replies[0].cost if len(replies) == 1 else total_usage(replies)[1]
         except ModelError as error:
             limiter.failed(error, _pause(error, attempts + 1))
-            self.endpoints.failed(model, request, error, started)
+            if not _refuses_limit(request, error):  # which says nothing about the variant
+                self.endpoints.failed(model, request, error, started)
             if error.fault == "timeout" and model.info.rates is not FREE:
                 name = model.info.name
                 self._notices.warn(
@@ -242,6 +262,17 @@ async def _call_application(model: Model, request: Request, call: PaidCall) -> l
     # A model's reply that it passes on has been checked against the limit of that call.
     passed_on = collector.returned_a_call(reported)
     return [reply] if passed_on else checked([reply], model.settings.token_limit)
+
+
+def _refuses_limit(request: Request, error: ModelError) -> bool:
+    """Whether a lower limit than the budget chose might be accepted."""
+    can_lower = (request.max_tokens or 0) >= 2 * _SMALLEST_LIMIT
+    return can_lower and error.fault == "request" and bool(_ABOUT_THE_LIMIT.search(str(error)))
+
+
+def _may_have_spent(model: Model, error: ModelError) -> bool:
+    """Whether it is an application that may have failed after paying for a call of its own."""
+    return model.info.kind == "application" and error.fault not in ("limited", "unreachable")
 
 
 def _counted(call: PaidCall) -> float:

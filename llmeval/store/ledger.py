@@ -29,6 +29,13 @@ _FIND = """
 _SPENT = """
     SELECT total(coalesce(cost, worst_case)) FROM calls
     WHERE run IN (SELECT value FROM json_each(?)) AND purpose IN ('subject', 'judge')"""
+_DEAREST = """
+    SELECT json_extract(v.body, '$.model'), max(dearest) FROM (
+        SELECT variant, max(cost) AS dearest FROM calls
+        WHERE run IN (SELECT value FROM json_each(?)) AND purpose = 'subject'
+            AND body IS NULL AND cost IS NOT NULL
+        GROUP BY variant
+    ) JOIN variants v ON v.id = variant GROUP BY 1"""
 
 
 class StoredLedger:
@@ -48,6 +55,10 @@ class StoredLedger:
     def spent(self) -> float:
         """What a budget must count for this run and those that it comes from."""
         return float(self._db.one(_SPENT, [self._lineage])[0])
+
+    def dearest(self) -> dict[str, float]:
+        """By a variant's `model`, the most that the call for a try's reply has cost in them."""
+        return dict(self._db.rows(_DEAREST, [self._lineage]))
 
     async def open(self, call: PaidCall) -> None:
         self._opened.append(call)

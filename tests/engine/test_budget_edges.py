@@ -1,0 +1,110 @@
+"""A budget with applications that spend by themselves, and with servers that refuse its limit."""
+
+import pytest
+
+from tests.helpers.project import many
+from tests.helpers.standin import error
+
+APP = """
+import llmeval
+
+def pay(cents):
+    with open("bill", "a") as bill:
+        bill.write("c" * cents)
+    return llmeval.Reply("ww", cost=cents / 100)
+
+def spends(call):
+    return pay(100)
+
+def fails_after_paying(call):
+    reply = pay(100)
+    if call.case.position > 1:
+        raise ValueError("not JSON")
+    return reply
+
+def asks_too(call):
+    llmeval.ask("SAY hi", model="openai/mine", max_tokens=1)
+    return pay(15)
+"""
+
+
+@pytest.fixture
+def application(project):
+    def prepare(name, cases):
+        prices = {"openai/mine": {"input": 0, "output": 100_000}}  # 10 cents a token
+        project.settings(model=f"python/app.py:{name}", prices=prices)
+        project.write("app.py", APP)
+        many(project, cases, metrics=[{"contains": "ww"}])
+        return lambda: len((project.root / "bill").read_text()) / 100
+
+    return prepare
+
+
+@pytest.mark.parametrize("name", ["spends", "fails_after_paying"])
+def test_what_an_application_spends_stays_within_it_when_resumed(project, application, name):
+    bill = application(name, 30)
+    assert (project("run", "budget=5.5").code, bill()) == (3, 5)
+    assert (project("run", "--resume").code, bill()) == (3, 5)
+    assert (project("run", "--resume", "budget=7.5").code, bill()) == (3, 7)
+
+
+@pytest.mark.parametrize("cases", [1, 2, 5])
+def test_each_variant_of_an_application_gets_no_free_first_call(project, application, cases):
+    bill = application("spends", cases)
+    assert (project("run", "budget=2.5", "temperature=0,0.2,0.4,0.6").code, bill()) == (3, 2)
+
+
+def test_an_applications_calls_leave_what_it_spends_itself(project, server, application):
+    bill, server.latency = application("asks_too", 50), 0.02
+    assert project("run", "budget=2.55").code == 3
+    assert bill() + 0.1 * len(server.requests) == pytest.approx(2.5)
+    assert len(project.rows()) == 10
+
+
+def refusing_above(server, most, length):
+    def script(asked):
+        if (limit := asked.body["max_tokens"]) > most:
+            return error(400, "max_tokens is too large")
+        cut = length(asked) > limit
+        text = "w" * (4 * min(limit, length(asked)) - 1)
+        return {"content": text, "finish_reason": "length" if cut else "stop"}
+
+    server.script = script
+
+
+@pytest.fixture
+def own_model(project):
+    project.settings(model="openai/mine", prices={"openai/mine": {"input": 1, "output": 1}})
+    return lambda cases: many(project, cases, metrics=[{"contains": "ww"}])
+
+
+def test_a_refused_limit_is_remembered(project, server, own_model):
+    refusing_above(server, 3000, lambda asked: 5)
+    own_model(200)
+    assert project("run", "budget=500", "concurrency=2").code == 0
+    assert len(server.requests) < 250
+
+
+def test_refusals_of_its_limit_do_not_stop_the_variant(project, server, own_model):
+    refusing_above(server, 3000, lambda asked: 5)
+    server.latency = 0.05
+    own_model(200)
+    assert project("run", "budget=500", "concurrency=200").code == 0
+
+
+@pytest.mark.parametrize(("length", "code"), [(2500, 0), (10_000, 3)])
+def test_a_reply_gets_the_room_that_the_server_has(project, server, own_model, length, code):
+    refusing_above(server, 3000, lambda asked: length)
+    own_model(1)
+    assert project("run", "budget=500").code == code
+    assert len(server.requests) < 8
+
+
+def test_its_limit_leaves_room_for_thinking_that_extra_asks_for(project, server):
+    project.settings(
+        model="anthropic/claude-haiku-4-5",
+        extra={"thinking": {"type": "enabled", "budget_tokens": 8000}},
+    )
+    many(project, 3)
+    assert project("run", "budget=0.5").code == 0
+    assert min(asked.body["max_tokens"] for asked in server.requests) > 8000
