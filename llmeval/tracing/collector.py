@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from llmeval.core.calls import Purpose
 from llmeval.core.errors import Stopped
+from llmeval.core.jsontext import digest
 from llmeval.core.steps import tool_step
 from llmeval.core.transcript import model_step, steps_of
 from llmeval.core.types import Reply, Step, Usage, total_usage
@@ -52,7 +53,10 @@ class Collector:
             steps, reply = self._seen_steps(), replace(reply, unreported=not passed_on)
         else:
             reported = steps_of(reply) or []
-            steps, own_steps = _merged(reported, [model_step(r, name) for name, r in self.calls])
+            seen = [model_step(said, name) for name, said in self.calls]
+            if reply.steps is None:  # its `tool_calls` say nothing of those that came before
+                seen = self._seen_steps()
+            steps, own_steps = _merged(reported, seen)
             if reply.steps is None:  # its one model step stands for the reply, and is no call
                 own_steps = []
         own = self._own_spend(reply, own_steps)
@@ -88,13 +92,19 @@ class Collector:
         return any(cost and math.isclose(reply.cost or 0, cost) for _, cost in figures)
 
 
+def _likeness(step: Step) -> tuple[str, ...]:
+    """Equal for two reports of one step."""
+    call = (step.name, digest(step.arguments)) if step.kind == "tool" else ()
+    return step.kind, step.text, *call
+
+
 def _merged(reported: Sequence[Step], seen: Sequence[Step]) -> tuple[list[Step], list[Step]]:
     """Both in one list, with a call that is in both there once; and those only reported."""
     if not seen:
         return list(reported), list(reported)
     import difflib
 
-    mine, theirs = ([(step.kind, step.text) for step in steps] for steps in (reported, seen))
+    mine, theirs = (list(map(_likeness, steps)) for steps in (reported, seen))
     merged: list[Step] = []
     only_reported: list[Step] = []
     matcher = difflib.SequenceMatcher(None, mine, theirs, autojunk=False)
