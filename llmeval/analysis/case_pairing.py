@@ -37,7 +37,8 @@ def paired_entries(
         else:
             new.append(entry)
     old = list(waiting.values())
-    questions = [_question]
+    # A row that has not changed gets another key when `inputs` does.
+    questions = [_question, lambda case: _question_in(set(case.input), case)]
     if (old_columns ^ new_columns).difference(ROW_COLUMNS):
         shared = (old_columns & new_columns).difference(ROW_COLUMNS)
         questions.append(lambda case: _question_in(shared, case))

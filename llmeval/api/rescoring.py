@@ -1,10 +1,13 @@
 """Prepares a run that grades stored replies again: those of a run, or those of a baseline file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from llmeval.analysis.case_pairing import paired_entries
 from llmeval.api.execution import Prepared, stored_problem
 from llmeval.api.overrides import is_gone, merged
 from llmeval.api.planning import Plan
@@ -31,6 +34,15 @@ Finder = Callable[[str, str], Entry | None]
 """Gives the stored entry for a variant's label and a case's key."""
 
 
+class _Source(NamedTuple):
+    """A stored run or a baseline file."""
+
+    run: RunInfo
+    variants: dict[str, VariantInfo]
+    find: Finder
+    cases: Callable[[VariantInfo], Iterator[Case]]
+
+
 def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Path) -> Prepared:
     """Today's metrics, rule and expectations, for the variants of `source` as they were."""
     from llmeval.config.compose import Project
@@ -38,7 +50,8 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
     from llmeval.config.sweep import load_variants
 
     file = _baseline_file(source, root)
-    run, before, find = _from_baseline(file) if file else _from_store(source, root)
+    stored = _from_baseline(file) if file else _from_store(source, root)
+    run, before = stored.run, stored.variants
     if run.origin == "experiment":
         raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
     notices = [f"These are the replies of {file.name}, graded again."] if file else []
@@ -54,8 +67,11 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
     if not variants:
         raise ConfigError(f"None of the prompts of {source} is left. Export a new baseline.")
     plan = Plan(variants, root, GradingJob)
+    find = _todays_finder(stored, plan)
     if file:  # a baseline is there to be exported again, so a new case is no gap in it
         plan = plan.narrowed(lambda info, case: find(info.label, case.key) is not None)
+        if not plan.items:
+            raise ConfigError(f"None of the cases of {source} is left. Export a new baseline.")
     plan = plan.described(lambda new: _regraded(before[new.label], new))
     start = RunStart(
         origin="rescore",
@@ -71,16 +87,14 @@ def _baseline_file(source: int | str | None, root: Path) -> Path | None:
     return next((path for path in (Path(source), root / source) if path.is_file()), None)
 
 
-def _from_store(
-    name: int | str | None, root: Path
-) -> tuple[RunInfo, dict[str, VariantInfo], Finder]:
+def _from_store(name: int | str | None, root: Path) -> _Source:
     store = Store(root)
     run = store.run(name)
     variants = {info.label: info for info in store.variants(run.id)}
-    return run, variants, entry_finder(store, variants)
+    return _Source(run, variants, entry_finder(store, variants), store.cases)
 
 
-def _from_baseline(path: Path) -> tuple[RunInfo, dict[str, VariantInfo], Finder]:
+def _from_baseline(path: Path) -> _Source:
     baseline = Baseline(path)
     entries = {
         (info.label, entry.case.key): entry
@@ -88,7 +102,43 @@ def _from_baseline(path: Path) -> tuple[RunInfo, dict[str, VariantInfo], Finder]
         for entry in baseline.entries(info)
     }
     variants = {info.label: info for info in baseline.variants}
-    return baseline.run, variants, lambda label, key: entries.get((label, key))
+    return _Source(
+        baseline.run,
+        variants,
+        lambda label, key: entries.get((label, key)),
+        lambda info: (entry.case for entry in baseline.entries(info)),
+    )
+
+
+def _todays_finder(stored: _Source, plan: Plan) -> Finder:
+    """Finds entries by the keys of today's cases, which a new column or `inputs` may change."""
+    old_keys: dict[str, dict[str, str]] = {}
+    for _, info, cases in plan.items:
+        before = stored.variants[info.label]
+        if {case.key for case in cases} - {case.key for case in stored.cases(before)}:
+            old_keys[info.label] = _former_keys(list(stored.cases(before)), list(cases))
+    return lambda label, key: stored.find(label, old_keys.get(label, {}).get(key, key))
+
+
+def _former_keys(before: Sequence[Case], today: Sequence[Case]) -> dict[str, str]:
+    """For each of today's keys, that of the case which `compare` pairs it with.
+
+    A case that this leaves over may have another expectation too, as a rescore is there for that.
+    """
+    taken = {case.key for case in before} & {case.key for case in today}
+    former = {key: key for key in taken}
+    for view in (lambda case: case), _without_expectations:
+        sides = ((Entry(view(case), [], [], "inconclusive") for case in s) for s in (before, today))
+        for old, new in paired_entries(*sides):
+            if old and new and new.case.key not in former and old.case.key not in taken:
+                former[new.case.key] = old.case.key
+                taken.add(old.case.key)
+    return former
+
+
+def _without_expectations(case: Case) -> Case:
+    turns = tuple(replace(turn, expected=UNSET) for turn in case.turns)
+    return replace(case, expected=UNSET, turns=turns)
 
 
 def _as_stored(variant: Variant, info: VariantInfo) -> Variant:

@@ -40,11 +40,12 @@ class Database:
     """One connection, to `path` or else to a temporary file. Use it from one thread at a time.
 
     A file that cannot be brought up to date, on a full or read-only disk, is read from a copy in
-    memory. Writing to it then raises the error that the disk gave.
+    memory. Writing to it then raises the error that the disk gave. One that is `in_use` by a run
+    is not brought up to date, as that would break the run.
     """
 
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, in_use: Callable[[], bool] = lambda: False) -> None:
+        self.path, self._in_use = path, in_use
         self._name = path.resolve().as_uri() if path else ""
         if path and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
             self._name += "?immutable=1"  # or even a reader would have to create files beside it
@@ -72,13 +73,22 @@ class Database:
             self._enter_wal_mode()
         if version < len(MIGRATIONS):
             self._migrate()
+            if version:
+                with suppress(StoreError):  # it only gives back the space of the old tables
+                    self.one("VACUUM")
         # In WAL mode this still survives a killed process, without a disk flush per reply.
         self.one("PRAGMA synchronous = NORMAL")
         self.one("PRAGMA foreign_keys = ON")
 
     def _migrate(self) -> None:
         with self.transaction() as db:
-            for migration in MIGRATIONS[self._version() :]:  # another process may have won
+            version = self._version()  # another process may have won
+            if 0 < version < len(MIGRATIONS) and self._in_use():
+                raise StoreError(
+                    f"A run of an older llmeval is still writing to {self.path}. "
+                    "Wait for it, or stop it first."
+                )
+            for migration in MIGRATIONS[version:]:
                 migration(db)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

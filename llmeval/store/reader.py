@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, StoreError, shown
 from llmeval.core.runs import RunInfo, VariantInfo
-from llmeval.core.types import Entry, Try
+from llmeval.core.types import Case, Entry, Try
 from llmeval.store.database import Database, is_disk_fault
 from llmeval.store.rows import DAMAGE, TRY_COLUMNS, RowReader
 
@@ -55,7 +55,7 @@ class Store:
                 (path.parent / ".gitignore").write_text("*\n")
             except OSError as error:
                 raise StoreError(f"Cannot create {path}: {error.strerror}.") from None
-        self.db = Database(path)
+        self.db = Database(path, self._has_live_run)
         self.rows = RowReader(self.db)
 
     def __enter__(self) -> Self:
@@ -90,6 +90,12 @@ class Store:
         except OSError:  # a read-only copy of a store
             pass
         return True
+
+    def _has_live_run(self) -> bool:
+        """Whether any run's lock is held. It needs no open database."""
+        locks = self._folder.glob("run-*.lock") if self._folder else ()
+        numbers = (path.stem.removeprefix("run-") for path in locks)
+        return any(text.isdecimal() and not self._is_abandoned(int(text)) for text in numbers)
 
     def runs(self) -> list[RunInfo]:
         """Every run, oldest first."""
@@ -182,6 +188,12 @@ class Store:
                     row = next(try_rows, None)
                 verdict = verdict or variant.verdict_so_far(tries)
                 yield Entry(rows.case(case), rows.messages(sent) if sent else [], tries, verdict)
+
+    def cases(self, variant: VariantInfo) -> Iterator[Case]:
+        """A variant's cases in order, without their tries."""
+        with self._reading(variant.id):
+            for _, body, *_ in self.db.rows(_CASES.format(messages="NULL", only=""), [variant.id]):
+                yield self.rows.case(body)
 
     def hashes(self, variant: VariantInfo, position: int) -> tuple[str, str] | None:
         """The request's and the grading's keys of a case; None if it was never begun."""
