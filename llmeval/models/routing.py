@@ -69,6 +69,9 @@ class Route(Data, frozen=True, kw_only=True):
     @property
     def lowest_limit(self) -> int:
         """The lowest limit on a reply's tokens that the provider takes."""
+        thinking = self.parameters.extra.get("thinking")
+        if isinstance(thinking, dict) and isinstance(thinking.get("budget_tokens"), int):
+            return int(thinking["budget_tokens"]) + 1
         if self.api:
             return self.api.lowest_limit(self.name, self.parameters)
         if _needs_responses(self.provider, self.name, self.parameters, self.base):
