@@ -17,7 +17,8 @@ LONG = 200  # characters
 MARK = "$text"
 
 _QUOTED_MARK = f'"{MARK}"'
-_PLACEHOLDER = re.compile(r"\\*<<[^<>\n]*>>|\{\w+\}")
+# `{name}` may be a placeholder or mere text, so the parts are looked for both ways.
+_PLACEHOLDERS = re.compile(r"\\*<<[^<>\n]*>>"), re.compile(r"\\*<<[^<>\n]*>>|\{\w+\}")
 _REPORTED = "steps", "context"  # the parts of a reply that other tries may repeat
 _REMEMBERED = 256
 
@@ -41,8 +42,12 @@ class Packer:
     def __init__(
         self, template: Iterable[Mapping[str, Any]] = (), variables: Mapping[str, Any] = {}
     ) -> None:
-        parts = (part for message in template for part in _PLACEHOLDER.split(message["content"]))
-        self._parts = _long([*parts, *variables.values()])
+        contents = [message["content"] for message in template]
+        coarse, fine = (
+            [part for content in contents for part in placeholder.split(content)]
+            for placeholder in _PLACEHOLDERS
+        )
+        self._parts = _long([*coarse, *(fine if fine != coarse else ()), *variables.values()])
         self._keys: dict[str, str] = {}
         self._new: dict[str, str] = {}
 
@@ -71,14 +76,15 @@ class Packer:
         return {MARK: {"data": packed[MARK]}} if data.keys() == {MARK} else packed
 
     def _pieces(self, text: str, parts: list[str]) -> list[str]:
-        if len(text) < LONG:
-            return [text]
+        pieces: list[str] = []
         for index, part in enumerate(parts):
+            if len(text) < LONG:
+                break
             before, found, after = text.partition(part)
             if found:
-                rest = parts[index + 1 :]
-                return [*self._pieces(before, rest), self._key(part), *self._pieces(after, rest)]
-        return ["", self._key(text), ""]
+                pieces += [*self._pieces(before, parts[index + 1 :]), self._key(part)]
+                text = after
+        return [*pieces, text] if len(text) < LONG else [*pieces, "", self._key(text), ""]
 
     def _key(self, text: str) -> str:
         if (key := self._keys.get(text)) is None:

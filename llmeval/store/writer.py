@@ -1,5 +1,6 @@
 """Writes one run as it happens."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -184,7 +185,9 @@ class RunWriter:
 
     def _packer(self, variant: VariantInfo) -> Packer:
         if variant.id not in self._packers:
-            self._packers[variant.id] = Packer(variant.template, variant.settings.get("vars", {}))
+            # As they are stored, or a part with a secret in it would not be found in a message.
+            shared = stored((variant.template, variant.settings.get("vars", {})))
+            self._packers[variant.id] = Packer(*json.loads(shared))
         return self._packers[variant.id]
 
     def _entry_row(self, entry: Progress) -> tuple[Any, ...]:
