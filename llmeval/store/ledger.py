@@ -28,7 +28,7 @@ _FIND = """
     ORDER BY run IN (SELECT value FROM json_each(?3)) DESC, id DESC"""
 _SPENT = """
     SELECT total(coalesce(cost, worst_case)) FROM calls
-    WHERE run IN (SELECT value FROM json_each(?)) AND purpose IN ('subject', 'judge')"""
+    WHERE run IN (SELECT value FROM json_each(?)) AND purpose IN ('subject', 'judge', 'earlier')"""
 _DEAREST = """
     SELECT json_extract(v.body, '$.model'), max(dearest) FROM (
         SELECT variant, max(cost) AS dearest FROM calls

@@ -35,6 +35,14 @@ _EXPECTATIONS = """
     SELECT DISTINCT json_extract(c.body, '$.expected', '$.expected')
     FROM variants v JOIN cases c USING (case_set)
     WHERE v.id = ? AND json_valid(c.body) AND json_type(c.body, '$.expected') IS NOT NULL LIMIT ?"""
+# What a run spent, with those that it continues, still counts for one that continues it.
+_HAND_ON_SPENDING = """
+    INSERT INTO calls (run, purpose, answered, worst_case)
+    SELECT id, 'earlier', 0, (
+        SELECT total(coalesce(cost, worst_case)) FROM calls
+        WHERE run IN (SELECT value FROM json_each(?2))
+            AND purpose IN ('subject', 'judge', 'earlier')
+    ) FROM runs WHERE source = ?1 AND origin = 'run'"""
 
 
 class Store:
@@ -248,7 +256,9 @@ class Store:
 
         def remove() -> None:
             with self.db.transaction() as db:
-                db.executemany("DELETE FROM runs WHERE id = ?", [(run.id,) for run in runs])
+                for number in sorted({run.id for run in runs}):
+                    db.execute(_HAND_ON_SPENDING, (number, json.dumps(self.lineage(number))))
+                    db.execute("DELETE FROM runs WHERE id = ?", [number])
                 db.execute("DELETE FROM texts WHERE key NOT IN (SELECT key FROM text_uses)")
 
         try:

@@ -108,3 +108,13 @@ def test_its_limit_leaves_room_for_thinking_that_extra_asks_for(project, server)
     many(project, 3)
     assert project("run", "budget=0.5").code == 0
     assert min(asked.body["max_tokens"] for asked in server.requests) > 8000
+
+
+@pytest.mark.parametrize("deleted", [["1"], ["2"], ["2", "1"]])
+def test_deleting_the_runs_that_one_continues_frees_no_money(project, application, deleted):
+    bill = application("spends", 30)
+    project("run", "budget=2")
+    project("run", "--resume", "budget=4", "min_pass_rate=0.9")
+    project("run", "--resume", "budget=6", "min_pass_rate=0.8")
+    assert project("delete", *deleted).code == 0
+    assert (project("run", "--resume", "budget=7").code, bill()) == (3, 7)
