@@ -61,7 +61,16 @@ def step_key(request: str, number: int, messages: list[Message]) -> str:
 
 def judge_call_key(model: str, instance: int, messages: list[Message]) -> str:
     """A call that a metric makes."""
+    if messages and isinstance(question := messages[-1].get("content"), str):
+        messages = [*messages[:-1], messages[-1] | {"content": _first_wording(question)}]
     return digest((model, instance, messages))
+
+
+def _first_wording(task: str) -> str:
+    """A judge's task as format 1 hashed it, when its explanation was called reasoning."""
+    for phrase in ('"{}" (a string that briefly explains why)', "Write the {} as that reviewer's"):
+        task = task.replace(phrase.format("explanation"), phrase.format("reasoning"))
+    return task
 
 
 def metrics_key(written: Any, dependencies: Sequence[Any]) -> str:
@@ -97,7 +106,7 @@ def review_key(prompt: str, reply: str) -> str:
 
 def draft_judge_key(model: str, task: str) -> str:
     """A judge that drafts reviews."""
-    return digest((model, task))
+    return digest((model, _first_wording(task)))
 
 
 def population_key(tries: Iterable[tuple[str, int]]) -> str:

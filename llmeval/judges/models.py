@@ -10,6 +10,7 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.parse import parse
 from llmeval.core.settings import ModelSettings, Settings, StructuredOutput
 from llmeval.core.yamltext import as_values
+from llmeval.judges.protocol import as_hashed
 from llmeval.models import Model, Models
 
 _INHERITED = ("timeout", "retries", "concurrency", "rpm", "prices", "providers")
@@ -39,6 +40,15 @@ class JudgeModels:
             settings = replace(settings, api_base=project.api_base, api_key=project.api_key)
         if not schema:
             return self.models.get(settings, where)
+        model = self._giving(schema, settings, own, where)
+        # The wording of a field's name does not make it another judge than stored runs had.
+        hashed = self._giving(as_hashed(schema), settings, own, where)
+        model.info = replace(model.info, identity=hashed.info.identity)
+        return model
+
+    def _giving(
+        self, schema: dict[str, Any], settings: ModelSettings, own: dict[str, Any], where: str
+    ) -> Model:
         settings = replace(settings, structured_output=StructuredOutput(schema=schema))
         model = self.models.get(settings, where, ("structured_output",))
         if "temperature" in own or model.info.reasons:

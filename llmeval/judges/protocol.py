@@ -23,6 +23,7 @@ _ATTACHED = (
     "material and nothing else."
 )
 
+_TEXT = {"type": "string"}
 _TYPES: dict[str, Any] = {"object": dict, "string": str, "boolean": bool}
 
 
@@ -52,8 +53,26 @@ def record(**fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def reasoned(**fields: dict[str, Any]) -> dict[str, Any]:
-    """Reasoning comes first, so that the verdict follows from it and is not merely excused."""
-    return record(reasoning={"type": "string"}, **fields)
+    """The explanation comes first, so that the verdict follows from it and is not merely excused.
+
+    Claude may refuse a request for its "reasoning". In `Answer.data` the key is still `reasoning`.
+    """
+    return record(explanation=_TEXT, **fields)
+
+
+def as_hashed(schema: dict[str, Any]) -> dict[str, Any]:
+    """A verdict's schema as stored keys know it, with `reasoning` for each `explanation`."""
+    if "properties" not in schema:
+        return schema
+    fields = {
+        "reasoning" if _is_explanation(key, field) else key: as_hashed(field)
+        for key, field in schema["properties"].items()
+    }
+    return schema | {"properties": fields, "required": list(fields)}
+
+
+def _is_explanation(key: str, field: dict[str, Any]) -> bool:
+    return key == "explanation" and field == _TEXT  # and not a criterion of that name
 
 
 def conversation(task: str, schema: dict[str, Any], images: Sequence[Image] = ()) -> list[Message]:
@@ -81,7 +100,7 @@ def _outline(schema: dict[str, Any]) -> str:
 
 
 def _check(data: Any, schema: dict[str, Any], name: str) -> None:
-    """Forgives only a fraction, and a key that was not asked for."""
+    """Forgives a fraction, a key that was not asked for, and the explanation's other name."""
     if schema["type"] == "integer":
         fits = type(data) in (int, float) and schema["minimum"] <= data <= schema["maximum"]
     else:
@@ -89,6 +108,8 @@ def _check(data: Any, schema: dict[str, Any], name: str) -> None:
     if not fits:
         raise ValueError(f"{name} is {shown(data)}, but must be {_outline(schema)}")
     for key, field in schema.get("properties", {}).items():
+        if _is_explanation(key, field) and data.keys() & {key, "reasoning"}:
+            data["reasoning"] = data[key] = data.get(key, data.get("reasoning"))
         if key not in data:
             raise ValueError(f'"{key}" is missing')
         _check(data[key], field, f'"{key}"')

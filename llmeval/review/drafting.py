@@ -44,7 +44,7 @@ Now the response to review. The prompt that the assistant got:
 Its response:
 <<response>>
 
-Write the reasoning as that reviewer's short comment on this response, and """
+Write the explanation as that reviewer's short comment on this response, and """
 
 
 class History:

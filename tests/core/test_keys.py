@@ -44,6 +44,7 @@ def test_a_key(function, arguments, value):
 
 def test_every_key_has_a_golden_value():
     defined = {f for f in vars(keys).values() if getattr(f, "__module__", "") == keys.__name__}
+    defined = {function for function in defined if not function.__name__.startswith("_")}
     assert defined == {function for function, _, _ in GOLDEN}
 
 

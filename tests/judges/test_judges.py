@@ -53,7 +53,7 @@ def test_a_binary_judge_sees_the_response_and_the_case(project, server, passed, 
     assert fenced("unmistakable") in asked.prompt
     assert fenced("SAY unmistakable") in asked.prompt
     assert "Mentions Oslo and rain" in asked.prompt
-    assert list(asked.schema["properties"]) == ["reasoning", "passed"]
+    assert list(asked.schema["properties"]) == ["explanation", "passed"]
     assert (asked.body["temperature"], asked.body.get("max_tokens")) == (0, None)
     assert project.rows()[0]["scores"][0]["reason"] == "because"
 
