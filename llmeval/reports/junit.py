@@ -38,6 +38,7 @@ def junit(store: Store, summaries: Sequence[Summary]) -> Iterator[str]:
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(list(element.iter(tag)))))
+    del root.attrib["skipped"]  # junit-10.xsd allows it only on a suite
     indent(root)
     yield f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 

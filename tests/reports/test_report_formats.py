@@ -65,7 +65,8 @@ def test_junit_keeps_failures_and_errors_apart(project):
         ["skipped"],
     ]
     for element in (root, root[0]):
-        assert [element.get(key) for key in ("tests", "failures", "errors", "skipped")] == [*"4111"]
+        assert [element.get(key) for key in ("tests", "failures", "errors")] == [*"411"]
+        assert element.get("skipped") == ("1" if element.tag == "testsuite" else None)
     assert tests[1].get("name").startswith("<b>hi</b> a|b")
     assert "]]> \\x1b[0m" in tests[1][0].text
     assert "it went boom" in tests[2][0].get("message")
