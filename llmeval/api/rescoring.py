@@ -181,6 +181,5 @@ def _replayed(entry: Progress, find: Finder) -> Stored:
 
 
 def _on_record(case: Case, attempt: Try) -> str:
-    return dumps(
-        ((case.outputs or ())[attempt.number - 1 : attempt.number], case.steps, case.context)
-    )
+    output = (case.outputs or ())[attempt.number - 1 : attempt.number]
+    return dumps((output, case.steps, case.context, case.unreported))

@@ -232,6 +232,8 @@ class Case(Data, frozen=True):
     """The steps that led to a recorded reply."""
     context: tuple[Document, ...] | None = None
     """What was retrieved for a recorded reply."""
+    unreported: bool = False
+    """Its `steps` come from a trace that may not show them all."""
 
     @property
     def label(self) -> str:

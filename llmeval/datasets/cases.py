@@ -17,6 +17,8 @@ from llmeval.core.types import ROLE_ALIASES, ROW_COLUMNS, Case, Message, Turn
 from llmeval.core.yamltext import as_typed, as_values
 from llmeval.datasets.files import loaded_rows
 from llmeval.datasets.table import Row
+from llmeval.tracing.spans import is_otlp, read_otlp
+from llmeval.tracing.trace import ending_in, recorded_steps
 
 CASE_KEYS = dict.fromkeys(
     (
@@ -142,11 +144,7 @@ def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
             if key not in variables and isinstance(row.get(key), list) and fits(row[key]):
                 lists[key] = row[key]
                 del values[key]
-    if (
-        "steps" in row
-        and "steps" not in variables
-        and steps.looks_like_steps(steps.from_cell(row["steps"]))
-    ):
+    if "steps" in row and "steps" not in variables and _holds_steps(row["steps"]):
         lists["steps"] = row["steps"]
     if lists:
         roles = {key: row[key] for key in ROW_COLUMNS if key in row}
@@ -159,6 +157,11 @@ def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
         outputs=UNSET if (output := row.get("output")) is None else (_reply(output),),
         where=where,
     )
+
+
+def _holds_steps(cell: Any) -> bool:
+    value = steps.from_cell(cell)
+    return steps.looks_like_steps(value) or is_otlp(value)
 
 
 def _structured(row: Mapping[str, Any], where: str) -> Case:
@@ -193,8 +196,12 @@ def _structured(row: Mapping[str, Any], where: str) -> Case:
 def _with_record(case: Case, row: Mapping[str, Any]) -> Case:
     """The case with its recorded steps and context. Without an `output`, the steps end in one."""
     taken, context = (steps.from_cell(as_values(row.get(key))) for key in ("steps", "context"))
+    is_trace, unreported = is_otlp(taken), False
     try:
-        taken = None if taken is None else steps.read_steps(taken)
+        if is_trace:
+            taken, unreported = recorded_steps(read_otlp(taken))
+        elif taken is not None:
+            taken = steps.read_steps(taken)
         context = None if context is None else steps.read_documents(context)
     except (TypeError, ValueError) as error:
         raise ConfigError(f"{case.where}: {error}.") from None
@@ -205,7 +212,9 @@ def _with_record(case: Case, row: Mapping[str, Any]) -> Case:
             taken = taken[:-1]
         said = [step.text for step in taken if step.kind == "model"]
         case = replace(case, outputs=(said[-1] if said else "",))
-    return replace(case, steps=taken, context=context)
+    if is_trace:
+        taken = ending_in(taken, case.outputs[0] if case.outputs else "")
+    return replace(case, steps=taken, context=context, unreported=unreported)
 
 
 def _listed(value: Any) -> tuple[Any, ...]:

@@ -55,7 +55,7 @@ class Client:
                 collector.stopped = stopped
             raise
         if collector:
-            collector.calls.append((model.info.name, reply))
+            collector.add(model.info.name, reply)
         return reply
 
     async def once(self, model: Model, request: Request, charge: Charge, *, cache: bool) -> Reply:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from llmeval.core.types import Slot
 from llmeval.models import ModelClient
 from llmeval.tracing.collector import Collector
+from llmeval.tracing.recording import unrecorded
 
 if TYPE_CHECKING:
     from llmeval.engine.job import Job
@@ -37,7 +38,8 @@ def user_code(context: RunContext) -> Iterator[None]:
     """Run an application or a metric in this context."""
     token, _busy[id(context)] = RUN_CONTEXT.set(context), context
     try:
-        yield
+        with unrecorded():  # an application starts a recording of its own within this
+            yield
     finally:
         del _busy[id(context)]
         RUN_CONTEXT.reset(token)

@@ -90,6 +90,8 @@ class Job:
             seen = shown.input, shown.name, shown.outputs or None
             if shown.steps is not None or shown.context is not None:
                 seen += (shown.steps, shown.context)
+            if shown.unreported:
+                seen += ("unreported",)
         return keys.request_key(self.subject.info.identity, messages, solver.script, seen, case)
 
 

@@ -24,6 +24,7 @@ from llmeval.models import Model, Request
 from llmeval.models.catalog import FREE
 from llmeval.models.replies import LENGTH, checked
 from llmeval.tracing.collector import Collector
+from llmeval.tracing.recording import unrecorded
 
 TIMEOUT_RETRIES = 2  # each may be billed
 
@@ -207,7 +208,8 @@ class Sender:
             if model.info.kind == "application":
                 replies = await _call_application(model, request, call)
             else:
-                replies = checked(await model.generate(request), model.settings.token_limit)
+                with unrecorded():  # the user may have instrumented litellm, or an SDK under it
+                    replies = checked(await model.generate(request), model.settings.token_limit)
                 call.cost = replies[0].cost if len(replies) == 1 else total_usage(replies)[1]
         except ModelError as error:
             limiter.failed(error, _pause(error, attempts + 1))

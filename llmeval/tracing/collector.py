@@ -1,17 +1,31 @@
-"""Adds the model calls that an application makes through llmeval to the reply that it reports."""
+"""Adds an application's calls through llmeval, and its trace, to the reply that it reports."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, astuple, replace
 
 from llmeval.core.calls import Purpose
 from llmeval.core.errors import Stopped
 from llmeval.core.jsontext import digest
-from llmeval.core.steps import tool_step
+from llmeval.core.steps import tool_calls_in, tool_step
 from llmeval.core.transcript import model_step, steps_of
 from llmeval.core.types import Reply, Step, Usage, total_usage
+from llmeval.tracing.conventions import Activity, ToolRequest
+from llmeval.tracing.repeats import with_own_calls
+from llmeval.tracing.trace import Trace, ending_in, steps_from
+
+
+class TracedReply(Reply, frozen=True):
+    """Carries a trace from where an application ran, perhaps a Ray worker, to its `Collector`."""
+
+    trace: Trace = Trace()
+
+
+def with_trace(reply: Reply, trace: Trace) -> TracedReply:
+    return TracedReply(**asdict(reply), trace=trace)
 
 
 class Collected(NamedTuple):
@@ -33,10 +47,16 @@ class Collector:
         self.purpose = purpose
         self.calls: list[tuple[str, Reply]] = []
         """Each model's name, and its reply."""
+        self._answered_at: list[int] = []
         self.stopped: Stopped | None = None
         """Why a call was not made. The application may have hidden that behind an apology."""
         self.incomplete = False
         """A call was made meanwhile that could not be traced to any one try."""
+
+    def add(self, model: str, reply: Reply) -> None:
+        """Note a call that has just been answered."""
+        self.calls.append((model, reply))
+        self._answered_at.append(time.time_ns())
 
     def returned_a_call(self, reply: Reply) -> bool:
         """Whether the application passed a model's reply on as it was."""
@@ -45,6 +65,8 @@ class Collector:
 
     def finish(self, reply: Reply) -> Collected:
         """The whole of what happened, given what the application reported."""
+        if isinstance(reply, TracedReply):
+            return self._finish_traced(Reply(*astuple(reply)[:-1]), reply.trace)
         if not self.calls and reply.steps is None:
             return Collected(replace(reply, cost=None) if self.incomplete else reply, reply.cost)
         own_steps: list[Step] = []
@@ -59,10 +81,65 @@ class Collector:
             steps, own_steps = _merged(reported, seen)
             if reply.steps is None:  # its one model step stands for the reply, and is no call
                 own_steps = []
-        own = self._own_spend(reply, own_steps)
+        return self._collected(
+            replace(reply, steps=tuple(steps)), self._own_spend(reply, own_steps)
+        )
+
+    def _collected(self, reply: Reply, own: _Spend) -> Collected:
         usage, cost = total_usage([own, *(said for _, said in self.calls)])
-        whole = replace(reply, steps=tuple(steps), usage=usage, cost=cost)
+        whole = replace(reply, usage=usage, cost=cost)
         return Collected(replace(whole, cost=None) if self.incomplete else whole, own.cost)
+
+    def _finish_traced(self, reply: Reply, trace: Trace) -> Collected:
+        """The trace supplies the steps and the cost, unless the application reports them itself."""
+        activities = with_own_calls(trace.activities, self._activities())
+        paid = [a.step for a in activities if a.kind in ("model", "embedding") and not a.in_ledger]
+        own = _Spend(*total_usage(paid))
+        # With no model call in sight, the application's model is one that is not traced.
+        if trace.has_gaps or not any(activity.kind == "model" for activity in activities):
+            own = _Spend(None, None)
+        claimed: list[Step] = []
+        if reply.steps is None:
+            whole = self._with_traced_steps(reply, trace, activities)
+        else:
+            seen = [model_step(said, name) for name, said in self.calls]
+            steps, claimed = _merged(reply.steps, seen)
+            whole = replace(reply, steps=tuple(steps))
+        has_total = (reply.usage or reply.cost is not None) and not self._repeats_calls(reply)
+        if has_total or any(s.kind == "model" and (s.usage or s.cost is not None) for s in claimed):
+            reported = self._own_spend(reply, claimed)
+            if reported.cost is not None or reported.usage != own.usage:
+                return self._collected(whole, reported)
+        if own.cost is not None:
+            fees = sum(step.cost or 0 for step in claimed if step.kind != "model")
+            own = _Spend(own.usage, own.cost + fees)
+        return self._collected(whole, own)
+
+    def _with_traced_steps(self, reply: Reply, trace: Trace, activities: list[Activity]) -> Reply:
+        found = steps_from(activities)
+        made = tool_calls_in(found.steps)
+        asked = [tool_step(call) for call in reply.tool_calls if call not in made]
+        lists_tools = not reply.unreported
+        if self.returned_a_call(reply):  # which says nothing of what other models led to
+            lists_tools = not any(activity.kind == "model" for activity in trace.activities)
+        shows_tools = lists_tools or (trace.shows_tools and found.acted)
+        unreported = found.unclear or trace.has_gaps or not shows_tools
+        whole = (*ending_in(found.steps, reply.text), *asked)
+        return replace(reply, steps=whole or None, unreported=unreported)
+
+    def _activities(self) -> list[Activity]:
+        """The calls through llmeval, as a trace would have them."""
+        return [
+            Activity(
+                kind="model",
+                step=model_step(said, name),
+                start=end - int((said.latency or 0) * 1e9),
+                end=end,
+                requests=tuple(ToolRequest("", call) for call in said.tool_calls),
+                in_ledger=True,
+            )
+            for (name, said), end in zip(self.calls, self._answered_at, strict=True)
+        ]
 
     def _seen_steps(self) -> list[Step]:
         return [

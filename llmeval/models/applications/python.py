@@ -19,8 +19,12 @@ from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Case, Data, Message, Reply, prompt_text
 from llmeval.models import catalog
 from llmeval.models.applications.reporting import reported_reply
+from llmeval.models.applications.traced import priced
 from llmeval.models.base import ModelInfo, Request
 from llmeval.models.requests import Parameters
+from llmeval.tracing import hooks
+from llmeval.tracing.collector import with_trace
+from llmeval.tracing.recording import recording
 
 THREADS = 16
 
@@ -68,6 +72,7 @@ class Application:
     def __init__(
         self, function: usercode.UserFunction, settings: ModelSettings, code: str, instance: int = 0
     ) -> None:
+        hooks.install()
         self._function, self.settings = function, settings
         self.files: Sequence[usercode.FileChange] = function.files
         parameters = Parameters.of(settings).hashed_form()
@@ -84,7 +89,17 @@ class Application:
         pass
 
     async def generate(self, request: Request) -> list[Reply]:
-        timeout, started = self.settings.timeout, time.perf_counter()
+        started = time.perf_counter()
+        with recording() as spans:
+            result = await self._result(request)
+        latency = round(time.perf_counter() - started, 6)
+        reply = reported_reply(result, request.messages, self.info.rates, latency)
+        trace = spans.trace()
+        return [with_trace(reply, priced(trace, self.settings)) if trace else reply]
+
+    async def _result(self, request: Request) -> Any:
+        """What the function returns, with a stream read to its end."""
+        timeout = self.settings.timeout
         what = f'The application "{self.settings.model}"'
         try:
             result = await self._function(self._call(request), timeout, what)
@@ -97,8 +112,7 @@ class Application:
             raise ModelError(str(error)) from None
         if result is None:
             raise ModelError("the function returned None. Return text, data or a Reply.")
-        latency = round(time.perf_counter() - started, 6)
-        return [reported_reply(result, request.messages, self.info.rates, latency)]
+        return result
 
     def _call(self, request: Request) -> Call:
         case, settings = request.case or Case(), self.settings

@@ -46,6 +46,8 @@ class Recorded:
                 if first is not None
             )
             reply = replace(reply, steps=tuple(steps) or reply.steps)
+        if case.unreported:
+            reply = replace(reply, steps=reply.steps or None, unreported=True)
         return [replace(reply, cost=0.0)]
 
 
