@@ -100,6 +100,10 @@ def conversation_reply(turns: Sequence[tuple[Reply, Step]], last: Reply) -> Repl
         own = whole_steps(reply)
         final = _start_of_last_calls(own, reply) - 1
         own[final] = replace(own[final], state=reply.state)
+        # A turn's cost is read back as the sum of its steps', so the last one takes what is left.
+        others = sum(step.cost or 0 for index, step in enumerate(own) if index != final)
+        rest = None if reply.cost is None else max(0.0, reply.cost - others)
+        own[final] = replace(own[final], cost=rest)
         steps += [*own, replace(user, new_turn=True)]
     replies = [*(reply for reply, _ in turns), last]
     usage, cost = total_usage(replies)

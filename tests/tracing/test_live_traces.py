@@ -306,3 +306,27 @@ def test_opentelemetry_is_not_imported_for_an_application_that_does_not(project)
     )
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
     assert json.loads(ran.stdout) == []
+
+
+@pytest.mark.parametrize(
+    ("attributes", "status"),
+    [
+        (chat(tokens=(10, 0)), "pass"),
+        (chat(model="unheard-of"), "error"),
+        (EMBEDDING | {"llm.cost.total": 5.0}, "fail"),
+    ],
+)
+def test_an_early_turns_cost_is_its_whole_cost(project, attributes, status):
+    def application(call):
+        emit(trace.get_tracer("sdk"), attributes, chat("Hi."))
+        return "Hi."
+
+    turns = [{"user": "one", "metrics": [{"max_cost": 2}]}, "two"]
+    [result] = llmeval.run_experiment(
+        models=application,
+        prompts="Hello",
+        dataset=[{"input": {}, "turns": turns}],
+        n_tries=1,
+        prices=PRICES,
+    )
+    assert [score.status for score in result.scores.values()] == [status]
