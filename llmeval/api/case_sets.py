@@ -22,7 +22,7 @@ from llmeval.store.caseset import CaseSet, InlineCaseSet, case_keyer
 
 
 class CaseSets:
-    """Variants with the same cases share one set."""
+    """Reads each variant's cases. Variants that have the same cases share one `CaseSet`."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -46,7 +46,8 @@ class CaseSets:
         if settings.cases or settings.tags:
             self._chosen_from[tuple(settings.cases), tuple(settings.tags)].add(cases)
         choice = settings.cases, settings.tags, settings.sample, settings.sample_seed
-        if not any(choice[:3]) and settings.failed_in is None:
+        is_selected = settings.cases or settings.tags or settings.sample
+        if not is_selected and settings.failed_in is None:
             return cases
         passed = self._passed_before(job)
         sample_first = self._was_sampled_alike(job)
@@ -102,8 +103,9 @@ class CaseSets:
                 yield case
                 continue
             own = [spec for _, spec in own_metrics(case)]
-            idle = all(metrics.is_skipped(spec, inside(case.where, "metrics")) for spec in own)
-            yield replace(case, skip=True) if skip_all or (idle and (own or shared_any)) else case
+            gates = not all(metrics.is_skipped(spec, inside(case.where, "metrics")) for spec in own)
+            has_only_skipped_metrics = (own or shared_any) and not gates
+            yield replace(case, skip=True) if skip_all or has_only_skipped_metrics else case
 
     def _passed_before(self, job: Job) -> frozenset[str] | None:
         """What `failed_in` leaves out; None if it is not set."""
@@ -112,14 +114,17 @@ class CaseSets:
         return self._passes(run).under(job.variant.label, job.variant.prompt.name)
 
     def _was_sampled_alike(self, job: Job) -> bool:
-        """Whether `failed_in` repeats the failures of this very sample, or a sample is of them."""
+        """Whether the run that `failed_in` names used the same `sample` and seed.
+
+        If so, the failures of that sample are repeated. If not, a sample of the failures is drawn.
+        """
         settings = job.settings
         sample = job.variant.prompt.name, settings.sample, settings.sample_seed
         run = settings.failed_in
         return run is not None and sample in self._passes(run).first_samples
 
     def refuse_unmatched(self) -> None:
-        """A name or tag need not match in every variant, but must in one."""
+        """Raise ConfigError for a name in `cases`, or a tag, that matches in no variant."""
         for (names, tags), sets in self._chosen_from.items():
             datasets.refuse_unmatched(itertools.chain(*sets), names, tags)
 

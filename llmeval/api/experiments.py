@@ -82,7 +82,7 @@ def _models(models: Any, providers: Sequence[Any]) -> tuple[list[str], list[Any]
     named = _named(models, "models")
     functions = {name: model for name, model in named.items() if callable(model)}
     names = [name if callable(model) else model for name, model in named.items()]
-    _named([(name, None) for name in names], "models")
+    _named([(name, None) for name in names], "models")  # refuses a repeated name
     return names, [*([functions.get] if functions else []), *providers]
 
 
@@ -116,12 +116,16 @@ def _variants(
     )
     variants = []
     for prompt, model, (set_name, values) in itertools.product(built, names, sets.items()):
-        words = [f"model={model}"] * (len(names) > 1) + [f"params={set_name}"] * (len(sets) > 1)
+        label = prompt.name
+        if len(names) > 1:
+            label += f" model={model}"
+        if len(sets) > 1:
+            label += f" params={set_name}"
         places = dict.fromkeys(values, f"params[{set_name!r}]")
         final = config.finished({**shared, "model": model, **values}, "run_experiment:", places)
         variants.append(
             Variant(
-                label=" ".join([prompt.name, *words]),
+                label=label,
                 prompt=prompt,
                 tests=tests,
                 settings=final,

@@ -23,7 +23,10 @@ J = TypeVar("J", bound=_HasModel)
 
 
 class JudgeRunner:
-    """All of its clients share one budget, and file their calls in `ledger` under `purpose`."""
+    """Gives clients for calls outside a run, such as those of `compare --judge`.
+
+    The clients share one budget, and record their calls in `ledger` under `purpose`.
+    """
 
     def __init__(
         self,

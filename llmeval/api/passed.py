@@ -19,7 +19,7 @@ def content(case: Case) -> str:
 
 
 class Passed:
-    """The passes of one run, and if that was itself a `--failed` run, of those before it."""
+    """The cases that passed in a run, and if it was a `--failed` run, in the runs before it."""
 
     def __init__(self, root: Path, run: int) -> None:
         with Store(root) as store:
@@ -28,7 +28,10 @@ class Passed:
             for info in (info for variants in reversed(chain) for info in variants):
                 passed = self._by_label[info.label]
                 for entry in store.entries(info, messages=False):
-                    (passed.add if entry.verdict == "pass" else passed.discard)(content(entry.case))
+                    if entry.verdict == "pass":
+                        passed.add(content(entry.case))
+                    else:
+                        passed.discard(content(entry.case))
         prompts = {info.label: info.prompt for variants in chain for info in variants}
         self._by_prompt: dict[str, set[str]] = {}
         for label, prompt in prompts.items():
@@ -41,7 +44,10 @@ class Passed:
         """Each prompt with the `sample` and `sample_seed` of the run that began the chain."""
 
     def under(self, label: str, prompt: str) -> frozenset[str]:
-        """The `content` of what passed under a variant; if it is new, under all of its prompt."""
+        """The `content` hashes of the cases that passed under the variant with this label.
+
+        For a new label, those that passed under every variant of its prompt.
+        """
         return frozenset(self._by_label.get(label, self._by_prompt.get(prompt, ())))
 
 

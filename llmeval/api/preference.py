@@ -61,7 +61,7 @@ def _images(old: Entry, new: Entry) -> list[Image]:
 async def _judged_cases(
     judge: PairJudge, client: Client, result: Comparisons, pair: Comparison
 ) -> list[JudgedCase]:
-    """One for each of the cases that the pair's own figures rest on."""
+    """The judge's preference for each case that the comparison's other figures count."""
     entries = paired_entries(result.before.entries(pair.before), result.after.entries(pair.after))
     both = ((a, b) for a, b in entries if a and b)
     shared = enumerate((a, b) for a, b in both if (a.case.skip or b.case.skip) != pair.gating)

@@ -15,7 +15,7 @@ HERE = Path()
 
 
 def _project(path: Path) -> Path:
-    """Without `--path`, a command in a project's subfolder is about that project."""
+    """The project's folder. Without `--path`, it may be a parent of the working directory."""
     if path != HERE or has_settings(path) or (path / ".llmeval").is_dir():
         return path
     return next((up for up in Path.cwd().parents if has_settings(up)), path)

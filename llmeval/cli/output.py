@@ -48,7 +48,7 @@ _ENDINGS = {".xml": "junit", ".htm": "html", ".markdown": "md"} | {
 
 
 def chosen_format(formats: type[Format], given: Format | None, output: Path | None) -> str:
-    """The format that was asked for, or that the file's ending promises, or else the first."""
+    """The format from `--format`, or else from the file's ending, or else the first one."""
     promised = _ENDINGS.get(output.suffix.lower()) if output else None
     if promised and not given and promised not in formats.__members__:
         raise ConfigError(
@@ -92,7 +92,7 @@ def write(parts: Iterable[str], output: Path | None, encoding: str = "utf-8") ->
     from llmeval.reports import wording
 
     rest = iter(parts)
-    first = next(rest, "")  # a refusal comes before the file is emptied
+    first = next(rest, "")  # so that an error in making the text leaves the file as it was
     parts, kind = chain([first], rest), kind_of(first, first)
     output = None if str(output) == "-" else output
     if output:
@@ -115,13 +115,13 @@ def write(parts: Iterable[str], output: Path | None, encoding: str = "utf-8") ->
 
 
 def write_csv(parts: Iterable[str], output: Path | None) -> None:
-    """A file gets a byte-order mark, without which Excel misreads everything outside ASCII."""
+    """Write CSV. A file gets a byte-order mark, without which Excel misreads non-ASCII text."""
     write(parts, output, "utf-8-sig")
 
 
 @contextlib.contextmanager
 def _writing(output: Path | None) -> Iterator[None]:
-    """A reader that has seen enough, such as `head`, changes nothing about the exit code."""
+    """Turn a failure to write into a ConfigError. A closed pipe, as after `head`, is ignored."""
     try:
         yield
         sys.stdout.flush()

@@ -7,7 +7,7 @@ from pathlib import Path
 from llmeval.core.errors import ConfigError
 
 LAST_LINES = {"md": "<!-- Written by llmeval -->\n", "terminal": "\nWritten by llmeval.\n"}
-"""How a report in free text ends in a file, since nothing else tells it from a prompt."""
+"""The line that ends a text report in a file, by which it is told from the user's own text."""
 
 _SAMPLE = 4096  # bytes read from each end of a file
 _NEVER_OUTPUT = re.compile(r"(?i)\.(ya?ml|py|env|db(-wal|-shm|-journal)?)$")
@@ -49,7 +49,10 @@ def kind_of(start: str, end: str) -> str | None:
 
 
 def check_replaceable(path: Path, new_kind: str | None = None) -> None:
-    """Raise ConfigError unless `path` is free for an output of this kind, or of any if None."""
+    """Raise ConfigError unless an output of `new_kind` may be written to `path`.
+
+    With None, the kind is not known yet, and any earlier output may be replaced.
+    """
     if _NEVER_OUTPUT.search(os.path.realpath(path)):
         raise ConfigError(f"{path} is named like one of the project's own files. Write to another.")
     try:

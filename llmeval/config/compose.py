@@ -38,7 +38,7 @@ KeyPath = tuple[str, ...]
 
 
 class Tree:
-    """Merged files, which remembers where each key came from."""
+    """A project's files merged into one mapping, with the place where each key was written."""
 
     def __init__(self) -> None:
         self.data: dict[str, Any] = {}
@@ -89,7 +89,7 @@ class Tree:
 
 
 def _copied(data: dict[str, Any]) -> dict[str, Any]:
-    """Only mappings are ever changed, so that lists, such as a test's cases, stay shared."""
+    """A copy of nested mappings. Lists, such as cases, are never changed, so they are shared."""
     return {k: _copied(value) if isinstance(value, dict) else value for k, value in data.items()}
 
 
@@ -138,7 +138,7 @@ class Project(ConfigRepository):
         return sorted({path.stem for path in files if path.suffix in ENDINGS and path.is_file()})
 
     def peek(self, config_path: str) -> dict[str, Any]:
-        """The keys of a file that may be absent or hold data, and then has none."""
+        """A file's mapping, or an empty one if the file is absent, too large or no mapping."""
         path = self._find(config_path)
         content = self._load(config_path)[1] if path and path.stat().st_size <= MAX_FILE else None
         return content if isinstance(content, dict) else {}
@@ -206,7 +206,7 @@ class Project(ConfigRepository):
         return self._trees[key].copy()
 
     def _defaults(self, groups: Sequence[Override]) -> Any:
-        """A group that no defaults list names is appended, so that it needs no `+`."""
+        """Hydra's list of files to merge. A group that no file lists is added, without a `+`."""
         appended: set[str] = set()
         while True:
             try:
@@ -236,7 +236,7 @@ class Project(ConfigRepository):
 
 
 def _ours(defaults: list[Any]) -> Iterator[Any]:
-    """Hydra's launchers and loggers play no part here, and a file may be named like a number."""
+    """A defaults list without Hydra's own items, and with options such as `2` as text."""
     for item in yamltext.as_typed(defaults):
         if not isinstance(item, dict):
             yield item

@@ -29,10 +29,12 @@ def is_in_tests(path: str) -> bool:
 
 
 class PromptFolder:
-    """Each file is named by its path in the project, and each config by that without its ending.
+    """The files under prompts/, and which of them are prompts.
 
-    It reads other prompts than the chosen ones, so it raises nothing: a file that cannot be read
-    counts as a prompt, and its fault is reported if it is run.
+    A "file" here is a path in the project, and a "config" is that path without its ending.
+
+    It also reads prompts that the run has not chosen, so it raises nothing. A file that cannot be
+    read counts as a prompt, and its fault is reported if it is run.
     """
 
     def __init__(self, project: "Project") -> None:
@@ -44,9 +46,11 @@ class PromptFolder:
         root, found = self._project.root, []
         for folder, folders, names in os.walk(root / "prompts", followlinks=True):
             here = Path(folder)
-            is_loop = here.is_symlink() and any(up.samefile(here) for up in here.parents)
-            folders[:] = [] if is_loop else [name for name in folders if name[0] != "."]
-            found += [] if is_loop else [here / name for name in names if name[0] != "."]
+            if here.is_symlink() and any(up.samefile(here) for up in here.parents):  # a loop
+                folders.clear()
+                continue
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            found += [here / name for name in names if not name.startswith(".")]
         return sorted(path.relative_to(root).as_posix() for path in found if path.is_file())
 
     @functools.cached_property
@@ -66,7 +70,7 @@ class PromptFolder:
         return [config.removeprefix("prompts/") for config in found]
 
     def _is_prompt(self, config: str) -> bool:
-        """In a subfolder there may be datasets and schemas too."""
+        """Any config at the top is one. In a subfolder, it must have some key of a prompt."""
         keys = self.content(config).keys()
         return config.count("/") == 1 or not keys.isdisjoint({*_ASKING, _TESTS, "defaults"})
 
@@ -103,7 +107,7 @@ class PromptFolder:
                 yield from (c for c in self.configs if group and posixpath.dirname(c) == group)
 
     def _defaults(self, config: str) -> Iterator[tuple[str | None, str]]:
-        """Each config in a file's defaults list, after its group if it is a group's option."""
+        """The group, or None, and the config of each item in a file's defaults list."""
         defaults = self.content(config).get("defaults")
         for item in defaults if isinstance(defaults, list) else ():
             if isinstance(item, str) and item != "_self_":
@@ -130,9 +134,9 @@ class PromptFolder:
         return next(existing, paths[0])
 
     def anchored(self, owner: str, item: Any) -> Any:
-        """An item of a defaults list, such that Hydra finds the file that `locate` does.
+        """An item of a defaults list, with its path made absolute by `locate`.
 
-        Hydra would look only in prompts/, the group's folder, wherever the prompt itself is.
+        Left alone, Hydra would look only in prompts/, wherever the prompt itself is.
         """
         if isinstance(item, dict) and len(item) == 1:
             ((key, value),) = item.items()

@@ -45,7 +45,11 @@ class _DotEnv:
 
 
 def _stored(name: str) -> object:
-    """A variable's own object, which is replaced whenever the caller sets it, even to its value."""
+    """The object that holds a variable's value, to be compared by identity.
+
+    Setting a variable makes a new object even for an equal value, which shows that the caller set
+    it.
+    """
     return os.environb.get(os.fsencode(name)) if os.supports_bytes_environ else os.environ.get(name)
 
 

@@ -35,7 +35,7 @@ class Resolved(NamedTuple):
 
 
 def resolve(tree: Tree, overrides: Sequence[Override]) -> Resolved:
-    """Overrides of keys that are not settings change `tree`."""
+    """A variant's settings, and where each was written. Overrides of other keys change `tree`."""
     own = [override for override in overrides if override.key.partition(".")[0] in settings.NAMES]
     for override in overrides:
         if override not in own:
@@ -68,7 +68,7 @@ def resolve(tree: Tree, overrides: Sequence[Override]) -> Resolved:
 def _refuse_unknown(
     tree: Tree, path: tuple[str, ...], key: str, known: Sequence[str], overrides: Sequence[Override]
 ) -> None:
-    """The user's own keys are those that a config group fills or an interpolation names."""
+    """Raise ConfigError for an unknown key, unless a config group fills it or `${...}` uses it."""
     if key in known or (not path and key in tree.packages):
         return
     named = rf"\$\{{[^}}]*\b{re.escape(key)}\b"
@@ -80,6 +80,7 @@ def _refuse_unknown(
 
 
 def _change(tree: Tree, override: Override) -> None:
+    """Apply an override of a key that is no setting."""
     *above, last = path = tuple(override.key.split("."))
     if override.prefix == "~" or (path == ("params",) and override.value is None):
         for holder in [tree.get(tuple(above)), tree.get(("prompts",)) if not above else None]:
@@ -124,7 +125,7 @@ def _without_text(tree: Tree) -> dict[str, Any]:
 
 
 def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) -> dict[str, Any]:
-    """Each setting sees the others as they finally stand."""
+    """The settings with `${...}` filled in from their final values, and from the files."""
     open_values = {k: v for k, v in values.items() if k not in _WORDING or isinstance(v, str)}
     pending = [key for key, value in open_values.items() if "${" in dumps(value)]
     if not pending:
@@ -147,7 +148,7 @@ def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) ->
 
 
 def _filled(value: Any, parent: Any, key: str | int) -> Any:
-    """Only what holds `${` comes from OmegaConf, so that the rest stays as it was typed."""
+    """A value with `${...}` filled in. Other text bypasses OmegaConf, so it stays as typed."""
     if isinstance(value, dict):
         return {name: _filled(item, parent[key], name) for name, item in value.items()}
     if isinstance(value, list):

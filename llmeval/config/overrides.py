@@ -37,7 +37,7 @@ class Override(NamedTuple):
 
 
 def normal_key(key: str) -> str:
-    """`prompts.model` and `model` are one key."""
+    """A key in its short form, so that `prompts.model` and `model` count as one."""
     short = key.removeprefix("prompts.")
     return short if short.partition(".")[0] in (*NAMES, "params") else key
 
@@ -56,9 +56,8 @@ def read(text: str, where: str, options: Callable[[str], list[str]]) -> list[Ove
     if source == secrets.MASK:
         return [Override(key, source, prefix, where)]
     values = [None] if source is None else _values(key, source, f"{where} {key}", options)
-    return list(
-        {str(o): o for value in values if (o := Override(key, value, prefix, where))}.values()
-    )
+    axis = [Override(key, value, prefix, where) for value in values]
+    return list({str(override): override for override in axis}.values())  # without repeats
 
 
 def _values(key: str, source: str, where: str, options: Callable[[str], list[str]]) -> list[Any]:
@@ -101,7 +100,7 @@ def _values(key: str, source: str, where: str, options: Callable[[str], list[str
 
 
 def _range(sweep: hydra.RangeSweep, where: str) -> list[Any]:
-    """In decimal, since Hydra's floats make `range(0,0.4,0.1)` include its end."""
+    """A range's values, computed in decimal: with floats, `range(0,0.4,0.1)` includes its end."""
     given = sweep.start, sweep.stop, sweep.step
     start, stop, step = (Decimal(str(number)) for number in given)
     finite = all(number.is_finite() for number in (start, stop, step))

@@ -24,7 +24,11 @@ _LISTS = ("stop", "tools", "cases", "tags", "providers")
 def load_variants(
     project: Project, texts: Sequence[str], *, configured: bool = True
 ) -> list[Variant]:
-    """Every cell of the sweep. An override replaces an earlier or `configured` one of its key."""
+    """A variant for each cell of the sweep that the overrides in `texts` make.
+
+    With `configured`, the sweep in the project's files counts too. Of two overrides of one key, the
+    later wins, and the command line's come last.
+    """
     given = [overrides.read(text, "command line:", project.get_group_options) for text in texts]
     axes = {axis[0].key: axis for axis in given}
     chosen = [axis[0] for axis in axes.values() if len(axis) == 1 and _is_group(project, axis[0])]
@@ -42,6 +46,7 @@ def load_variants(
 
 
 def _configured(project: Project, base: Tree, skip: set[str]) -> dict[str, list[Override]]:
+    """The axes of the sweep under hydra.sweeper.params, apart from the keys in `skip`."""
     for depth, known in enumerate(_SWEEP):
         node = base.get(_SWEEP[:depth], {})
         if not isinstance(node, dict):
@@ -78,7 +83,10 @@ def _flattened(sweep: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _is_group(project: Project, override: Override) -> bool:
-    """A folder named like a setting is a group only for the values that have a file in it."""
+    """Whether an override chooses a file from a folder, which Hydra calls a config group.
+
+    If the folder is named like a setting, that is so only for values that have a file in it.
+    """
     group = override.key.partition("@")[0]
     if group in NAMES:
         return project.config_exists(f"{group}/{override.value}")

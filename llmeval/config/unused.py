@@ -1,4 +1,4 @@
-"""Names what a project holds but a run leaves out, so that nothing is left out unseen."""
+"""Warns of the prompts, tests and variables that a project has, but a run leaves unused."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _ALMOST_YAML = re.compile(r"(?i)\.(ya?ml|ymal|yam)\b[^/~]*$")
 
 
 def notices(project: Project, variants: Sequence[Variant], overrides: Sequence[str]) -> list[str]:
-    """A sentence for each kind of omission. `variants` are `load_variants`'s for `overrides`."""
+    """A warning for each kind of omission, in a run of the `variants` that `overrides` made."""
     found = [
         _sentence(
             "Not run, as the name does not end in .yaml or .yml",
@@ -67,7 +67,7 @@ def _unused_files(project: Project, variants: Sequence[Variant]) -> list[str]:
 
 
 def _unmentioned(project: Project, names: list[str]) -> list[str]:
-    """Without the files that some config names as a dataset or as a message's text."""
+    """Those of these files that no config names as a dataset or as a message's text."""
     if not names:
         return []
     folder = project.prompt_folder
@@ -82,7 +82,7 @@ def _left_out(project: Project, variants: Sequence[Variant]) -> list[str]:
 
 
 def _idle_variables(project: Project, variants: Sequence[Variant]) -> list[str]:
-    """A variable that only some prompts use gives each of the others identical variants."""
+    """A warning for each swept variable that some prompts ignore, so their variants are equal."""
     values: dict[tuple[str, str], set[str]] = {}
     used = set()
     usage = Usage(project)

@@ -1,4 +1,4 @@
-"""Finds the variables that an override sets in vain, as a misspelt name does."""
+"""Finds variables that an override sets but nothing uses, as when a name is misspelt."""
 
 import difflib
 import itertools
@@ -36,7 +36,10 @@ class Usage:
         self._known: dict[Any, _Uses] = {}
 
     def may_use(self, variant: Variant, name: str) -> bool:
-        """False only if the variable is surely idle, or is a near miss of one that is in use."""
+        """Whether a variant might read a variable.
+
+        Python that can read any variable is taken to, unless the name looks like a typo of another.
+        """
         uses = self._uses(variant)
         if name in uses.names or self._is_interpolated(variant, name, {name}):
             return True

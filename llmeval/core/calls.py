@@ -1,4 +1,4 @@
-"""The ledger of paid calls, as the engine and the store both know it."""
+"""The interface of the ledger, through which the engine has the store record each paid call."""
 
 from typing import Literal, Protocol
 
@@ -15,16 +15,16 @@ class PaidCall(Struct, kw_only=True, gc=False):
 
     purpose: Purpose
     slot: Slot | None = None
-    """The try that it serves; of several that share it, the first."""
+    """The try that it was made for. If several tries share the request, the first."""
     samples: int = 1
     worst_case: float | None = None
-    """What a budget set aside for it. This counts for as long as its `cost` is not known."""
+    """What a budget set aside for it, which counts as spent until its `cost` is known."""
     answered: bool = False
     cost: float | None = None
     reply: Reply | None = None
-    """Kept here, unless it is a try's own."""
+    """The reply, if no try stores it: a judge's, say."""
     key: str | None = None
-    """Finds the reply again, if it may be reused."""
+    """The hash by which `Ledger.find` returns the reply. None if it must not be reused."""
     row: int | None = None
 
 
@@ -48,7 +48,7 @@ class Ledger(Protocol):
 
 
 class NoLedger:
-    """For calls outside a project: there is nowhere to keep a reply, and the caller has it."""
+    """A ledger that keeps nothing, for calls that are made outside a project."""
 
     async def open(self, call: PaidCall) -> None:
         pass

@@ -1,4 +1,4 @@
-"""JSON as llmeval writes it, and as models do."""
+"""Writes, hashes and reads JSON, including the JSON in a model's reply."""
 
 import functools
 import hashlib
@@ -12,7 +12,7 @@ DIGEST_LENGTH = 24
 
 
 def _plain(value: Any, strict: bool = False) -> Any:
-    """What stands in JSON for a user's own object, such as a NumPy or Pydantic value."""
+    """JSON's form of an object that it has no type for, such as a NumPy or Pydantic value."""
     for method in ("model_dump", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -41,7 +41,7 @@ def dumps(value: Any) -> str:
 
 
 def digest(value: Any) -> str:
-    """A short name for a value's content, whatever the order of its keys."""
+    """A short hash of a value's content, whatever the order of its keys."""
     try:
         data = _encode_sorted(value)
     except (TypeError, UnicodeEncodeError):  # keys that are not text, or text that is not Unicode

@@ -1,6 +1,7 @@
 """Turns what users wrote into typed structs, or into one message with file, key and fix."""
 
 import functools
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -32,7 +33,11 @@ def about(description: str, **limits: Any) -> Any:
 
 
 def inside(where: str, key: str | int) -> str:
-    """The place of `key` within `where`, which is `file:` or `file: path`."""
+    """The place of `key` within `where`, for an error message.
+
+    >>> inside(inside(inside("math.yaml:", "tests"), "metrics"), 0)
+    'math.yaml: tests.metrics[0]'
+    """
     if isinstance(key, int):
         return f"{where}[{key}]"
     return f"{where} {key}" if where.endswith(":") else f"{where}.{key}"
@@ -53,6 +58,7 @@ _inspected = functools.cache(kinds.type_info)
 
 
 def _options(kind: kinds.Type) -> list[Any]:
+    """The types that a value may have: the members of a union, or else the type itself."""
     if isinstance(kind, kinds.Metadata):
         return _options(kind.type)
     if isinstance(kind, kinds.UnionType):
@@ -139,7 +145,9 @@ def _number(value: Any, kind: kinds.IntType | kinds.FloatType) -> float | None:
         number: float = msgspec.convert(value, int | float, strict=False)
     except msgspec.ValidationError:
         return None
-    if number - number != 0 or (isinstance(kind, kinds.IntType) and number % 1):
+    if isinstance(number, float) and not math.isfinite(number):
+        return None
+    if isinstance(kind, kinds.IntType) and number % 1:
         return None
     within = (
         (kind.gt is None or number > kind.gt)
@@ -152,6 +160,7 @@ def _number(value: Any, kind: kinds.IntType | kinds.FloatType) -> float | None:
 
 
 def _noun(kind: Any) -> str:
+    """A type in words, such as "a number (at least 0)"."""
     if isinstance(kind, kinds.LiteralType):
         return " or ".join(map(shown, kind.values))
     limits = [

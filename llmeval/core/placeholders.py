@@ -21,7 +21,7 @@ _NAME = r"[^\W\d](?:[\w .-]{0,200}[\w])?"
 _ANGLES = rf"(?P<escape>\\{{0,2}})<<(?P<name>{_NAME})(?:: ?(?P<format>[\w-]*))?>>"
 _PLACEHOLDER = re.compile(_ANGLES)
 _WITH_BRACES = re.compile(_ANGLES + r"|(?P<doubled>\{\{|\}\})|\{(?P<braced>[^\W\d]\w*)\}")
-# The braces of a pattern's \p{L} are no lookalike.
+# A lookalike is a mistyped placeholder: {name}, {{name}} or << name >>. A pattern's \p{L} is none.
 _LOOKALIKE = re.compile(
     rf"(?<!\\[pP])\{{\{{?\s*({_NAME})\s*\}}\}}?|<<(?=\s|{_NAME}\s+>>)\s*({_NAME})\s*>>"
 )
@@ -82,9 +82,10 @@ class Template:
 
 
 class Variables:
-    """What a group of templates needs from each case, apart from the names that are `given`.
+    """The variables that some templates need from each case, to check cases before a run.
 
-    With `whole_values`, a template that is one placeholder may stand for a list or a mapping.
+    Names in `given` are supplied by llmeval, and not by the case. With `whole_values`, a template
+    that is one placeholder may stand for a list or a mapping.
     """
 
     def __init__(
@@ -113,7 +114,10 @@ class Variables:
         }
 
     def check(self, variables: Mapping[str, Any], where: str) -> None:
-        """Raise unless the case at `where` fills every placeholder and leaves no lookalike."""
+        """Raise ConfigError if the case at `where` cannot fill the placeholders.
+
+        Also if it has a variable that a template only seems to use, as with `{name}`.
+        """
         if not variables.keys() >= self.names:
             missing = sorted(self.names - variables.keys())
             user = next(t.where for t in self._templates if missing[0] in t.names)

@@ -12,7 +12,7 @@ _SHARE = re.compile(r"(\d{1,9})\s*(?:/|of|out of)\s*(\d{1,9})|(\d{1,3}(?:\.\d{1,
 
 
 class Rule(Data, frozen=True):
-    """`need` passes out of `total`: of a case's tries, or of a variant's cases."""
+    """How many must pass: `need` out of `total`, of a case's tries or of a variant's cases."""
 
     need: int
     total: int
@@ -34,11 +34,11 @@ class Rule(Data, frozen=True):
 
     @classmethod
     def at_least(cls, share: float, total: int) -> "Rule":
-        """A decimal share, rounded up exactly: 0.07 of 100 is 7."""
+        """The rule that needs a share of `total`, rounded up exactly: 0.07 of 100 is 7."""
         return cls(math.ceil(Fraction(str(share)) * total), total)
 
     def verdict(self, passes: int, fails: int) -> Verdict:
-        """Whatever is neither a pass nor a fail could have been either."""
+        """The verdict so far. It is inconclusive if errors or missing tries could change it."""
         if passes >= self.need:
             return "pass"
         return "fail" if self.total - fails < self.need else "inconclusive"
@@ -59,7 +59,7 @@ def status_of(scores: Sequence[Score]) -> Status:
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """The verdict on a whole. Nothing at all is inconclusive, never a pass."""
+    """Fail if any failed, pass if all passed, and otherwise, or with none, inconclusive."""
     found = set(verdicts)
     if "fail" in found:
         return "fail"

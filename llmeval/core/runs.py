@@ -7,11 +7,11 @@ from llmeval.core.rules import Rule
 from llmeval.core.types import Data, Message, Try, Verdict
 
 SUBJECT = "subject"
-"""The reader, in `VariantInfo.files`, of the files that an application read."""
+"""The key in `VariantInfo.files` for the files that an application read."""
 
 
 class Source(Data, frozen=True):
-    """What a check depends on besides the way it is written, such as a function's code."""
+    """A hash of what a check depends on besides its YAML, such as a function's code."""
 
     hash: str
     """Empty if that could not be worked out."""
@@ -31,7 +31,7 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     params_name: str | None = None
     dataset: str | None = None
     overrides: list[str] = []
-    """Composes this one variant again."""
+    """The overrides that select this one variant from the project."""
     settings: dict[str, Any] = {}
     template: list[Message] = []
     """The prompt's messages with their placeholders."""
@@ -62,7 +62,7 @@ class VariantInfo(Data, frozen=True, kw_only=True):
         return self.settings.get("failed_in")
 
     def verdict_so_far(self, tries: Iterable[Try]) -> Verdict:
-        """A case's verdict by `rule`. Only the engine runs a Python rule, so that stays open."""
+        """A case's verdict by `rule`; inconclusive for a Python rule, which only a run calls."""
         if self.python_rule:
             return "inconclusive"
         statuses = [attempt.status for attempt in tries]

@@ -7,7 +7,7 @@ from llmeval.core.errors import ConfigError, suggest
 
 
 class Schema:
-    """A user's schema. `where` is the place that an error in it names."""
+    """A user's JSON Schema, ready to validate data. Raises ConfigError if it is faulty."""
 
     def __init__(self, schema: dict[str, Any], where: str) -> None:
         import jsonschema

@@ -92,7 +92,7 @@ class Step(Data, frozen=True):
     state: Any = None
     """On the step that ends a turn, the application's state at that point."""
     new_turn: bool = False
-    """On a user step: it answers a reply, and is no message within the application's own loop."""
+    """On a user step: it starts a turn, unlike a message within the application's own loop."""
 
 
 class Reply(Data, frozen=True):
@@ -117,7 +117,7 @@ class Reply(Data, frozen=True):
     error: str | None = None
     """Why this reply, though paid for, cannot be graded."""
     redacted: bool = False
-    """It was stored without a secret that it held. Graded again, a leak would pass."""
+    """A secret in it was masked when it was stored, so grading it again could miss a leak."""
     steps: Sequence[Step] | None = None
     """An application may give chat messages here. Read steps through `core.transcript`."""
     context: Sequence[Document] | None = None
@@ -276,7 +276,7 @@ def prompt_text(messages: list[Message]) -> str:
 
 
 def with_only(case: Case, names: Collection[str] | None) -> Case:
-    """A case with only these of its variables; with None, all."""
+    """A copy of a case with only the variables in `names`. With None, the case as it is."""
     if names is None:
         return case
     return replace(case, input={name: value for name, value in case.input.items() if name in names})
@@ -288,7 +288,7 @@ def not_asked(case: Case) -> tuple[str, ...]:
 
 
 def posed(messages: list[Message], case: Case) -> list[Message]:
-    """What was asked: the prompt, or where there is none, the case's input as a user's message."""
+    """The question as messages: the prompt, or without one, the case's input as a user's."""
     if messages:
         return messages
     hidden = not_asked(case)

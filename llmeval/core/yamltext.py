@@ -44,7 +44,7 @@ def scalar(text: str) -> Any:
 
 
 def as_typed(data: Any) -> Any:
-    """Loaded data as a case holds it: `1.10` is text."""
+    """Loaded data with each `RawScalar` as the text that was typed, as cases need it."""
     if isinstance(data, dict):
         return {key: as_typed(value) for key, value in data.items()}
     if isinstance(data, list):
@@ -53,7 +53,7 @@ def as_typed(data: Any) -> Any:
 
 
 def as_values(data: Any) -> Any:
-    """Loaded data as a setting holds it: `1.10` is a number."""
+    """Loaded data with each `RawScalar` as its number, boolean or None, as settings need it."""
     if isinstance(data, dict):
         return {key: as_values(value) for key, value in data.items()}
     if isinstance(data, list):

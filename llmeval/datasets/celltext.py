@@ -17,9 +17,10 @@ _REGIONAL = {BUILTIN_FORMATS[14]: "yyyy-mm-dd", BUILTIN_FORMATS[22]: "yyyy-mm-dd
 
 
 def cell_text(value: Any, number_format: str, epoch: datetime) -> str:
-    """`42` under `0000` is `0042`. Under a format not understood here, a number is in full.
+    """A cell as the sheet shows it: `42` under the format `0000` is `0042`.
 
-    A date is a number of days from `epoch`.
+    Under a format that is not understood here, a number keeps all its digits. A date is a number of
+    days from `epoch`.
     """
     if isinstance(value, str):
         return _CONTROL.sub(lambda match: chr(int(match[1], 16)), value).replace("\r\n", "\n")
@@ -43,17 +44,22 @@ def cell_text(value: Any, number_format: str, epoch: datetime) -> str:
         return _number(-number, sections[1]) or in_full
     tokens = sections[2] if not number and len(sections) > 2 else sections[0]
     text = _number(abs(number), tokens)
-    return "-" * (number < 0) + text if text else in_full
+    if not text:
+        return in_full
+    return f"-{text}" if number < 0 else text
 
 
 def _literal(token: str) -> str:
+    """The text that a format's token shows, if it is no digit or part of a date."""
     if token[0] == "[":  # a colour or a region, or a currency as in [$€-407]
         return token[2:-1].partition("-")[0] if token[1:2] == "$" else ""
-    return "" if token[0] in "_*" else token.strip('"') if token[0] == '"' else token[-1]
+    if token[0] in "_*":  # padding
+        return ""
+    return token.strip('"') if token[0] == '"' else token[-1]
 
 
 def _number(number: Decimal, tokens: list[str]) -> str:
-    """Digits, decimals, thousands, percentages and literal text; empty for any other format."""
+    """A number under a format of digits, separators, percent signs and text; else empty."""
     shape = "".join(token if len(token) == 1 else "'" for token in tokens)
     places = [index for index, token in enumerate(tokens) if token in _DIGITS]
     conditional = any(token[:2] in ("[<", "[>", "[=") for token in tokens)
@@ -79,7 +85,7 @@ def _number(number: Decimal, tokens: list[str]) -> str:
 
 
 def _date(days: float, tokens: list[str], epoch: datetime) -> str:
-    """Names of months and days are in English."""
+    """A date or a time under a format, with the names of months and days in English."""
     midnight: Any = from_excel(max(days // 1, 1), epoch)
     when: datetime = midnight + timedelta(milliseconds=round(days % 1 * 864e5))
     if "0" not in tokens:
@@ -87,6 +93,7 @@ def _date(days: float, tokens: list[str], epoch: datetime) -> str:
     codes = [token.lower() for token in tokens]
     units = [(index, code.strip("[]")[:1]) for index, code in enumerate(codes)]
     units = [(index, unit) for index, unit in units if unit and unit in "ymdhs"]
+    # "m" is the month, unless it follows an hour or precedes seconds.
     minutes = {
         index
         for at, (index, unit) in enumerate(units)

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from llmeval.core.errors import ConfigError
 from llmeval.datasets import table
 
-_SEPARATORS = "\t;,|"  # on a tie, the one that text holds least often
+_SEPARATORS = "\t;,|"  # a tie goes to the first, so those that are rare in prose come first
 _NO_SEPARATOR = "\udfff"  # half a surrogate pair, which decoded text never holds
 _LINES = 4 * table.HEAD
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
@@ -49,7 +49,8 @@ def _fit(
 ) -> tuple[tuple[int, ...], dict[str, Any]]:
     """How well `separator` makes a table of a file's first lines, and the csv options to use.
 
-    `csv.Sniffer` goes by how often characters occur, which prose and titles mislead.
+    The fit is a tuple to compare, with the strongest evidence first. `csv.Sniffer` is not used,
+    since it goes by how often characters occur, which prose and titles mislead.
     """
     style: dict[str, Any] = {"delimiter": separator}
     try:
@@ -62,7 +63,8 @@ def _fit(
     start, matches = table.find_header(head, wanted)
     header = head[start][1]
     if len(header) == 1:
-        # An unknown heading over rows that all split may be a title, so they are left ragged.
+        # If all the rows under an unknown heading split, it may be a title. Keeping the separator
+        # then gives an error that says so, where one column would hide the mistake.
         split = not matches and all(len(cells) > 1 for _, cells in head[start + 1 :])
         return (False, matches, False, split), style if split else {"delimiter": _NO_SEPARATOR}
     # Only a header typed as `a, b` makes such spaces part of the layout.

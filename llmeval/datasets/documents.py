@@ -69,7 +69,7 @@ def json_rows(text: TextIO, name: str) -> Iterator[tuple[str, Row]]:
         marks = "" if gap == "\n" else "".join(gap.replace("\ufeff", "").split())
         if not count and marks.startswith("["):
             listed, marks = True, "," + marks[1:]
-        if marks not in (("",) if not listed else (",",) if found else ("]", ",]")):
+        if marks not in _punctuation(is_list=listed, row_follows=bool(found)):
             raise ConfigError(
                 f"{where}: a bracket or comma is missing or out of place. The file must be one "
                 "list of objects, or have one object on each line."
@@ -79,6 +79,13 @@ def json_rows(text: TextIO, name: str) -> Iterator[tuple[str, Row]]:
         row, at = found
         line, count = first + buffer.count("\n", start, at), count + 1
         yield f"{name}: item {count}" if listed else where, row
+
+
+def _punctuation(*, is_list: bool, row_follows: bool) -> tuple[str, ...]:
+    """What may stand before a row, or after the last one."""
+    if not is_list:
+        return ("",)
+    return (",",) if row_follows else ("]", ",]")
 
 
 def _row_at(buffer: str, start: int, more: bool) -> tuple[Row, int] | None:
@@ -151,7 +158,7 @@ def yaml_rows(text: TextIO, name: str) -> Iterator[tuple[str, Row]]:
 def with_wanted_keys(
     rows: Iterable[tuple[str, Row]], wanted: Collection[str]
 ) -> Iterator[tuple[str, Row]]:
-    """The rows that are not empty, with their keys treated as a table's headers are."""
+    """The rows that are not empty, with their keys `respelled` as a table's headers are."""
     right: set[str] = set()
     for where, row in rows:
         if not row.keys() <= right:

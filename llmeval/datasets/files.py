@@ -77,9 +77,10 @@ def _known(encoding: str) -> str:
 
 
 def _encoding(path: Path, name: str) -> str:
-    """What chardet makes of the lines that are not ASCII, wherever in the file they are.
+    """A file's encoding, guessed by chardet from lines that are not ASCII.
 
-    It often takes one code page for another, so it is believed only for Unicode and Western text.
+    chardet often mistakes one code page for another, so any guess but Unicode or Western is
+    refused.
     """
     with path.open("rb") as file:
         lines = iter(lambda: file.readline(_SAMPLE), b"")

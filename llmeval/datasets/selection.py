@@ -56,7 +56,7 @@ def refuse_unmatched(cases: Iterable[Case], names: Sequence[str], tags: Sequence
 
 
 def _matcher(pattern: str) -> Callable[[str], object]:
-    """Only `*` is special, as names may hold `?` and `[`."""
+    """A function that matches a name. Only `*` is special, as names may hold `?` and `[`."""
     import fnmatch
     import glob
     import re

@@ -35,7 +35,10 @@ _DAMAGE = (
 
 
 class _Parser(WorkSheetParser):
-    """openpyxl's public read-only sheet hides merged cells, and formulas that have no value."""
+    """openpyxl's sheet parser, made to mark formulas that have no stored value.
+
+    It is used directly because the public read-only sheet hides those, and merged cells too.
+    """
 
     source: Any
 
@@ -135,7 +138,7 @@ def _text(cell: Any, epoch: Any, name: str) -> str:
 
 
 def _refuse_merged(parser: Any, top: int, name: str) -> None:
-    """All but one of such cells would read as empty, though the sheet shows a value there."""
+    """Raise ConfigError for merged cells from row `top` on: all but one would read as empty."""
     for merged in parser.merged_cells.mergeCell if parser.merged_cells and top else ():
         if merged.max_row >= top:
             raise ConfigError(

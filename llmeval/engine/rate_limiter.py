@@ -8,10 +8,10 @@ from collections import deque
 from llmeval.core.errors import ModelError
 from llmeval.engine.probing import Prober
 
-START = 8
-MOST = 256
+START = 8  # requests in flight with `concurrency: auto`, at first
+MOST = 256  # and at most
 GROWTH = 3  # slots added by each reply until the first refusal: fourfold in one round trip
-SETTLED = 5  # pauses after a refusal without growth, since each probe may cost one more
+SETTLED = 5  # after a 429, the limit stays for this many retry pauses, as growing risks another
 
 
 class RateLimiter:
@@ -36,7 +36,7 @@ class RateLimiter:
         self._prober = Prober()
 
     def tighten(self, ceiling: int | None, rpm: float | None) -> None:
-        """Where variants disagree about one endpoint, the stricter limits hold."""
+        """Apply further limits, where they are stricter. Variants may share an endpoint."""
         self._ceiling = min(self._ceiling, ceiling or self._ceiling)
         self.limit = min(self.limit, self._ceiling)
         self._spacing = max(self._spacing, 60 / rpm if rpm else 0)
@@ -83,7 +83,7 @@ class RateLimiter:
         self._admit()
 
     def flush(self) -> None:
-        """Let all who wait look again whether their model has been stopped: see `Session`."""
+        """Raise `Flushed` in every waiting `enter`, so its caller can see if it must stop."""
         waiting, self._waiting = self._waiting, deque()
         for turn in waiting:
             if not turn.done():
@@ -116,7 +116,7 @@ class RateLimiter:
             others = self._in_flight - 1
             self.limit = self._safe = max(1, min(self.limit, others))
             self._growth = 1
-            self._settled_until = time.monotonic() + SETTLED * pause * bool(others)
+            self._settled_until = time.monotonic() + (SETTLED * pause if others else 0)
             if not others:
                 self._closed_until = max(self._closed_until, time.monotonic() + pause)
                 self._safe = math.inf  # a limit on rate says nothing of how many may be in flight

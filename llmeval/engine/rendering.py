@@ -20,7 +20,10 @@ MAX_IMAGE = 20_000_000  # bytes
 
 
 class Renderer:
-    """Images come only from a message's `images`, and one named by a case from the project."""
+    """Turns a prompt and a case into the messages of the first request.
+
+    Images come only from a message's `images`. A path that a case fills in must lie in the project.
+    """
 
     def __init__(self, prompt: Prompt, root: Path) -> None:
         self._root = root
@@ -59,17 +62,17 @@ class Renderer:
                 message["images"] = [self._image(path, case.input, case.where) for path in images]
             messages.append(message)
         if case.history:
-            place = len(messages) - (bool(messages) and messages[-1]["role"] == "user")
+            place = len(messages) - 1 if self.ends_with_user else len(messages)
             messages[place:place] = case.history
         if case.turns and not (messages and messages[-1]["role"] == "user"):
             messages.append({"role": "user", "content": case.turns[0].user})
         return messages
 
     def without_answer(self, case: Case, *, reads_case: bool) -> Case:
-        """The case with the answer that ends its history held back, as its expectation.
+        """The case, with an assistant's answer that ends its history made its expectation.
 
-        The assistant's last message is context instead if a question follows it: in the prompt, in
-        a turn, or for a subject that `reads_case`, in the variables or behind a recorded reply.
+        The answer stays in the history if a question follows it, in the prompt or in a turn. It
+        also stays if the subject `reads_case`, and the case has variables or a recorded reply.
         """
         history = list(case.history)
         if not history or history[-1]["role"] != "assistant" or self.ends_with_user or case.turns:
@@ -116,6 +119,7 @@ def _expectation(answer: Message) -> Any:
 
 @functools.lru_cache(maxsize=4096)
 def _sha256(path: Path, *_version: int) -> str:
+    """A file's hash. `_version` is only there so that an edit misses the cache."""
     try:
         return hashlib.sha256(path.read_bytes()).hexdigest()
     except OSError as error:

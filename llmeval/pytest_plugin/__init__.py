@@ -44,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _keep_stderr(config: pytest.Config) -> None:
-    """Capturing is suspended while pytest is configured."""
+    """Copy the real standard error now, while pytest is not capturing it."""
     global real_stderr
     if real_stderr is None:
         with contextlib.suppress(OSError):

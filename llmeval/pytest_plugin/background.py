@@ -24,9 +24,10 @@ from llmeval.reports.wording import inert, visible
 
 
 class Run:
-    """Stops by itself after `maxfail` failures, without waiting for pytest to reach them.
+    """Runs the selected cases in a thread, and hands each result to the item that waits for it.
 
-    Its public methods may be called from any thread.
+    It stops by itself after `maxfail` failures, without waiting for pytest to reach them. Its
+    public methods may be called from any thread.
     """
 
     def __init__(self, root: Path, overrides: Sequence[str], maxfail: int | None) -> None:
@@ -50,7 +51,7 @@ class Run:
         return prepare_run(self._overrides, self._root)
 
     def start(self, chosen: dict[Key, bool]) -> None:
-        """Run these cases; those marked True count towards `maxfail`. Only the first call does."""
+        """Start on these cases, unless already started. Those marked True count for `maxfail`."""
         with self._changed:
             if not self._chosen:
                 self._chosen = chosen
@@ -71,7 +72,7 @@ class Run:
             return UNFINISHED if key else PASSED
 
     def stop(self) -> None:
-        """Send no further request. Those in flight are paid for, so get a while to arrive."""
+        """Send no further request. Those in flight are paid for, so they get time to arrive."""
         if not self.cut_short and len(self._outcomes) < len(self._chosen):
             self._interrupt(self._wind_down)
 
@@ -132,7 +133,7 @@ class Run:
         self._task = asyncio.current_task()
         if self.cut_short:
             return
-        self._open = run = OpenRun(prepared, progress=self._hear)
+        self._open = run = OpenRun(prepared, progress=self._on_event)
         with run.store:
             try:
                 await run.complete()
@@ -141,14 +142,15 @@ class Run:
                     raise
             self._conclude(run.results)
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if event.kind != "entry_completed" or self.cut_short:
             return
         label = event.entry.variant.label
         with self._changed:
             for key, outcome in self._standings[label].add(event.entry):
                 self._outcomes[label, key] = outcome
-                self._failures += outcome.red and self._chosen[label, key]
+                if outcome.red and self._chosen[label, key]:
+                    self._failures += 1
             self._changed.notify_all()
         if self._maxfail and self._failures >= self._maxfail:
             self.stop()
@@ -159,6 +161,6 @@ class Run:
                 self.conclusion.append(inert(visible(f"{block.word} {block.text}")))
             elif isinstance(block, Note):
                 self.conclusion.append(inert(visible(block.text)))
-        # Such as a variant of skipped cases whose model is down, or a budget that ran out.
+        # A run can fall short with no item red, as when the model of skipped cases is down.
         if not (results.passed or self.cut_short or any(o.red for o in self._outcomes.values())):
             self._complaints.append("\n".join(self.conclusion))

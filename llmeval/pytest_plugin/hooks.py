@@ -17,7 +17,10 @@ from llmeval.pytest_plugin.workers import RemoteRun, serve
 
 
 class Plugin:
-    """Under xdist, the controller's `run` is the only one that starts, and workers ask it."""
+    """The hooks for a session that has a project.
+
+    Under xdist, only the controller starts its run, and the workers ask it for results.
+    """
 
     def __init__(self, config: pytest.Config, path: Path) -> None:
         self._path = path
@@ -75,7 +78,7 @@ class Plugin:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
-        """No other test starts while the run goes on, as its mocks would reach the run too."""
+        """After the last case, wait for the run's end, so that no later test's mocks reach it."""
         if self._started and isinstance(item, CaseItem) and not isinstance(nextitem, CaseItem):
             outcome = self._source.outcome(None)
             self._environment.withdraw()

@@ -22,7 +22,7 @@ _LONGEST_NAME = 40  # of those made from a case's input
 
 
 class Project(pytest.File):
-    """Collecting it checks the project, but needs no key and calls nothing."""
+    """The node for llmeval.yaml. Collecting it checks the project, with no key and no call."""
 
     run: Run
     environment: Environment
@@ -57,7 +57,7 @@ class VariantNode(pytest.Collector):
 
 
 class CaseItem(pytest.Item):
-    """Reports the `outcome` that it receives. What is raised in setup, pytest calls an error."""
+    """One case as a test. An inconclusive one raises in setup, which pytest calls an error."""
 
     key: Key
     outcome = UNFINISHED
@@ -81,7 +81,7 @@ class CaseItem(pytest.Item):
 
 
 def _name_from_input(case: Case) -> str:
-    """Not its position, which a new row would change, leading --lf to the wrong case."""
+    """A name made from a case's input. Its position could change, and mislead --lf."""
     values = [value for _, value in inputs(case)] + [turn.user for turn in case.turns]
     words = re.sub(r"[\s!-,/:-@\[-^`{-~]+", "-", redact(" ".join(map(as_text, values))))
     return words[:_LONGEST_NAME].strip("-") or "case"

@@ -19,7 +19,11 @@ from llmeval.usercode.watchdog import ADVICE, marked, watchdog
 STUCK = 1  # seconds of silence after a timeout, after which an event loop is given up
 
 APART = contextvars.ContextVar("apart", default=False)
-"""Set where the engine's loop is its own. In the caller's loop, the caller's async code stays."""
+"""Whether the user's async functions run on a separate event loop.
+
+It is set when llmeval made the engine's loop. On a caller's loop they stay there, since the
+caller's clients and locks are tied to it.
+"""
 
 
 class Hung(UserCodeError):
@@ -27,7 +31,7 @@ class Hung(UserCodeError):
 
 
 class _Worker(threading.Thread):
-    """A daemon thread: unlike those of ThreadPoolExecutor, a stuck one does not block exit."""
+    """A daemon thread for sync functions. A stuck one does not block exit, as a pool's would."""
 
     idle: list["_Worker"] = []
 
@@ -68,7 +72,7 @@ class _Worker(threading.Thread):
         return result
 
     def _abandon(self) -> None:
-        """End the thread at its next bytecode, lest an endless loop slow all that follows."""
+        """End the thread at its next bytecode, so that an endless loop slows nothing else."""
         import ctypes
 
         self._inbox.put(None)
@@ -78,12 +82,12 @@ class _Worker(threading.Thread):
 
 
 class _Loop:
-    """Where async functions run, so that one that blocks stalls no request and no timeout."""
+    """The event loop for the user's async functions, where one that blocks stalls no request."""
 
     current: "_Loop | None" = None
 
     def __init__(self) -> None:
-        self._loop, self._doubted = asyncio.new_event_loop(), 0.0
+        self._loop, self._suspect_since = asyncio.new_event_loop(), 0.0
         threading.Thread(target=self._loop.run_forever, daemon=True, name="llmeval-async").start()
 
     @classmethod
@@ -95,8 +99,8 @@ class _Loop:
         try:
             result, error = await asyncio.wrap_future(future)
         except asyncio.CancelledError:  # it may be stuck for good
-            own._doubted = own._doubted or time.monotonic()
-            own._loop.call_soon_threadsafe(setattr, own, "_doubted", 0.0)
+            own._suspect_since = own._suspect_since or time.monotonic()
+            own._loop.call_soon_threadsafe(setattr, own, "_suspect_since", 0.0)
             raise
         if error:
             raise error
@@ -104,9 +108,9 @@ class _Loop:
 
     @classmethod
     async def _responsive(cls) -> "_Loop":
-        """The same loop while it answers, since the user's locks and clients are tied to it."""
-        while cls.current and (doubted := cls.current._doubted):
-            if time.monotonic() > doubted + STUCK:
+        """The current loop, unless it is stuck. It is kept if possible, for what is tied to it."""
+        while cls.current and (since := cls.current._suspect_since):
+            if time.monotonic() > since + STUCK:
                 cls.current = None
             else:
                 await asyncio.sleep(0.01)
@@ -141,10 +145,10 @@ async def _result(function: Callable[[Any], Any], argument: Any, timeout: float,
 async def call(
     function: Callable[[Any], Any], argument: Any, timeout: float, what: str = "Your Python"
 ) -> Any:
-    """The function's result. Whatever else it does, `sys.exit` too, is an LlmevalError.
+    """Call a function with one argument, and return its result.
 
-    A call that cannot be timed out ends the process: see `watchdog`. That message starts with
-    `what`, such as `The metric "tone"`.
+    Any exception, `sys.exit` or timeout becomes an LlmevalError. A call that cannot be timed out
+    ends the process: see `watchdog`. That message starts with `what`, such as `The metric "tone"`.
     """
     try:
         async with asyncio.timeout(timeout) as limit:

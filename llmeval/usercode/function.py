@@ -14,7 +14,10 @@ FileChange = tuple[str, str | None]
 
 
 class UserFunction:
-    """`source` is the function or snippet that the user wrote, if `function` only wraps it."""
+    """Calls one of the user's functions, and lists the data `files` that it has read.
+
+    If `function` is only a wrapper, `source` is the function or snippet that the user wrote.
+    """
 
     def __init__(self, function: Callable[[Any], Any], root: Path, source: Any = None) -> None:
         self._function = function

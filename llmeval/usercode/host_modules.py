@@ -18,7 +18,7 @@ _first_seen: dict[str, tuple[ModuleSpec, bytes | None]] = {}
 
 
 def conflicting(folders: Sequence[str]) -> set[str]:
-    """The names of host modules that are other files than these folders have, or out of date."""
+    """The host's modules that hide a different file in these folders, or have been edited."""
     specs = dict(_host_specs())
     packages = {name.partition(".")[0] for name in specs}
     in_project = {name: spec for name in packages if (spec := PathFinder.find_spec(name, folders))}
@@ -67,7 +67,7 @@ def _is_edited(spec: ModuleSpec) -> bool:
 
 
 def _bytecode_is_older(spec: ModuleSpec) -> bool:
-    """Bytecode records the time and size that its source had when it was imported."""
+    """Whether a module's source has another time or size than its bytecode recorded."""
     try:
         with open(spec.cached or "", "rb") as file:
             flags, modified, size = struct.unpack("<4xIII", file.read(16))

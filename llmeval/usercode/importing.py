@@ -93,6 +93,7 @@ class ProjectModules:
             self._displace()
 
     def uninstall(self) -> None:
+        """Take this project's modules and folders out of `sys.modules` and `sys.path`."""
         if ProjectModules.installed is not self:
             return
         ProjectModules.installed = None
@@ -210,6 +211,8 @@ class ProjectModules:
 
 
 class _Loader(SourceFileLoader):
+    """Has a project run a module, so that it records the module's source and the files it reads."""
+
     def __init__(self, name: str, path: str, project: ProjectModules) -> None:
         super().__init__(name, path)
         self._project = project

@@ -16,13 +16,14 @@ from typing import Any
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import Source
 from llmeval.usercode import reach, syntax
+from llmeval.usercode.origins import is_library
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, PurePath)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 def of_function(function: Any, root: Path) -> Source:
-    """Its hash is empty if it uses an object whose content cannot be told."""
+    """The hash of a function and all that it uses; empty if some object cannot be inspected."""
     try:
         described = _Describer(root).describe(function)
         nodes = _nodes(function) if isinstance(function, FunctionType) else []
@@ -38,7 +39,8 @@ def _nodes(function: FunctionType) -> list[ast.AST]:
     for node in ast.walk(_tree("".join(lines))):
         if isinstance(node, _FUNCTIONS):
             first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-            found += [node] if first == function.__code__.co_firstlineno else []
+            if first == function.__code__.co_firstlineno:
+                found.append(node)
     if not found:
         raise ValueError("its source has changed since it was loaded")
     return found
@@ -61,10 +63,12 @@ def _names(code: CodeType) -> Iterator[tuple[str, str]]:
 
 def _own_file(value: Any) -> Path | None:
     file = getattr(inspect.getmodule(value), "__file__", None)
-    return Path(file) if file and not reach.is_library(Path(file)) else None
+    return Path(file) if file and not is_library(file) else None
 
 
 class _Describer:
+    """Turns live objects into plain data that can be hashed."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._seen: dict[int, Any] = {}
@@ -110,7 +114,7 @@ class _Describer:
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         held = self.describe([cells, function.__defaults__, function.__kwdefaults__])
         file = function.__code__.co_filename
-        if reach.is_library(Path(file)) or file.startswith("<frozen"):
+        if is_library(file) or file.startswith("<frozen"):
             return [function.__module__, function.__qualname__, held]
         used = {}
         for instruction, name in sorted(set(_names(function.__code__))):

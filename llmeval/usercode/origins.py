@@ -15,8 +15,8 @@ def _library_folders() -> tuple[str, ...]:
     return OURS, *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
 
 
-def is_library(path: str) -> bool:
-    """Whether an absolute path belongs to Python, an installed package or llmeval."""
-    return path.startswith(_library_folders()) or not _PACKAGE_FOLDERS.isdisjoint(
-        path.split(os.sep)
-    )
+def is_library(path: str | Path) -> bool:
+    """Whether a file or folder, by its absolute path, belongs to Python, a package or llmeval."""
+    text = f"{path}{os.sep}"
+    is_installed = not _PACKAGE_FOLDERS.isdisjoint(text.split(os.sep))
+    return is_installed or text.startswith(_library_folders())

@@ -7,7 +7,6 @@ the functions of a file that this one never uses. When in doubt, a statement cou
 import ast
 import functools
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import Source
 from llmeval.usercode import syntax
+from llmeval.usercode.origins import is_library
 
 EVERYTHING = "*"
 UNKNOWN = Source("", None)
@@ -58,13 +58,13 @@ class _Statement:
 
     @functools.cached_property
     def binds_code(self) -> bool:
-        """Whether it holds code that runs later, where a plain assignment has run for good."""
+        """Whether it defines a function or a class, whose code can run after the import."""
         kinds = (*syntax.DEFINITIONS, ast.Lambda)
         return any(isinstance(node, kinds) for node in ast.walk(self.node))
 
     @property
     def binds_mutable(self) -> bool:
-        """Whether other code could change what it binds by handing that around."""
+        """Whether it binds an object that other code could change, such as a list."""
         if isinstance(self.node, syntax.DEFINITIONS):
             return isinstance(self.node, ast.ClassDef) or bool(self.node.decorator_list)
         return not (self.is_import or syntax.is_immutable(getattr(self.node, "value", None)))
@@ -92,13 +92,6 @@ def _parsed(source: bytes) -> list[_Statement]:
     return statements
 
 
-def is_library(path: Path) -> bool:
-    """Whether a file or folder belongs to Python, to an installed package or to llmeval."""
-    folders = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return installed or any(path.is_relative_to(folder) for folder in folders)
-
-
 class _Module:
     """One file, and the part of it that has been reached."""
 
@@ -119,7 +112,7 @@ class _Module:
         return bool(changed & self.wanted or statement.words & self.changers)
 
     def next_statements(self) -> list[_Statement]:
-        """Those that have come to matter since the last call."""
+        """The statements that have been newly reached since the last call."""
         found = []
         for statement in self.statements:
             self.changers.update([i.name for i in statement.imports if i.member in self.changers])
@@ -171,7 +164,7 @@ class _Walk:
                 if path.is_file():
                     return None if is_library(path) else path
         loaded = getattr(sys.modules.get(dotted), "__file__", None)  # as in an editable install
-        usable = loaded and not level and loaded.endswith(".py") and not is_library(Path(loaded))
+        usable = loaded and not level and loaded.endswith(".py") and not is_library(loaded)
         return Path(str(loaded)) if usable else None
 
     def hash(self) -> str:
@@ -228,7 +221,7 @@ class _Walk:
 
 
 def of_snippet(source: str, root: Path) -> Source:
-    """Inline code, with what it reaches in the project's modules."""
+    """The hash of inline code, and of what it reaches in the project's modules."""
     walk = _Walk(root)
     try:
         walk.snippet(source)
@@ -238,7 +231,7 @@ def of_snippet(source: str, root: Path) -> Source:
 
 
 def of_target(target: str, root: Path) -> Source:
-    """A function given as `file.py:name` or `package.module:name`. No code is run."""
+    """The hash of a function given as `file.py:name` or `module:name`. No code is run."""
     file, _, name = target.rpartition(":")
     walk = _Walk(root)
     path = root / file if file.endswith(".py") else walk.find(file, root)
@@ -248,7 +241,7 @@ def of_target(target: str, root: Path) -> Source:
 
 
 def of_names(path: Path, names: list[str], root: Path) -> Source:
-    """Some module-level names of one file."""
+    """The hash of some module-level names of one file, and of what they reach."""
     walk = _Walk(root)
     try:
         module = walk.want(path, names)

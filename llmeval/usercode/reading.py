@@ -29,7 +29,7 @@ _CHUNK = 1 << 20  # bytes
 WATCHERS: contextvars.ContextVar[tuple["FileReads", ...] | None] = contextvars.ContextVar(
     "watchers", default=None
 )
-"""Who hears of the files opened in this context. None in a thread that llmeval did not start."""
+"""The watchers of files opened in this context. None in a thread that llmeval did not start."""
 
 _active: dict[object, "FileReads"] = {}
 _read_on_import: set[str] = set()
@@ -102,7 +102,7 @@ class FileReads:
                 self._on_change(name, None)
 
     def _name(self, path: str) -> str | None:
-        """What the project calls a file, or None if it is none of the project's business."""
+        """A file's path relative to the project, or None if it is outside the watched folders."""
         folders = [self._root, *_repository(self._root), *_code_folder()]
         if any(Path(path).is_relative_to(folder) for folder in folders):
             return _relative(path, self._root)
@@ -206,7 +206,10 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _watchers() -> tuple[FileReads, ...]:
-    """A thread that the user's code started has no context, so every active watcher hears it."""
+    """The watchers to tell of a file that was opened.
+
+    A thread that the user's code started has no context, so all active watchers are told.
+    """
     if (watchers := WATCHERS.get()) is not None:
         return watchers
     is_main = threading.current_thread() is threading.main_thread()

@@ -73,7 +73,7 @@ class Names(NamedTuple):
 
 
 def names_of(statement: ast.stmt) -> Names:
-    """Sort a top-level statement's names. Its functions' local variables are left out."""
+    """The module-level names that a top-level statement binds, uses and may change."""
     top = symtable.symtable(ast.unparse(statement), "<statement>", "exec")
     symbols = top.get_symbols()
     bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}

@@ -51,7 +51,10 @@ async def _wait(awaitable: Awaitable[Any]) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def marked(what: str, timeout: float, advice: str) -> tuple[FunctionType, FunctionType]:
-    """`_call` and `_wait` under a name that describes the call, since only a stack gets out."""
+    """Copies of `_call` and `_wait` whose name is a description of the call.
+
+    The child process sees only stacks, so a frame's name is the one way to tell it what is stuck.
+    """
     name = json.dumps([timeout, what[:60], advice])
     return (
         FunctionType(_call.__code__.replace(co_name=name), globals()),

@@ -57,7 +57,7 @@ class Stall:
 
 
 def _place(frames: list[tuple[str, str, str]], ours: str) -> str:
-    """The innermost line of the user's own."""
+    """The innermost place in the user's own code, as ` at FILE, line N`."""
     libraries = ours, os.path.dirname(os.__file__), "<"
     for escaped, line, _ in frames:
         file = escaped.encode().decode("unicode_escape", errors="replace")

@@ -139,7 +139,7 @@ def test_a_metric_that_kills_its_worker_is_an_error(project):
     assert (ran.code, "3 Ray workers in a row died" in ran.text) == (3, True)
 
 
-def test_an_applications_call_is_not_bought_again_when_its_worker_dies(project, server):
+def test_an_applications_call_is_not_paid_for_again_when_its_worker_dies(project, server):
     source = """
         import os, llmeval
 

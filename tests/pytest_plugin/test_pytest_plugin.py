@@ -115,7 +115,7 @@ def test_skipped_cases_of_a_broken_model_are_not_green(project, workers):
     assert done.code == 1 and "1 error" in done.out and "INCONCLUSIVE Run 2" in done.out
 
 
-def test_only_selected_cases_are_bought_and_the_report_says_so(project, server):
+def test_only_selected_cases_are_sent_and_the_report_says_so(project, server):
     project.prompt(cases=[case("a", tags=["quick"]), case("b", "no"), case("c", "no")])
     project.prompt(name="q", model="anthropic/claude-haiku-4-5")
     project.write(
@@ -189,7 +189,7 @@ def test_one_budget_holds_for_all_workers(project, server):
 
 
 @EITHER_WAY
-def test_first_failure_stops_the_buying_and_keeps_replies_in_flight(project, server, workers):
+def test_first_failure_stops_the_requests_and_keeps_replies_in_flight(project, server, workers):
     server.latency, server.jitter = 0.2, 0.5
     project.prompt(cases=[*passing(1), case("bad", "no"), *passing(60)[1:]], concurrency=4)
     done = run("--llmeval", "-x", *workers)

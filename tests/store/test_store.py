@@ -21,10 +21,10 @@ def test_the_cache_keeps_tries_distinct(project, server):
     counting(server)
     project.settings(cache=True)
     project.prompt(metrics=[{"contains": "sample"}])
-    for tries, bought in (5, 5), (5, 5), (7, 7), (2, 7):
+    for tries, samples in (5, 5), (5, 5), (7, 7), (2, 7):
         project("run", f"n_tries={tries}")
         assert [row["output"] for row in project.rows()] == [f"sample {n}" for n in range(tries)]
-        assert server.stats["samples"] == bought
+        assert server.stats["samples"] == samples
     assert project.variants()[0]["cost"] == 0
 
 
@@ -96,7 +96,7 @@ def test_resume_repeats_only_the_metrics_that_broke_or_changed(project, server):
     assert (project("run", "--resume").code, len(server.requests)) == (1, 1)
 
 
-def test_after_a_kill_only_requests_in_flight_are_bought_again(project, server):
+def test_after_a_kill_only_requests_in_flight_are_sent_again(project, server):
     server.latency = 0.01
     many(project, 600)
     process = project.spawn("run", "concurrency=8", "temperature=0.5")

@@ -10,7 +10,7 @@ from llmeval.engine.ray.worker import Task, TaskResult
 
 
 class Assignment(NamedTuple):
-    """One attempt at a task. `answers` outlives it, so that the next need not buy them again."""
+    """One attempt at a task. `answers` outlives it, so the next does not pay for them again."""
 
     future: "asyncio.Future[Any]"
     run_context: RunContext

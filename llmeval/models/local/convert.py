@@ -160,6 +160,6 @@ class Checkpoint:
 
 
 def _kind(tensor: LocalTensor) -> Kind:
-    """Q8_0 for a matrix whose rows are whole blocks."""
+    """How a tensor is stored: as Q8_0 if it is a matrix with rows of whole blocks, else as F32."""
     block, _ = gguf.GGML_QUANT_SIZES[Kind.Q8_0]
     return Kind.Q8_0 if len(tensor.shape) == 2 and tensor.shape[1] % block == 0 else Kind.F32

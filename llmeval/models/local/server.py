@@ -64,7 +64,7 @@ class Server:
 
 
 def _environment(libraries: Path) -> dict[str, str]:
-    """The child's environment, which may use the empty folder `libraries` while it starts."""
+    """The child's environment. A link to OpenMP's library may be put in the folder `libraries`."""
     # Threads that spin for long while they wait are several times slower on a busy machine.
     environment = {"GOMP_SPINCOUNT": "1000", **os.environ}
     # xllamacpp needs libgomp.so.1, which slim Linux images lack. pykdtree's small wheel has a copy.

@@ -35,7 +35,7 @@ def fetch(spec: str, root: Path) -> Path:
 
 
 def parts(name: str) -> list[str]:
-    """The names of all the files of a model that may be split, the one to load first."""
+    """The names of a model's files, in order: several if it is split, and otherwise one."""
     if not (split := _PART.fullmatch(name)):
         return [name]
     stem, total = split.groups()
