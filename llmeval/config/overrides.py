@@ -137,7 +137,8 @@ def _written(value: Any, *, nested: bool = False) -> str:
     if type(value) is not str:
         return str(as_text(value))
     simple = re.fullmatch(r"[A-Za-z_][\w./-]*" if nested else r"[^\s,'\"\[{(\\]+", value, re.ASCII)
-    if simple and type(yamltext.scalar(value)) is str:
+    is_padded = value != value.strip()  # reading strips all of Unicode's spaces, not only ASCII's
+    if simple and not is_padded and type(yamltext.scalar(value)) is str:
         return value
     return hydra.QuotedString(value, hydra.Quote.single).with_quotes()
 
