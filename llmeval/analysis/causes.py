@@ -15,7 +15,8 @@ def changed_application(before: VariantInfo, after: VariantInfo) -> list[str]:
     found = []
     if before.application and after.application:
         if before.application != after.application:
-            found.append("The application's code changed.")
+            what = "definition or code" if "applications" in after.settings else "code"
+            found.append(f"The application's {what} changed.")
     elif before.identity != after.identity and not _explains_identity(before, after):
         # Without a hash of the code alone, only the hash of the whole variant can tell.
         found.append("The application's files, or the model behind its name, changed.")

@@ -35,7 +35,7 @@ class CaseSets:
         """A variant's cases; None if a selection leaves it none."""
         settings, tests = job.settings, job.variant.tests
         files = settings.dataset, settings.columns, settings.sheet, settings.encoding
-        asked = job.renderer.variables.names
+        asked = job.asked
         asking = asked, settings.inputs, job.renderer.ends_with_user, _reads_case(job)
         key = id(tests.references), digest((files, asking, job.variables, _skipping(job)))
         if key not in self._sets:

@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 from llmeval.core import keys, secrets
 from llmeval.core.jsontext import plain
 from llmeval.core.runs import VariantInfo
+from llmeval.core.settings import APPLICATION_PREFIX
 from llmeval.engine import Job
 
 
@@ -12,6 +13,9 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
     """A job as plain data, without its secrets."""
     variant, settings, rollup = job.variant, job.settings, job.variant.tests.rollup
     given = {key: value for key, value in asdict(settings).items() if value not in (None, [], {})}
+    if given.pop("applications", None) and job.service:  # the others play no part in this variant
+        name = settings.model.removeprefix(APPLICATION_PREFIX)
+        given["applications"] = {name: settings.application}
     shared = plain(given.pop("vars", {}))
     extra = {"extra": secrets.masked(plain(settings.extra))} if settings.extra else {}
     template = [

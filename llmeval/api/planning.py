@@ -90,7 +90,8 @@ class Plan:
     def _validate(self, job: Job, cases: CaseSet) -> None:
         """Once for variants that differ only in what no case can be wrong about."""
         settings, subject = job.settings, job.subject
-        kind = settings.model if subject and subject.info.kind != "chat" else None
+        is_chat = not subject or subject.info.kind == "chat"
+        kind = None if is_chat else (settings.model, settings.application)
         judging = settings.judge_model, settings.api_base and settings.model, settings.api_base
         parts = job.variant.prompt, job.variant.tests.metrics, settings.vars, settings.n_tries
         key = cases, digest((parts, kind, judging, bool(settings.structured_output)))

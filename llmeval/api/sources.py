@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, Check, model_choice
 from llmeval.core.jsontext import digest, plain
 from llmeval.core.placeholders import Template
 from llmeval.core.runs import Source
 from llmeval.engine import Job
+from llmeval.models.applications.identity import definition_hash, project_files
 from llmeval.usercode import live, reach
 
 _PYTHON = "python/"
@@ -26,7 +29,7 @@ class Sources:
         """`VariantInfo.sources`. `own` has the metrics that inline cases add to the test's."""
         settings, tests = job.settings, job.variant.tests
         written = tests.metrics, tests.rollup, settings.judge_model, settings.providers
-        key = id(tests.references), digest(written)
+        key = id(tests.references), digest((written, settings.applications))
         if key not in self._variants:
             # A dataset's rows can run no Python, and can only ask the default judge.
             from_rows = ["judge"] if settings.judge_model else []
@@ -63,7 +66,16 @@ class Sources:
         if callable(model):
             return Source(self._function(model).hash)
         providers = choice.get("providers") or job.settings.providers
-        return Source(_joined([Source(digest(model)), *self._code_of(model, providers)]).hash)
+        behind = [*self._code_of(model, providers), *self._service(str(model), job)]
+        return Source(_joined([Source(digest(model)), *behind]).hash)
+
+    def _service(self, model: str, job: Job) -> list[Source]:
+        """The endpoint or the command that answers under a model's name, if there is one."""
+        settings = replace(job.settings, model=model)
+        if not (definition := settings.application):
+            return []
+        files = project_files(definition, self._root, "applications")
+        return [Source(definition_hash(definition, files))]
 
     def _code_of(self, model: Any, providers: Iterable[Any]) -> list[Source]:
         """The Python that may answer under a model's name."""
@@ -82,6 +94,8 @@ class Sources:
             return self._snippet(template.fill(dict.fromkeys(template.names, "value"))).hash
         if not (job.subject and job.subject.info.kind == "application"):
             return ""
+        if job.service:
+            return self._service(job.settings.model, job)[0].hash
         found = self._code_of(job.settings.model, job.settings.providers)
         return _joined(found).hash if found else ""
 

@@ -30,6 +30,10 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
             images = "".join(f" [image {image['file']}]" for image in message.get("images", ()))
             text = shortened(redact(str(message["content"] or "")), 2000) + images
             lines += f"  {message['role']}: {text}".replace("\n", "\n    ").split("\n")
+        if job.service:
+            bound = job.bound(case)
+            sent = str(job.service.sample(job.visible(bound), job.renderer.render(bound)))
+            lines.append(f"  {info.model}: {shortened(redact(sent, message=True), 2000)}")
     subject, judges = Estimate(), Estimate()
     for job, _, cases in plan.items:
         estimate(job, cases, subject, judges)

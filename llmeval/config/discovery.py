@@ -79,7 +79,7 @@ class PromptFolder:
         reached = self.reached([config])
         keys = {key for part in reached for key in self.content(part)}
         model = str(self.content("llmeval").get("model"))
-        needs_no_text = "model" in keys or model.startswith(("python/", "recorded"))
+        needs_no_text = "model" in keys or model.startswith(("python/", "app/", "recorded"))
         has_tests = _TESTS in keys or any(map(is_in_tests, reached))
         return has_tests and (needs_no_text or not keys.isdisjoint(_ASKING))
 

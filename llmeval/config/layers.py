@@ -130,14 +130,17 @@ def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) ->
     pending = [key for key, value in open_values.items() if "${" in dumps(value)]
     if not pending:
         return values
-    key, resolved = pending[0], {}
+    key, resolved = pending[0], dict[str, Any]()
     sources = _without_text(tree) | settings.built_in() | open_values
     for variable in re.findall(r"oc\.env:\W*(\w+)", dumps(sources)):
         secrets.remember_interpolated(variable)
     try:
         config = OmegaConf.create(as_values(sources))
-        for key in pending:
-            resolved[key] = _filled(values[key], config, key)
+        for key in sorted(pending, key="applications".__eq__):
+            if key == "applications" and isinstance(values[key], dict):
+                resolved[key] = _usable_applications(values | resolved, config[key], tree)
+            else:
+                resolved[key] = _filled(values[key], config, key)
     except (OmegaConfBaseException, RecursionError) as error:
         key = (str(getattr(error, "full_key", "")) or key).partition(".")[0]
         raise ConfigError(
@@ -145,6 +148,24 @@ def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) ->
             f'{str(error).splitlines()[0].rstrip(".")}. For the text "${{", write "\\${{".'
         ) from None
     return values | resolved
+
+
+def _usable_applications(values: dict[str, Any], config: Any, tree: Tree) -> dict[str, Any]:
+    """An application that the variant does not call may lack a variable, such as its token."""
+    usable = {}
+    for name, definition in values["applications"].items():
+        try:
+            usable[name] = _filled(definition, config, name)
+        except OmegaConfBaseException:
+            tests = (
+                tree.get(("prompts", "tests", "metrics")),
+                tree.get(("prompts", "tests", "references")),
+            )
+            if dumps(f"app/{name}") in dumps(
+                (values.get("model"), values.get("judge_model"), tests)
+            ):
+                raise
+    return usable
 
 
 def _filled(value: Any, parent: Any, key: str | int) -> Any:

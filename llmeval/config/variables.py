@@ -11,6 +11,7 @@ from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.placeholders import Template
 from llmeval.core.variants import Variant
 from llmeval.judges.scales import RUBRICS
+from llmeval.models.applications.definitions import request_template
 from llmeval.usercode.sources import sources
 
 _INTERPOLATION = re.compile(r"(?<!\\)\$\{(?:oc\.\w+: *)?(?:\.*vars(?:[.\[]([\w-]+))?|\.([\w-]+))")
@@ -77,7 +78,8 @@ class Usage:
 
     def _uses(self, variant: Variant) -> _Uses:
         settings, tests = variant.settings, variant.tests
-        key = variant.prompt, settings.model, repr((settings.providers, tests.metrics))
+        service = settings.application
+        key = variant.prompt, settings.model, repr((settings.providers, tests.metrics, service))
         key_of_cases = tests.references_where, bool(tests.references)
         if (key, key_of_cases) not in self._known:
             self._known[key, key_of_cases] = self._read(variant)
@@ -89,6 +91,9 @@ class Usage:
         names = _placeholders([*texts, prompt.code or ""], braces=prompt.braces)
         metrics = [variant.tests.metrics, *_case_metrics(variant.tests.references)]
         code, is_open = [], False
+        if service := request_template(settings, variant.place("applications")):
+            names |= service.variables
+            is_open = service.sends_all
         for key, text in _strings(metrics):
             if key in ("python", "code"):
                 code.append(self._source(text) if key == "python" else self._inline(text))

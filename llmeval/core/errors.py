@@ -81,6 +81,9 @@ class ModelError(LlmevalError):
     'transient'
     """
 
+    repeatable = True
+    """False if the request must not be sent again, whatever the fault."""
+
     def __init__(
         self,
         message: str,

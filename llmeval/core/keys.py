@@ -41,6 +41,11 @@ def code_key(function_name: str | None, sources: Iterable[bytes]) -> str:
     return digest((function_name, sorted(sources)))
 
 
+def definition_key(definition: Mapping[str, Any], files: Mapping[str, str]) -> str:
+    """An endpoint or a command, by its definition without credentials and its files' hashes."""
+    return digest((definition, files))
+
+
 def application_key(name: str, code: str, parameters: Mapping[str, Any]) -> str:
     """An application, by its `code_key` or its definition, with its settings."""
     return digest((name, code, parameters))

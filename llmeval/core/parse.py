@@ -101,6 +101,8 @@ def _convert(data: Any, kind: kinds.Type, where: str, places: Mapping[str, str])
 
 def _quoted(data: Any, where: str) -> str:
     """A bad value as a message shows it, without the credentials that it could hold."""
+    if re.search(r"[\s.]applications\b", where) and isinstance(data, str | list | dict):
+        return {list: "a list", dict: "a mapping"}.get(type(data), "text" if data else "empty")
     is_plain = isinstance(data, str) and not re.search(r"[\s.](api_\w+|extra)\b", where)
     return shown(data if is_plain else masked(data, where))
 

@@ -20,10 +20,10 @@ MASK = "[secret]"
 _OWN = ("api_key", "api_base", "extra")  # the settings that can hold a credential
 _DEFINITIONS = ("tools", "functions", "response_format")  # text for the model, even in "extra"
 _NESTED = ("judge_model", "judge", "models", "model", "not")  # and what can hold those
-HOLDERS = (*_OWN, *_NESTED)
+HOLDERS = (*_OWN, *_NESTED, "applications")
 """The settings under which a credential can stand."""
 _HEADERS = re.compile(r"(?i)(^|[\s._-])headers$|(extra|default)_query$")
-_REFERENCE = re.compile(r"((Bearer|Basic) )?\$\{[^,}]*\}")  # says where a secret is, not what
+_REFERENCE = re.compile(r"((Bearer|Basic) )?(\$\{[^,}]*\}|<<[^<>]*>>)")  # says where a value is
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token) +")
 _URL = re.compile(r"\b\w+://\S+")
 _ASSIGNMENT = re.compile(r"(\w+)=([^;\s]+)")  # as in a connection string or a cookie
@@ -231,13 +231,14 @@ def masked(data: Any, name: str = "") -> Any:
         return masked_url(data)
     if name.endswith("api_base"):
         host, path = re.split(r"(?<![:/])(?=/)|$", masked_url(data), maxsplit=1)
-        hidden = host + _without_interpolated(path)
+        hidden = host + without_interpolated(path)
     else:
-        hidden = _without_interpolated(_URL.sub(lambda url: masked_url(url[0]), data))
+        hidden = without_interpolated(_URL.sub(lambda url: masked_url(url[0]), data))
     return data if hidden == data else hidden
 
 
-def _without_interpolated(text: str) -> str:
+def without_interpolated(text: str) -> str:
+    """Text without the secrets that `${oc.env:...}` has put into settings."""
     for value in _known.interpolated:
         text = text.replace(value, MASK)
     return text
@@ -256,6 +257,10 @@ def masked_settings(data: Any) -> Any:
     for key, value in data.items():
         if key in _OWN:
             copy[key] = masked(value, key)
+        elif key == "applications":
+            from llmeval.core.application_secrets import masked_applications
+
+            copy[key] = masked_applications(value)
         elif key in (*_NESTED, "prompts", "params", "tests", "metrics"):
             copy[key] = masked_settings(value)
     return copy

@@ -9,6 +9,9 @@ from llmeval.core.parse import about
 NO_SUBJECT = "(none)"
 """The `model` of settings that serve judges alone."""
 
+APPLICATION_PREFIX = "app/"
+"""How `model` names one of the `applications`."""
+
 MAX_TRIES = 10_000
 
 SAMPLING = (
@@ -42,13 +45,42 @@ class Price(Options, frozen=True):
     output: Annotated[float, about("Per million reply tokens.", ge=0)]
 
 
+class ApplicationSettings(Options, frozen=True, kw_only=True):
+    """How to reach an application, by `url` or by `command`, and how to read its response."""
+
+    url: Annotated[str, about("An HTTP endpoint. Its path and query take placeholders.")] | None = (
+        None
+    )
+    method: Annotated[str, about("Default: POST.")] | None = None
+    headers: Annotated[dict[str, str], about("HTTP headers, such as a token.")] = {}
+    body: Annotated[Any, about("Data with placeholders. Default: {input, messages, session}.")] = (
+        None
+    )
+    command: (
+        Annotated[list[str], about("A program and its arguments. No shell is used.")] | None
+    ) = None
+    reply: Annotated[str, about("JMESPath to the reply. Default: the whole response.")] | None = (
+        None
+    )
+    context: Annotated[str, about("JMESPath to what was retrieved.")] | None = None
+    steps: Annotated[str, about("JMESPath to its steps or chat messages.")] | None = None
+    state: Annotated[str, about("JMESPath to how things stood at the end.")] | None = None
+    usage: Annotated[str, about("JMESPath to {input_tokens, output_tokens}.")] | None = None
+    cost: Annotated[str, about("JMESPath to the cost in US dollars.")] | None = None
+    files: Annotated[list[str], about("Further files that it is made of, as patterns.")] = []
+    idempotent: (
+        Annotated[bool, about("Whether a request does no harm if it arrives twice.")] | None
+    ) = None
+
+
 class ModelSettings(Options, frozen=True, kw_only=True):
     """Which model to call, where, and with what parameters: the same for subjects and judges."""
 
     model: Annotated[
         str,
         about(
-            "A litellm name, local/<hub repo or .gguf>, python/<file>:<function>, or recorded.",
+            "A litellm name, local/<hub repo or .gguf>, python/<file>:<function>, app/<name>, "
+            "or recorded.",
             min_length=1,
         ),
     ]
@@ -60,6 +92,9 @@ class ModelSettings(Options, frozen=True, kw_only=True):
     rpm: Annotated[float, about("Requests a minute per endpoint.", gt=0)] | None = None
     prices: Annotated[dict[str, Price], about("Prices by model name.")] = {}
     providers: Annotated[list[Any], about("<file>:<function>s that resolve model names.")] = []
+    applications: Annotated[
+        dict[str, ApplicationSettings], about("HTTP endpoints and commands, for model=app/<name>.")
+    ] = {}
 
     temperature: Annotated[float, about("Sampling temperature.", ge=0)] | None = None
     top_p: Annotated[float, about("Nucleus sampling.", ge=0, le=1)] | None = None
@@ -73,6 +108,13 @@ class ModelSettings(Options, frozen=True, kw_only=True):
     extra: Annotated[dict[str, Any], about("Other parameters, passed on as they are.")] = {}
     structured_output: StructuredOutput | None = None
     tools: Annotated[list[dict[str, Any]], about("Tools that the model may call.")] = []
+
+    @property
+    def application(self) -> ApplicationSettings | None:
+        """The one of the `applications` that `model` names, if any."""
+        if not self.model.startswith(APPLICATION_PREFIX):
+            return None
+        return self.applications.get(self.model.removeprefix(APPLICATION_PREFIX))
 
     @property
     def sampling(self) -> dict[str, Any]:

@@ -79,9 +79,10 @@ class Refusals:
     def failed(self, error: ModelError, request: Request) -> None:
         """Take note of a fault, and set `cause` if the variant should stop."""
         if error.fault == "denied":  # a key that is revoked midway is denied from then on
-            self._denied.add(digest(request.messages))
+            self._denied.add(digest((request.messages, request.case and request.case.key)))
             if len(self._denied) >= (REFUSED if self._answered else DENIED):
-                self.cause = self.cause or f"{error} Check the API key and the firewall."
+                advice = " Check the API key and the firewall." if "HTTP 403" in str(error) else ""
+                self.cause = self.cause or f"{error}{advice}"
         elif error.fault == "request" and not self._answered:
             self._messages[str(error)] += 1
             if self._messages[str(error)] >= REFUSED:

@@ -11,6 +11,7 @@ from llmeval.engine.grader import Grader
 from llmeval.engine.rendering import Renderer
 from llmeval.engine.rollup import PythonRule
 from llmeval.models import Model
+from llmeval.models.applications.definitions import request_template
 from llmeval.solvers import Solver
 
 
@@ -22,6 +23,10 @@ class Job:
         self.variant = variant = grader.variant
         self.settings = settings = variant.settings
         self.renderer = Renderer(variant.prompt, self.models.root)
+        self.service = None
+        """What the subject is sent, if it is an endpoint or a command."""
+        if not self.renderer.code:
+            self.service = request_template(settings, variant.place("applications"))
         self.subject = self._find_subject()
         self.cached = settings.cache and bool(self.subject and self.subject.info.kind == "chat")
         """Whether the replies of other runs may stand for its own."""
@@ -39,9 +44,14 @@ class Job:
         return self.models.get(self.settings, self.variant.place("model"))
 
     @property
+    def asked(self) -> set[str]:
+        """The names in the placeholders of the prompt, and of an endpoint or a command."""
+        return self.renderer.variables.names.union(self.service.variables if self.service else ())
+
+    @property
     def variables(self) -> set[str]:
         """The names that the prompt, the subject and the test's metrics take from each case."""
-        names = self.renderer.variables.names.union(self.settings.inputs or ())
+        names = self.asked.union(self.settings.inputs or ())
         return names.union(*(metric.variables for metric in self.grader.shared))
 
     @property
@@ -53,7 +63,8 @@ class Job:
     def runs_user_code(self) -> bool:
         """Whether its subject or one of the test's metrics is the user's own code."""
         application = bool(self.subject and self.subject.info.kind == "application")
-        return application or any(metric.runs_user_code for metric in self.grader.shared)
+        in_process = application and not self.service
+        return in_process or any(metric.runs_user_code for metric in self.grader.shared)
 
     def bound(self, case: Case) -> Case:
         """The case with the shared variables in its input."""

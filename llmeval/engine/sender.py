@@ -102,7 +102,8 @@ class Sender:
             attempts += failure.fault != "limited" or breaker.limiter.answered == progress
             timeouts += failure.fault == "timeout"
             progress = breaker.limiter.answered
-            if attempts > model.settings.retries or timeouts > TIMEOUT_RETRIES:
+            used_up = attempts > model.settings.retries or timeouts > TIMEOUT_RETRIES
+            if used_up or not failure.repeatable:
                 self.endpoints.gave_up(model, failure, answered)
                 raise failure
             with contextlib.suppress(TimeoutError):

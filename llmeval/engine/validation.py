@@ -15,8 +15,13 @@ from llmeval.metrics import Metric
 def validate(job: Job, cases: Iterable[Case]) -> None:
     """Raise ConfigError for the first case that could not be asked or scored."""
     shared, kind = job.grader.shared, job.subject.info.kind if job.subject else None
-    reads_cases = job.variables or any(metric.runs_user_code for metric in shared)
-    same_question = kind == "chat" and not reads_cases
+    reads_cases = bool(job.variables) or any(metric.runs_user_code for metric in shared)
+    if job.service and not job.service.sends_messages:  # nothing else makes its requests differ
+        reads_cases = bool(job.service.variables)
+    elif job.service and not job.variant.prompt.messages:  # <<prompt>> is then a case's own
+        reads_cases = True
+    only_templates = kind == "chat" or bool(kind and job.service and not job.service.sends_all)
+    same_question = only_templates and not reads_cases
     enough = bool(job.grader.structure) or _can_decide(job, shared, skipped=False)
     _check_prompt_inputs(job)
     first: Case | None = None
@@ -30,6 +35,9 @@ def validate(job: Job, cases: Iterable[Case]) -> None:
             )
         if job.subject:
             job.renderer.validate(case, needs_question=kind == "chat")
+        if job.subject and job.service:
+            messages, has_turns = job.renderer.render(case), job.solver(case).requests > 1
+            job.service.check(job.visible(case), messages, has_turns=has_turns)
         if same_question and not (case.history or case.turns or case.metrics):
             _refuse_same_question(job, first := first or own, own)
         if kind == "recorded":
@@ -42,9 +50,11 @@ def validate(job: Job, cases: Iterable[Case]) -> None:
 
 
 def _check_prompt_inputs(job: Job) -> None:
-    if job.inputs is not None and (hidden := job.renderer.variables.names - job.inputs):
+    if job.inputs is not None and (hidden := job.asked - job.inputs):
+        in_service = job.service and min(hidden) in job.service.variables
+        where = job.service.where if job.service and in_service else job.variant.prompt.where
         raise ConfigError(
-            f"{job.variant.prompt.where} uses <<{min(hidden)}>>, which "
+            f"{where} uses <<{min(hidden)}>>, which "
             f"{job.variant.place('inputs')} keeps from the subject. Add it there, or take it out."
         )
 
@@ -53,8 +63,11 @@ def _refuse_same_question(job: Job, first: Case, other: Case) -> None:
     """Cases with different inputs, none of which the prompt uses, test one question."""
     names = [name for name in other.input if name not in ROW_COLUMNS]
     if names and keys.question_of(first.key) != keys.question_of(other.key):
+        where = job.variant.prompt.where
+        if job.service and not job.service.sends_messages:
+            where = job.service.where
         raise ConfigError(
-            f"{job.variant.prompt.where} uses no variable of {other.where}, so every case "
+            f"{where} uses no variable of {other.where}, so every case "
             f'would ask the same. Write <<{names[0]}>> in it, in quotes if the text holds " #".'
         )
 

@@ -12,8 +12,9 @@ from llmeval.core.settings import ModelSettings, Settings, StructuredOutput
 from llmeval.core.yamltext import as_values
 from llmeval.judges.protocol import as_hashed
 from llmeval.models import Model, Models
+from llmeval.models.applications.definitions import request_template
 
-_INHERITED = ("timeout", "retries", "concurrency", "rpm", "prices", "providers")
+_INHERITED = ("timeout", "retries", "concurrency", "rpm", "prices", "providers", "applications")
 
 
 def self_judging(name: str) -> str:
@@ -35,6 +36,11 @@ class JudgeModels:
         inherited = {key: getattr(self._settings, key) for key in _INHERITED}
         settings = parse(inherited | own, ModelSettings, where)
         settings = replace(settings, extra=as_values(settings.extra))
+        if (template := request_template(settings, "applications")) and template.variables:
+            raise ConfigError(
+                f"{where}: {settings.model} uses <<{min(template.variables)}>>, but a judge gets "
+                "no variables of the case. Send it <<messages>> or <<prompt>>."
+            )
         if not own.keys() & {"api_base", "api_key"} and self._shares_endpoint(settings, where):
             project = self._settings
             settings = replace(settings, api_base=project.api_base, api_key=project.api_key)

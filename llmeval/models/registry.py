@@ -11,8 +11,9 @@ from llmeval.core import keys, secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
-from llmeval.core.settings import NO_SUBJECT, ModelSettings
+from llmeval.core.settings import APPLICATION_PREFIX, NO_SUBJECT, ModelSettings
 from llmeval.models import catalog, credentials, local, routing
+from llmeval.models.applications.definitions import unknown_application
 from llmeval.models.applications.python import Application, PromptCode
 from llmeval.models.applications.recorded import Recorded
 from llmeval.models.base import Model, ModelInfo
@@ -66,6 +67,8 @@ class Models:
         """Whose API the model is behind; None for one that runs in this process."""
         if settings.model in ("recorded", NO_SUBJECT) or self._provided(settings, where):
             return None
+        if settings.model.startswith(APPLICATION_PREFIX):
+            return None
         provider, _ = routing.split(settings.model, where)
         return None if provider in ("local", "python") else provider
 
@@ -86,8 +89,14 @@ class Models:
     def _make(self, settings: ModelSettings, where: str, optional: tuple[str, ...]) -> Model:
         if settings.model == "recorded":
             return Recorded(settings)
+        if settings.application:
+            from llmeval.models.applications.service import Service
+
+            return Service(settings, "applications", self.root, self._connections)
         name = None
         if not (function := self._provided(settings, where)):
+            if settings.model.startswith(APPLICATION_PREFIX):
+                raise unknown_application(settings, where)
             provider, name = routing.split(settings.model, where)
             if provider == "local":
                 return self._local(settings, name, where)

@@ -22,6 +22,7 @@ GOLDEN = [
     ),
     (keys.local_model_key, ("hub:a/b", "a/b", {"seed": 1}), "9786f617ca5fbd0b11ce0b46"),
     (keys.code_key, ("f", [b"b", b"a"]), "c65f7817e177684e05fb6d85"),
+    (keys.definition_key, ({"url": "u"}, {"a": "h"}), "9a6b686e12db00f4516e5e2f"),
     (keys.application_key, ("python/a.py:f", "c", {}), "a9245e4c0504b8ad45fdb898"),
     (keys.request_key, ("m", HI, ["é"], None, CASE), "5a61bce031784f6ab198801c"),
     (keys.step_key, ("r", 1, HI), "a88d0539a3045a14625a538d"),

@@ -156,6 +156,36 @@ def test_an_applications_call_is_not_paid_for_again_when_its_worker_dies(project
     assert (ran.code, len(server.requests), Path("died").exists()) == (0, 1, True)
 
 
+def test_an_applications_calls_are_its_steps_and_its_files_are_noted(project, server):
+    source = """
+        import llmeval
+
+        def answer(call):
+            draft = llmeval.ask("SAY " + open("greeting.txt").read()).text
+            return llmeval.ask(f"SAY {draft}").text
+        """
+    project.write("app.py", source)
+    project.write("greeting.txt", "hi")
+    prices = {"openai/a": {"input": 0, "output": 1e6}}  # a dollar for each reply of one word
+    project.settings(model="python/app.py:answer", judge_model="openai/a", prices=prices)
+    project.prompt()
+    assert project.process("run", "engine=ray", "ray_workers=1").code == 0
+    [row] = project.rows()
+    assert [(s["kind"], s["text"], s["cost"]) for s in row["steps"]] == [("model", "hi", 1)] * 2
+    assert (row["cost"], len(server.requests)) == (2, 2)
+    project.write("greeting.txt", "hello")
+    refused = project.process("run", "--resume")
+    assert (refused.code, "greeting.txt, which the application" in refused.text) == (2, True)
+
+
+def test_a_command_runs_on_the_driver(project, cluster):
+    program = "import json, os, sys; print(json.load(sys.stdin)['input']['x'], os.getcwd())"
+    project.settings(model="app/a", applications={"a": {"command": [sys.executable, "-c", program]}})
+    project.prompt(metrics=[{"code": "result = actual.startswith('hi ')"}])
+    assert project.process("run", *on(cluster)).code == 0
+    assert project.rows()[0]["output"] == f"hi {project.root}"
+
+
 def test_what_a_worker_cannot_load_is_an_error(project):
     project.write("lib/checks.py", "def fine(sample): return True")
     script = (

@@ -1,0 +1,74 @@
+"""JMESPath into an application's response, which tells an empty value from a wrong path."""
+
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
+
+from llmeval.core.errors import ConfigError, ModelError, shown
+from llmeval.core.secrets import redact
+
+_PLAIN_NODES = ("field", "subexpression", "index_expression", "index", "identity", "current")
+
+
+class ResponsePath:
+    """The expression `text`, which is at `where`. Raises ConfigError if it is not valid."""
+
+    def __init__(self, text: str, where: str) -> None:
+        self.text, self._where = text, where
+        try:
+            self._tree: Any = jmespath.compile(text).parsed
+        except JMESPathError:
+            raise ConfigError(
+                f"{where} is {shown(text)}, but must be a JMESPath expression, such as "
+                '"choices[0].message.content". Put a key that holds "-" in double quotes.'
+            ) from None
+        self.is_plain = _is_plain(self._tree)
+        """Whether it only follows keys and indexes, so that what it finds is really there."""
+        is_choice = self._tree["type"] == "or_expression"
+        self._has_default = is_choice and self._tree["children"][-1]["type"] == "literal"
+
+    def find(self, data: Any) -> Any:
+        """What it finds, or None. Raises ModelError if it cannot be applied to such data.
+
+        `sources[*].txt` gives an empty list both if there is no source and if each has `text`
+        instead. Only the first means "none", so the second finds nothing.
+        """
+        interpreter = _Interpreter()
+        try:
+            found = interpreter.visit(self._tree, data)
+        except (JMESPathError, TypeError, RecursionError) as error:
+            if getattr(error, "actual_type", None) == "null":  # a function was given nothing
+                return None
+            said = redact(str(error), message=True)[:300]
+            problem = f"{self._where} cannot be applied to the response: {said}"
+            raise ModelError(problem, "denied", billable=True) from None
+        is_astray = bool(interpreter.missed - interpreter.met) and not self._has_default
+        return None if is_astray and _is_hollow(found) else found
+
+
+class _Interpreter(TreeInterpreter):
+    """Notes which keys were looked for, and whether they were there."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.met: set[str] = set()
+        self.missed: set[str] = set()
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        key = node["value"]
+        is_there = isinstance(value, dict) and key in value
+        (self.met if is_there else self.missed).add(key)
+        return value[key] if is_there else None
+
+
+def _is_plain(node: Any) -> bool:
+    return node["type"] in _PLAIN_NODES and all(map(_is_plain, node["children"]))
+
+
+def _is_hollow(value: Any) -> bool:
+    """Whether it holds nothing but nulls, empty text and empty containers."""
+    if isinstance(value, dict | list):
+        return all(map(_is_hollow, value.values() if isinstance(value, dict) else value))
+    return value is None or value == ""
