@@ -112,6 +112,8 @@ def remember_interpolated(name: str) -> None:
     """Note a variable that a setting reads, so that `masked` takes its value out again."""
     value = os.environ.get(name, "").strip()
     if sensitivity(value, name):
+        with _known.lock:  # an error may quote it inside the path that it went into
+            _known.add(value, Sensitivity.PASSWORD)
         _known.interpolated = _longest_first({*_known.interpolated, value})
 
 

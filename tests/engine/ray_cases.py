@@ -180,7 +180,9 @@ def test_an_applications_calls_are_its_steps_and_its_files_are_noted(project, se
 
 def test_a_command_runs_on_the_driver(project, cluster):
     program = "import json, os, sys; print(json.load(sys.stdin)['input']['x'], os.getcwd())"
-    project.settings(model="app/a", applications={"a": {"command": [sys.executable, "-c", program]}})
+    project.settings(
+        model="app/a", applications={"a": {"command": [sys.executable, "-c", program]}}
+    )
     project.prompt(metrics=[{"code": "result = actual.startswith('hi ')"}])
     assert project.process("run", *on(cluster)).code == 0
     assert project.rows()[0]["output"] == f"hi {project.root}"

@@ -100,7 +100,7 @@ def test_other_methods_and_bodies(service):
         ({}, {"turns": ["a", "b"]}, "later turns, which"),
         ({}, {"history": [{"role": "user", "content": "a"}]}, "has history, which"),
         ({"reply": "a[["}, {}, "must be a JMESPath"),
-        ({"replies": "a"}, {}, 'Did you mean "reply"'),
+        ({"repyl": "a"}, {}, 'Did you mean "reply"'),
     ],
 )
 def test_mistakes_are_found_before_any_call(project, service, keys, case, message):
@@ -146,7 +146,11 @@ def raw(body, content_type="application/json", **keys):
         (raw('{"a": 0}', status=201), "a", "0"),
         (raw('{"a": ""}'), "a", ""),
         (raw("é".encode("latin-1"), "text/plain; charset=latin-1"), None, "é"),
-        (raw('data: {"d": "a"}\n\n: hi\n\ndata: {"d": " b"}\n\ndata: END\n\n', EVENTS), "[*].d", "a b"),
+        (
+            raw('data: {"d": "a"}\n\n: hi\n\ndata: {"d": " b"}\n\ndata: END\n\n', EVENTS),
+            "[*].d",
+            "a b",
+        ),
         (raw("data: 1\r\n\r\ndata:  2\r\n\r\ndata: [DONE]\r\n\r\n", EVENTS), "@", "1 2"),
         (raw('{"d": "a"}\n{"d": "b"}\n', "application/x-ndjson"), "[*].d", "ab"),
     ],
@@ -263,7 +267,7 @@ def test_a_dry_run_shows_the_request_and_sends_none(project, service):
 
 
 def test_it_can_be_a_judge(project, service):
-    service.answer = lambda heard: {"answer": {"reasoning": "No.", "score": False}}
+    service.answer = lambda heard: {"answer": {"reasoning": "No.", "passed": False}}
     applications = {"judge": {"url": service.url, "body": ["<<prompt>>"], "reply": "answer"}}
     project.settings(judge_model="app/judge", applications=applications)
     project.prompt(metrics=[{"judge": "Is it polite?"}])

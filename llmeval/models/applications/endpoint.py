@@ -60,7 +60,7 @@ class Endpoint:
             return target.with_user(url.user).with_password(url.password) if url.user else target
         place = shown(secrets.masked_url(_QUERY.sub("", location)), 200)
         raise ModelError(
-            f'HTTP {response.status}: it redirects to {place}. If that is the application, set '
+            f"HTTP {response.status}: it redirects to {place}. If that is the application, set "
             '"url" to it. If it is a login page, check "headers".',
             "denied" if same_place else "fatal",
         )
