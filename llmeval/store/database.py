@@ -40,12 +40,11 @@ class Database:
     """One connection, to `path` or else to a temporary file. Use it from one thread at a time.
 
     A file that cannot be brought up to date, on a full or read-only disk, is read from a copy in
-    memory. Writing to it then raises the error that the disk gave. One that is `in_use` by a run
-    is not brought up to date, as that would break the run.
+    memory. Writing to it then raises the error that the disk gave.
     """
 
-    def __init__(self, path: Path | None, in_use: Callable[[], bool] = lambda: False) -> None:
-        self.path, self._in_use = path, in_use
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
         self._name = path.resolve().as_uri() if path else ""
         if path and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
             self._name += "?immutable=1"  # or even a reader would have to create files beside it
@@ -83,7 +82,7 @@ class Database:
     def _migrate(self) -> None:
         with self.transaction() as db:
             version = self._version()  # another process may have won
-            if 0 < version < len(MIGRATIONS) and self._in_use():
+            if version == 1 and self.path and _has_format_1_run(self.path.parent):
                 raise StoreError(
                     f"A run of an older llmeval is still writing to {self.path}. "
                     "Wait for it, or stop it first."
@@ -187,6 +186,19 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _has_format_1_run(folder: Path) -> bool:
+    """Whether a run is going on that a migration would break. It holds an SQLite lock on a file."""
+    for lock in folder.glob("run-*.lock"):
+        try:
+            uri = f"{lock.resolve().as_uri()}?mode=ro"
+            with closing(sqlite3.connect(uri, uri=True, timeout=0)) as connection:
+                connection.execute("SELECT count(*) FROM sqlite_master")
+        except sqlite3.Error as error:
+            if error.sqlite_errorname == "SQLITE_BUSY":
+                return True
+    return False
 
 
 def _overwrite(path: Path, content: bytes) -> None:

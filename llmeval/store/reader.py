@@ -63,7 +63,7 @@ class Store:
                 (path.parent / ".gitignore").write_text("*\n")
             except OSError as error:
                 raise StoreError(f"Cannot create {path}: {error.strerror}.") from None
-        self.db = Database(path, self._has_live_run)
+        self.db = Database(path)
         self.rows = RowReader(self.db)
 
     def __enter__(self) -> Self:
@@ -98,12 +98,6 @@ class Store:
         except OSError:  # a read-only copy of a store
             pass
         return True
-
-    def _has_live_run(self) -> bool:
-        """Whether any run's lock is held. It needs no open database."""
-        locks = self._folder.glob("run-*.lock") if self._folder else ()
-        numbers = (path.stem.removeprefix("run-") for path in locks)
-        return any(text.isdecimal() and not self._is_abandoned(int(text)) for text in numbers)
 
     def runs(self) -> list[RunInfo]:
         """Every run, oldest first."""

@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 
 @pytest.fixture
@@ -24,7 +23,9 @@ def pragma(project):
 
 
 def test_it_waits_for_the_run_of_an_older_release(project, pragma):
-    with FileLock(project.root / ".llmeval" / "run-1.lock"):
+    with closing(sqlite3.connect(project.root / ".llmeval" / "run-1.lock")) as lock:
+        lock.execute("PRAGMA journal_mode = OFF")  # as that release takes it
+        lock.execute("BEGIN EXCLUSIVE")
         ran = project("runs")
     assert (ran.code, "older llmeval" in ran.text, pragma("user_version")) == (2, True, 1)
     assert (project("runs").code, pragma("user_version")) == (0, 2)
