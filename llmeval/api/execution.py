@@ -112,7 +112,7 @@ class OpenRun:
 
     async def _with_grace(self, working: Coroutine[Any, Any, None]) -> None:
         if self._prepared.start.origin != "run":
-            usercode.ADVICE.set("Mend that code, and start again.")
+            usercode.ADVICE.set("Then start again.")
         task = asyncio.create_task(working)
         try:
             await asyncio.shield(task)
