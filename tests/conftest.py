@@ -18,9 +18,10 @@ def own_environment():
     """No test sees a real key or endpoint, or leaves behind what a .env file set."""
     before = dict(os.environ)
     for name in before:
-        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
+        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN", "_OPENAI_ENDPOINT")):
             del os.environ[name]
     os.environ["COLUMNS"] = "80"
+    os.environ["SOURCE_DATE_EPOCH"] = "0"  # so that no model has ended, whenever the tests run
     yield
     os.environ.clear()
     os.environ.update(before)

@@ -152,7 +152,9 @@ class Plan:
             for judge in job.grader.judges
             if job.subject and judge.info.name == job.subject.info.name
         }
-        return [self_judging(name) for name in sorted(own)]
+        called = (model for job in self.jobs for model in (job.subject, *job.grader.judges))
+        notices = {model.info.notice for model in called if model and model.info.notice}
+        return [self_judging(name) for name in sorted(own)] + sorted(notices)
 
     @property
     def size(self) -> int:

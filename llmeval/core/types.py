@@ -131,6 +131,8 @@ class Reply(Data, frozen=True):
 
     That has the calls' ids, and under `provider_data` whatever else its provider wants again.
     """
+    service_tier: str | None = None
+    """The tier that a provider says it billed, such as `flex` or `priority`."""
 
 
 class Score(Data, frozen=True):

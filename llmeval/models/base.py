@@ -44,6 +44,8 @@ class ModelInfo(Data, frozen=True, kw_only=True):
     """The most tokens that it can write in one reply, where that is known."""
     lowest_limit: int = 1
     """It refuses a limit on a reply's tokens that is lower than this."""
+    notice: str | None = None
+    """What its user should be told before a run, such as that the model is about to end."""
 
 
 class Model(Protocol):

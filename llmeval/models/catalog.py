@@ -1,17 +1,22 @@
 """Prices and capabilities from the table that litellm ships, read without importing litellm."""
 
+import datetime
 import functools
 import importlib.util
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Data, Usage
 
 _TIER = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
+_SERVICE_TIERS = ("flex", "priority", "ultrafast")
+_NOTICE = datetime.timedelta(days=90)
 _KEYS = (
     "input_cost_per_token",
     "output_cost_per_token",
@@ -29,6 +34,10 @@ class Rates(Data, frozen=True):
     cache_write: float | None = None
     above: int = 0
     higher: "Rates | None" = None
+    service_tiers: "tuple[tuple[str, Rates], ...]" = ()
+    """The rates for a reply that names the service tier that it was billed in."""
+    given: bool = False
+    """They are the user's own, which count for more than any cost that a server reports."""
 
     def cost(self, usage: Usage) -> float:
         if self.higher and usage.input_tokens > self.above:
@@ -39,6 +48,10 @@ class Rates(Data, frozen=True):
         if usage.cache_write_tokens and self.cache_write is not None:
             cost += usage.cache_write_tokens * (self.cache_write - self.input)
         return cost
+
+    def at(self, service_tier: str | None) -> "Rates":
+        """The rates in a service tier; these, if it has none of its own."""
+        return dict(self.service_tiers).get(service_tier, self) if service_tier else self
 
     def most(self, prompt_tokens: int) -> tuple[float, float]:
         """The most that a prompt of up to so many tokens can cost, and each token of its reply."""
@@ -73,11 +86,46 @@ def entry(provider: str, name: str) -> dict[str, Any]:
     return found if found.get("litellm_provider", "").startswith(provider) else {}
 
 
+def end_notice(name: str, known: dict[str, Any]) -> str | None:
+    """A warning for a model that the table says has ended, or soon will."""
+    if not known.get("deprecation_date"):
+        return None
+    end, today = datetime.date.fromisoformat(known["deprecation_date"]), _today()
+    if end - today > _NOTICE:
+        return None
+    notice = f"{name} {'ended' if end < today else 'ends'} on {end}, according to litellm's table."
+    successor = known.get("successor_model")
+    return f"{notice} Its successor is {successor}." if successor else notice
+
+
+def _today() -> datetime.date:
+    """SOURCE_DATE_EPOCH is the usual way to make a program's output independent of the date."""
+    fixed = os.environ.get("SOURCE_DATE_EPOCH", "")
+    return datetime.date.fromtimestamp(int(fixed)) if fixed.isdecimal() else datetime.date.today()
+
+
 def rates(settings: ModelSettings, name: str, known: dict[str, Any]) -> Rates | None:
     """The user's price for a model, under any spelling of its name, or else the table's."""
     for spelling in (settings.model, name, name.partition("/")[2]):
         if price := settings.prices.get(spelling):
-            return Rates(price.input / 1e6, price.output / 1e6)
+            return Rates(price.input / 1e6, price.output / 1e6, given=True)
+    if not (standard := _listed_rates(known)):
+        return None
+    tiers = {"default": standard, "standard": standard}
+    for tier in _SERVICE_TIERS:
+        if listed := _listed_rates(_in_service_tier(known, tier)):
+            tiers[tier] = listed
+    asked = tiers.get(str(settings.extra.get("service_tier")), standard)
+    return replace(asked, service_tiers=tuple(tiers.items()))
+
+
+def _in_service_tier(known: dict[str, Any], tier: str) -> dict[str, Any]:
+    """A service tier's prices, under the names of the standard ones."""
+    suffix = f"_{tier}"
+    return {key.removesuffix(suffix): known[key] for key in known if key.endswith(suffix)}
+
+
+def _listed_rates(known: dict[str, Any]) -> Rates | None:
     if known.get(_KEYS[0]) is None or known.get(_KEYS[1]) is None:
         return None
     tiers = sorted(int(match[1]) for key in known if (match := _TIER.fullmatch(key)))

@@ -91,7 +91,8 @@ class ChatModel:
         except RecursionError:
             raise ModelError("the server's reply is nested too deeply.", billable=True) from None
         except ModelError as error:
-            if request.samples > 1 and _may_refuse_samples(error):
+            about_the_limit = "max_completion_tokens" in str(error)
+            if request.samples > 1 and not about_the_limit and _may_refuse_samples(error):
                 return await self._complete(replace(request, samples=1))
             if not (relax := self._concession(request.parameters, error)):
                 raise
@@ -109,6 +110,9 @@ class ChatModel:
         said, optional = str(error).lower(), self.info.optional
         if error.fault != "request" or error.billable:
             return None
+        old_name = "max_tokens" in parameters.sampling and parameters.limit_name == "max_tokens"
+        if old_name and "max_completion_tokens" in said:  # a reasoning model under another name
+            return lambda given: replace(given, limit_name="max_completion_tokens")
         if parameters.schema and re.search(r"response_format|schema|structured output", said):
             if "structured_output" in optional:
                 return lambda given: given.without("structured_output")

@@ -4,6 +4,7 @@ What the environment holds for a provider goes only to that provider's own host,
 its base-URL variable. Any other endpoint gets only what the settings give it.
 """
 
+import importlib.util
 import os
 import re
 from urllib.parse import urlsplit
@@ -104,7 +105,34 @@ def find(
         raise _no_key(settings, variable, where)
     if not key:
         key = _default_key(settings, provider, name, base, where) if own else NO_KEY
-    return Credentials(key, _account_headers(allowed=own and provider == "openai"))
+    headers = _account_headers(allowed=own and provider == "openai")
+    _require_usable(settings, provider, base, where, withholds=bool(headers))
+    return Credentials(key, headers)
+
+
+def _require_usable(
+    settings: ModelSettings, provider: str, base: str | None, where: str, *, withholds: bool
+) -> None:
+    """Raises ConfigError where litellm would fail in every try, or send what it may not."""
+    if provider == "azure" and not (base or settings.extra.get("base_url")):
+        problem = 'needs its URL. Set AZURE_OPENAI_ENDPOINT, or "api_base".'
+    elif provider.startswith("vertex_ai") and not _is_installed("google.auth"):
+        problem = 'signs in with Google\'s SDK. Run "pip install google-cloud-aiplatform".'
+    elif provider == "text-completion-inception" and withholds:
+        problem = (
+            "would be sent your OpenAI organisation, project or custom headers. Write it as "
+            '"inception/NAME", or unset those OPENAI_ variables.'
+        )
+    else:
+        return
+    raise ConfigError(f"{where}: {settings.model} {problem}")
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
 
 
 def _signs_in(provider: str) -> bool:

@@ -18,11 +18,18 @@ MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
 
 # Each looks at an error's code or at the start of its message, since the rest may quote the prompt.
 _SPENT = re.compile(
-    r'"insufficient_quota"|"billing_hard_limit|"quotaId":\s*"[^"]*PerDay'
+    r'"insufficient_quota"|"billing_hard_limit|"enforced_spend_limit_reached"|"quotaId":\s*"[^"]*PerDay'
     r'|"message":\s*"(Your credit balance|You have reached your specified)'
 )
 _BAD_KEY = re.compile(r'"API_KEY_INVALID"|"invalid_api_key"|"message":\s*"API key (not|expired)')
-_BAD_MODEL = re.compile(r'(?i)"model_not_found"|"message":\s*"(invalid|unknown) model')
+_BAD_MODEL = re.compile(
+    r'(?i)"model_not_found"|"message":\s*"((invalid|unknown) model|the provided model)'
+)
+_TOO_LONG = re.compile(
+    r'(?i)"(context_length_exceeded|exceed_context_size_error|context_window_exceeded)"'
+    r'|"(message|error|raw)":\s*"[^"]{0,80}(maximum context length|context (window|size)'
+    r"|prompt is too long|input token count)"
+)
 _NO_ACCESS = re.compile(
     r'(?i)"(PERMISSION_DENIED|permission_error|unsupported_country\w*|model_not_found)"'
     r'|"message":\s*"[^"]*(api[ _]key|access to (the )?model|security token|not authori[sz]ed)'
@@ -51,13 +58,17 @@ def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "
         advice = _NO_KEY_ADVICE if key == NO_KEY else " Check the API key."
     elif status in (404, 405) or status < 400 or (status == 400 and _BAD_MODEL.search(body)):
         advice = ' Check "model" and "api_base".'
-    elif "exceed_context_size_error" in body:
+    elif status != 429 and _TOO_LONG.search(body):
         fault, body = "request", body.replace(", try increasing it", "")
         advice = " Shorten the prompt."
     elif status == 429:
         fault = "limited"
     else:
         fault = "transient" if status in (408, 409) or status >= 500 else "request"
+    if headers.get("x-should-retry") == "false" and fault in ("limited", "transient"):
+        fault = "fatal" if fault == "limited" else "request"
+    if status == 400 and "/v1/responses" in body:
+        advice = ' For that API, write the model as "openai/responses/NAME".'
     message = f"HTTP {status}: {detail(body)}.{advice}"
     # A gateway can fail after the model has done its work. Only 529 says that none was begun.
     billable = status == 408 or (status >= 500 and status != 529)
@@ -74,10 +85,26 @@ def no_completion(body: Any) -> ModelError:
             "fatal",
             billable=True,
         )
+    if status := _status_within(body, text):
+        return from_status(status, text, {})
     fault: Fault = "fatal" if "insufficient_quota" in text else "transient"
     return ModelError(
         f"the server's reply holds no completion: {detail(text)}.", fault, billable=True
     )
+
+
+def _status_within(body: Any, text: str) -> int | None:
+    """The status that an error should have had, from a server that answers 200 regardless."""
+    error = body.get("error") if isinstance(body, dict) else None
+    if isinstance(error, dict):
+        code = str(error.get("code"))
+        if re.fullmatch(r"[45]\d\d", code):
+            return int(code)
+        if error.get("type") == "invalid_request_error" or code == "invalid_prompt":
+            return 400
+    if _SPENT.search(text):
+        return 402
+    return 400 if _TOO_LONG.search(text) else None
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -117,13 +144,22 @@ def detail(body: str) -> str:
     try:
         found = json.loads(body)
         found = found[0] if isinstance(found, list) else found
+        upstream = _upstream_error(found)
         for key in ("error", "message", "detail"):
             found = found.get(key, found) if isinstance(found, dict) else found
         body = "no choices" if isinstance(found, dict) and "choices" in found else as_text(found)
+        body += f": {detail(as_text(upstream))}" if upstream else ""
     except (ValueError, IndexError, RecursionError):
         body = re.sub(r"<[^<>]*>", " ", body[:10_000])
     text = " ".join(redact(body, message=True).split())[:400]
     return _MASKED_KEY.sub("[secret]", text).rstrip(".") or "no details"
+
+
+def _upstream_error(body: Any) -> Any:
+    """What the provider behind OpenRouter said."""
+    for key in ("error", "metadata", "raw"):
+        body = body.get(key) if isinstance(body, dict) else None
+    return body
 
 
 def retry_after(headers: Mapping[str, str], body: str) -> float | None:

@@ -127,6 +127,7 @@ class Models:
             optional=optional,
             longest_reply=known.get("max_output_tokens"),
             lowest_limit=route.lowest_limit,
+            notice=catalog.end_notice(name, known),
         )
 
         def connect() -> tuple[Provider, None]:

@@ -116,17 +116,20 @@ def blocked(finish: str, *details: object) -> str | None:
 
 def priced(replies: list[Reply], rates: Rates | None, latency: float) -> list[Reply]:
     """One request's replies, each with its share of the usage and the cost. They add up exactly."""
-    usage = replies[0].usage
+    usage, cost = replies[0].usage, replies[0].cost
     if usage and not is_plausible(usage):
         usage = None
     if usage is None:
         cost = 0.0 if rates is FREE else None
         return [replace(reply, usage=None, cost=cost, latency=latency) for reply in replies]
-    cost = rates.cost(usage) if rates else None
+    if rates and (cost is None or rates.given):
+        rates = rates.at(replies[0].service_tier)
+        cost = rates.cost(usage)
     if len(replies) == 1:
         return [replace(replies[0], cost=cost, latency=latency)]
     shares = _shares(usage, [1 + len(reply.text) + len(reply.reasoning or "") for reply in replies])
     weights = [rates.cost(share) if rates else 0 for share in shares]
+    weights = weights if any(weights) else [1] * len(shares)
     scale = cost / sum(weights) if cost else 0  # above 1 where the whole prompt is in a higher tier
     return [
         replace(reply, usage=share, cost=None if cost is None else weight * scale, latency=latency)

@@ -94,7 +94,8 @@ class Provider(Protocol):
     async def send(self, request: ChatRequest) -> list[Reply]:
         """Encode, send once and decode. Raises ModelError.
 
-        Each reply has the usage of the whole request, and no cost: the caller works those out.
+        Each reply has the whole request's usage, and its cost if the server reports one. The
+        caller shares those out.
         """
 
     async def close(self) -> None:

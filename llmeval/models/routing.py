@@ -203,6 +203,7 @@ def _needs_responses(provider: str, name: str, parameters: Parameters, base: str
 
 def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
     names = credentials.base_variables(provider)
+    names += ["AZURE_OPENAI_ENDPOINT"] if provider == "azure" else []
     base = settings.api_base or next(filter(None, map(os.environ.get, names)), None)
     if not base:
         if provider == "hosted_vllm":

@@ -195,6 +195,15 @@ def _completion(asked, messages, used, made):
     head = {"id": "1", "model": asked.body["model"]}
     if "/messages" in asked.path:
         return head | _anthropic(messages[0], used, made)
+    if "/api/chat" in asked.path:  # Ollama's own format
+        reason = messages[0].pop("finish_reason", "stop")
+        ending = {
+            "done": True,
+            "done_reason": reason,
+            "prompt_eval_count": used,
+            "eval_count": made,
+        }
+        return head | ending | {"message": {"role": "assistant"} | messages[0]}
     if "/responses" in asked.path:
         return head | _responses(messages[0], used, made)
     return head | _chat(messages, used, made)
@@ -299,7 +308,7 @@ class _Connection(asyncio.Protocol):
         self.buffer, path = b"", first.split()[1]
         if path == "/stats":
             self.send(Raw(200, self.server.stats))
-        elif re.search(r"/chat/completions|/responses|/messages|:generateContent", path):
+        elif re.search(r"/chat/completions|/responses|/messages|:generateContent|/api/chat", path):
             asked = Asked(path, headers, json.loads(body), time.monotonic())
             self.server.receive(asked, self.send)
         else:

@@ -156,7 +156,8 @@ def _parts(message: Message, model: str) -> list[dict[str, Any]]:
 def decode(body: Any) -> list[Reply]:
     """A reply for each candidate. Raises ModelError for anything that is no response."""
     try:
-        usage = _usage(body.get("usageMetadata"))
+        searched = any("groundingMetadata" in found for found in body.get("candidates") or ())
+        usage = _usage(body.get("usageMetadata"), searched=searched)
         feedback = body.get("promptFeedback") or {}
         if reason := feedback.get("blockReason"):
             finish = str(reason).lower()
@@ -197,10 +198,11 @@ def _harms(rated: dict[str, Any]) -> list[str]:
     return [rating.get("category") for rating in ratings if rating.get("blocked")]
 
 
-def _usage(usage: Any) -> Usage | None:
-    """Thoughts are counted apart from the answer, and what a search found apart from the prompt."""
+def _usage(usage: Any, *, searched: bool) -> Usage | None:
+    """Thoughts are billed as output. What a tool read is input, unless a search found it."""
     if not usage or not usage.get("promptTokenCount"):
         return None
-    prompt = int(usage["promptTokenCount"]) + int(usage.get("toolUsePromptTokenCount") or 0)
+    read = 0 if searched else int(usage.get("toolUsePromptTokenCount") or 0)
+    prompt = int(usage["promptTokenCount"]) + read
     made = int(usage.get("candidatesTokenCount") or 0) + int(usage.get("thoughtsTokenCount") or 0)
     return Usage(prompt, made, int(usage.get("cachedContentTokenCount") or 0))

@@ -1,15 +1,17 @@
 """OpenAI's Chat Completions format, which most other servers, and litellm, also speak."""
 
+import math
 from typing import Any
 
 from msgspec.structs import replace
 
+from llmeval.core.jsontext import as_text
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
 from llmeval.models import messages
-from llmeval.models.errors import MALFORMED, no_completion
+from llmeval.models.errors import MALFORMED, detail, no_completion
 from llmeval.models.providers import openai_models
-from llmeval.models.replies import NO_FINISH_REASON
+from llmeval.models.replies import NO_FINISH_REASON, blocked
 from llmeval.models.requests import ChatRequest, Parameters, data_url
 
 OPENAI = "https://api.openai.com/v1"
@@ -86,7 +88,11 @@ def decode(completion: Any) -> list[Reply]:
         if completion.get("error") or not completion["choices"]:
             raise no_completion(completion)
         usage = _usage(completion.get("usage"))
-        return [_reply(choice, usage) for choice in completion["choices"]]
+        replies = [_reply(choice, usage) for choice in completion["choices"]]
+        cost, tier = _cost(completion.get("usage")), completion.get("service_tier")
+        if cost is None and not tier:
+            return replies
+        return [replace(reply, cost=cost, service_tier=tier and str(tier)) for reply in replies]
     except MALFORMED:
         raise no_completion(completion) from None
 
@@ -102,7 +108,17 @@ def _reply(choice: Any, usage: Usage | None) -> Reply:
     calls = tuple(map(read_tool_call, message["tool_calls"])) if message.get("tool_calls") else ()
     finish = _finish_reason(choice, has_answer=bool(text or calls))
     reply = Reply(text, usage, None, None, finish, str(reasoning) if reasoning else None, calls)
+    if finish != "stop":
+        reply = replace(reply, error=blocked(finish, *_why_blocked(choice)))
     return replace(reply, message=_to_send_back(text, message)) if calls else reply
+
+
+def _why_blocked(choice: Any) -> list[Any]:
+    """What a choice says about a bad ending: OpenRouter's error, or Claude's through litellm."""
+    if choice.get("error"):
+        return [detail(as_text(choice))]
+    details = (choice["message"].get("provider_specific_fields") or {}).get("stop_details") or {}
+    return [details.get("category"), details.get("explanation")]
 
 
 def _thinking(part: dict[str, Any]) -> list[Any]:
@@ -140,6 +156,17 @@ def _finish_reason(choice: Any, *, has_answer: bool) -> str:
     return str(finish or NO_FINISH_REASON).lower()
 
 
+def _cost(usage: Any) -> float | None:
+    """US dollars, where a server such as OpenRouter or Perplexity reports them."""
+    cost: Any = usage.get("cost") if usage else None
+    if isinstance(cost, dict):
+        cost = cost.get("total_cost")
+    if cost is not None and usage.get("is_byok"):  # then that is only the gateway's fee
+        upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+        cost = None if upstream is None else cost + upstream
+    return float(cost) if type(cost) in (int, float) and 0 <= cost < math.inf else None
+
+
 def _usage(usage: Any) -> Usage | None:
     if not usage or not usage.get("prompt_tokens"):  # litellm fills in zeros where there is none
         return None
@@ -149,6 +176,6 @@ def _usage(usage: Any) -> Usage | None:
         prompt,
         # Some servers count reasoning in the total alone.
         max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - prompt),
-        int(details.get("cached_tokens") or 0),
+        int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
         int(details.get("cache_creation_tokens") or details.get("cache_write_tokens") or 0),
     )

@@ -112,6 +112,7 @@ def _reply(body: dict[str, Any]) -> Reply:
         tool_calls=tuple(map(read_tool_call, calls)),
         error=blocked(unread[0], "llmeval cannot read that kind of output") if unread else None,
         message=messages.to_send_back(text, calls, "responses", items) if calls else None,
+        service_tier=body.get("service_tier") and str(body["service_tier"]),
     )
 
 

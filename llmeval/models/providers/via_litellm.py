@@ -11,11 +11,15 @@ from typing import Any, NamedTuple
 from llmeval.core.errors import ConfigError, ModelError, shown, suggest
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
-from llmeval.models import catalog, errors
+from llmeval.models import catalog, errors, messages
 from llmeval.models.providers import openai_chat
 from llmeval.models.requests import ChatRequest, Parameters
 
 _OPENAI_HANDLERS = ("openai", "custom_openai", "aiohttp_openai", "text-completion-openai")
+
+_ONE_SYSTEM_PROMPT = ("anthropic", "gemini", "vertex_ai", "vertex_ai_beta", "bedrock")
+# litellm's "ollama" joins the messages into one text in a template of its own.
+_HANDLERS = {"ollama": "ollama_chat"}
 
 
 @functools.cache
@@ -77,7 +81,9 @@ def missing_keys(model: str, api_base: str | None) -> list[str]:
 
 def _translated(provider: str, name: str, parameters: dict[str, Any]) -> Any:
     return _litellm().utils.get_optional_params(
-        model=name, custom_llm_provider=provider, **copy.deepcopy(parameters)
+        model=name,
+        custom_llm_provider=_HANDLERS.get(provider, provider),
+        **copy.deepcopy(parameters),
     )
 
 
@@ -122,7 +128,8 @@ class ViaLitellm:
         settings: ModelSettings,
         headers: Mapping[str, str] = {},
     ) -> None:
-        self._provider, self._key, self._headers = provider, key, dict(headers)
+        self._provider = _HANDLERS.get(provider, provider)
+        self._key, self._headers = key, dict(headers)
         if "organization" in settings.extra:
             self._headers.pop("OpenAI-Organization", None)
         self._options: dict[str, Any] = {
@@ -134,6 +141,7 @@ class ViaLitellm:
         self._complete = _litellm().acompletion
 
     async def send(self, request: ChatRequest) -> list[Reply]:
+        self._refuse_rewriting(request)
         body = openai_chat.encode(request)
         arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
         arguments["model"] = f"{self._provider}/{body['model']}"
@@ -146,7 +154,34 @@ class ViaLitellm:
             response = await self._complete(**arguments)
         except Exception as error:
             raise _classified(error, self._key) from None
-        return openai_chat.decode(response.model_dump(warnings=False))
+        return openai_chat.decode(self._completion(response))
+
+    def _refuse_rewriting(self, request: ChatRequest) -> None:
+        """For these formats litellm would move a later system message, or make it a user's."""
+        roles = [message["role"] in messages.SYSTEM_ROLES for message in request.messages]
+        if self._provider not in _ONE_SYSTEM_PROMPT or roles == sorted(roles, reverse=True):
+            return
+        known = catalog.entry(self._provider, request.model)
+        turns = [message["role"] for message in messages.split_system(request.messages)[1]]
+        between_turns = all(
+            before == "user" and after == "assistant"
+            for before, role, after in zip(
+                turns, turns[1:], [*turns[2:], "assistant"], strict=False
+            )
+            if role in messages.SYSTEM_ROLES
+        )
+        if not (known.get("supports_mid_conversation_system") and between_turns):
+            raise messages.late_system_message(request.model)
+
+    def _completion(self, response: Any) -> dict[str, Any]:
+        completion: dict[str, Any] = response.model_dump(warnings=False)
+        usage = completion.get("usage") or {}
+        if self._provider.startswith(("gemini", "vertex_ai")):
+            usage.pop("total_tokens", None)  # it includes what a search found, which is not output
+        searches = (usage.get("prompt_tokens_details") or {}, usage.get("server_tool_use") or {})
+        if not usage.get("cost") and any(part.get("web_search_requests") for part in searches):
+            usage["cost"] = response._hidden_params.get("response_cost")  # with each search's fee
+        return completion
 
     async def close(self) -> None:
         """litellm keeps its clients and its logging task for good, tied to the closing loop."""
@@ -173,4 +208,8 @@ def _classified(error: Exception, key: str) -> ModelError:
     status = getattr(error, "status_code", None)
     if status in (400, 401, 403, 404, 429):  # refused by litellm itself, or through an SDK
         return errors.from_status(status, text, {}, key)
-    return errors.no_completion(f"{text} ({status})" if isinstance(status, str) else text)
+    # Of an error within an HTTP 200, litellm keeps only the message and the code.
+    said = f"{text} ({status})" if isinstance(status, str) else text
+    code = None if status == 422 else str(status)  # 422 is its word for no code
+    rebuilt = errors.no_completion({"error": {"message": said, "code": code}})
+    return errors.no_completion(said) if rebuilt.fault == "transient" else rebuilt
