@@ -26,16 +26,24 @@ def paired_entries(
 
     If a column is on one side only, what the keys leave over is paired by the other columns.
     """
-    waiting = {identity(entry.case): entry for entry in before}
-    old_columns = {name for entry in waiting.values() for name in entry.case.input}
-    new_columns, new = set[str](), []
+    waiting: dict[tuple[str, str], Entry] = {}
+    old_columns, new_columns, new = set[str](), set[str](), []
+
+    def read_until(wanted: tuple[str, str] | None) -> None:
+        """Where both sides are in one order, only one case at a time is held."""
+        while wanted not in waiting and (earlier := next(before, None)):
+            waiting[identity(earlier.case)] = earlier
+            old_columns.update(earlier.case.input)
+
     for entry in after:
         new_columns.update(entry.case.input)
-        partner = waiting.get(key := identity(entry.case))
+        read_until(key := identity(entry.case))
+        partner = waiting.get(key)
         if partner and _details(partner.case) == _details(entry.case):
             yield waiting.pop(key), entry
         else:
             new.append(entry)
+    read_until(None)
     old = list(waiting.values())
     # A row that has not changed gets another key when `inputs` does.
     questions = [_question, lambda case: _question_in(set(case.input), case)]

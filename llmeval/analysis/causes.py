@@ -7,7 +7,9 @@ from llmeval.analysis.sameness import changed_files
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import SUBJECT, VariantInfo
 
-_ASIDE = {"n_tries", "rule", "metrics", "min_pass_rate", "judge_model", "budget", "failed_in"}
+_ASIDE = {
+    *("n_tries", "rule", "metrics", "min_pass_rate", "gates", "judge_model", "budget", "failed_in"),
+}
 
 
 def changed_application(before: VariantInfo, after: VariantInfo) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import UNSET
 
 from llmeval.analysis.summary import Confusion
-from llmeval.core import jsontext
+from llmeval.core import jsontext, stats
 from llmeval.core.types import Entry
 
 MAX_LABELS = 12
@@ -62,4 +62,13 @@ class ConfusionTally:
         return self._index.get(text, self._index.get(_loosely(text)))
 
     def result(self) -> Confusion | None:
-        return Confusion(self._labels, self._counts) if any(map(any, self._counts)) else None
+        if not any(map(any, counts := self._counts)):
+            return None
+        precision, recall, f1 = [], [], []
+        for index, row in enumerate(counts):
+            right, expected, given = row[index], sum(row), sum(each[index] for each in counts)
+            precision.append(right / given if given else None)
+            recall.append(right / expected if expected else None)
+            f1.append(2 * right / (given + expected) if given + expected else None)
+        macro_f1 = stats.mean(value for value in f1 if value is not None)
+        return Confusion(self._labels, counts, precision, recall, f1, macro_f1)

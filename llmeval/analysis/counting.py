@@ -55,7 +55,7 @@ class CaseTally:
         self._ranked, self.labels = ranked, labels
         self.verdicts = {"pass": 0, "fail": 0, "inconclusive": 0}
         self.statuses = {"pass": 0, "fail": 0, "error": 0, "ungraded": 0, None: 0}
-        self.missing = 0
+        self.missing = self._added = 0
         self.rate = RateTally()
         self.tags = defaultdict[str, RateTally](RateTally)
         self.scores = MetricsTally()
@@ -66,6 +66,7 @@ class CaseTally:
         return CaseCounts(*self.verdicts.values())
 
     def add(self, info: VariantInfo, entry: Entry) -> None:
+        self._added += 1
         tries = entry.tries
         statuses = [attempt.status for attempt in tries]
         fair = tries
@@ -82,9 +83,9 @@ class CaseTally:
             self.scores.note_case(info, entry.case)
         for attempt in tries:
             self.statuses[attempt.status] += 1
-            weight = 1 / (scored or len(tries)) if fair is tries or attempt in fair else 0
+            case = self._added if fair is tries or attempt in fair else None
             for score in attempt.scores:
-                self.scores.tallies[score.name].add(score, weight)
+                self.scores.tallies[score.name].add(score, case)
         for tag in entry.case.tags:
             self.tags[tag].outcomes[passes, scored] += 1
             self.tags[tag].errors += statuses.count("error")

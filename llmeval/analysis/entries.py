@@ -1,6 +1,7 @@
 """What one case contributes to statistics, and when two cases are the same."""
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
@@ -36,6 +37,20 @@ def pass_share(variant: VariantInfo, entry: Entry) -> float | None:
     """A case's own pass rate; None if none of its tries was scored."""
     statuses = [attempt.status for attempt in scored_tries(variant, entry)]
     return statuses.count("pass") / len(statuses) if statuses else None
+
+
+def matched_tries(
+    before: VariantInfo, after: VariantInfo, old: Entry, new: Entry
+) -> tuple[Entry, Entry]:
+    """A case on two sides, without the tries that one side was to make beyond the other's.
+
+    The paired test takes a rise to be as likely as a fall. That is not so between one try and the
+    mean of five: at a pass rate of 90%, small falls are common and large rises rare.
+    """
+    if before.rule.total == after.rule.total:
+        return old, new
+    count = min(before.rule.total, after.rule.total)
+    return replace(old, tries=old.tries[:count]), replace(new, tries=new.tries[:count])
 
 
 def missing_tries(variant: VariantInfo, entry: Entry) -> int:

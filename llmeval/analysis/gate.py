@@ -5,6 +5,7 @@ and the same checks (see `sameness`). Each gap in that proof is a doubt, and any
 gate from passing.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -63,11 +64,11 @@ class Proof:
             self._changes[after - before] += 1
         self._verdicts[old.verdict, new.verdict] += 1
 
-    def doubts(self, new_keys: set[str], tests: int, *, worse: bool) -> list[str]:
+    def doubts(self, new_keys: set[str], tests: float, *, worse: bool) -> list[str]:
         """What the proof lacks, apart from the same checks.
 
-        `new_keys` are of the later cases that have no partner, and `tests` counts the pairs of
-        variants. `worse` says that a regression has been shown.
+        `new_keys` are of the later cases that have no partner, and `tests` is what a pass
+        rate's p-value may be multiplied by. `worse` says that a regression has been shown.
         """
         found = list(self._unmeasured(new_keys))
         if not (found or worse) and self._shared:
@@ -93,7 +94,7 @@ class Proof:
         if self._shared and self._only_old_replies:
             yield "The new side only grades the old side's replies again. It measured nothing new."
 
-    def _unseen(self, tests: int) -> Iterator[str]:
+    def _unseen(self, tests: float) -> Iterator[str]:
         """Ways in which the test of pass rates could have missed a regression."""
         scored, fewest = self._changes.total(), stats.fewest_cases(tests)
         if any(self._worst_changes):
@@ -102,7 +103,7 @@ class Proof:
                 yield f"Only {scored:,} of {self._shared:,} shared cases were scored on both sides."
         fixed, broken = self._verdicts["fail", "pass"], self._verdicts["pass", "fail"]
         passed = broken + self._verdicts["pass", "pass"]
-        among = f" among {tests:,} comparisons" if tests > 1 else ""
+        among = f" among {math.ceil(tests):,} comparisons" if tests > 1 else ""
         if broken and scored < fewest:
             yield f"Something broke, and {plural(scored, 'case')} can never be significant{among}."
         if broken and passed < fewest and (broken > fixed or broken == passed):
@@ -113,7 +114,7 @@ class Proof:
             yield f"{broken:,} cases broke and {fixed:,} were fixed, which the pass rate hides."
 
 
-def _falls(changes: Counter[float], tests: int) -> bool:
+def _falls(changes: Counter[float], tests: float) -> bool:
     test = stats.paired(changes)
     return test.mean < 0 and test.p_value * tests < stats.ALPHA
 

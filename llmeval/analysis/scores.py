@@ -10,8 +10,36 @@ from msgspec.structs import replace
 
 from llmeval.analysis.checks import Check, own_metrics
 from llmeval.analysis.summary import ScoreSummary, TryCounts
+from llmeval.core import stats
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case, Score
+
+
+class _Mean:
+    """A mean over cases, each of which is the mean of its own tries."""
+
+    __slots__ = ("_case", "_cases", "_total", "_tries")
+
+    def __init__(self) -> None:
+        self._cases = stats.Moments()
+        self._case, self._total, self._tries = 0, 0.0, 0
+
+    def add(self, value: float, case: int) -> None:
+        if case != self._case:
+            self._end_case()
+            self._case = case
+        self._total += value
+        self._tries += 1
+
+    def _end_case(self) -> None:
+        if self._tries:
+            self._cases.add(self._total / self._tries)
+            self._total, self._tries = 0.0, 0
+
+    def result(self, scale: stats.Interval | None) -> tuple[float | None, stats.Interval | None]:
+        self._end_case()
+        cases = self._cases
+        return stats.tidy(cases.mean) if cases.count else None, cases.interval(scale)
 
 
 class ScoreTally:
@@ -21,44 +49,47 @@ class ScoreTally:
         self._statuses = {"pass": 0, "fail": 0, "error": 0, "ungraded": 0}
         self._gating = False
         self._scale: tuple[float, float] | None = None
-        self._values = self._values_weight = self._normalized = self._normalized_weight = 0.0
+        self._values, self._normalized = _Mean(), _Mean()
         self._lowest, self._lowest_reason = math.inf, ""
         self._criteria = defaultdict[str, ScoreTally](ScoreTally)
         self._panel = defaultdict[str, ScoreTally](ScoreTally)
         self._split_votes = 0
         self._first_error = ""
 
-    def add(self, score: Score, weight: float) -> None:
-        """Count a score, and give it `weight` in the means."""
+    def add(self, score: Score, case: int | None) -> None:
+        """Count a score. `case` numbers its case; with None, it stays out of the means."""
         self._statuses[score.status] += 1
         if score.status == "error" and not self._first_error:
             self._first_error = score.reason
         if not score.skip:
             self._gating = True
-        if type(score.value) in (int, float) and abs(score.value) < 1e300:
-            self._values += weight * score.value
-            self._values_weight += weight
+        if type(score.value) in (int, float) and abs(score.value) < 1e100:
+            if case is not None:
+                self._values.add(score.value, case)
             self._scale = score.scale
         if score.normalized is not None:
-            self._normalized += weight * score.normalized
-            self._normalized_weight += weight
+            if case is not None:
+                self._normalized.add(score.normalized, case)
             if score.normalized < self._lowest:
                 self._lowest, self._lowest_reason = score.normalized, score.reason
         for part in score.parts:
-            self._criteria[part.name].add(part, weight)
+            self._criteria[part.name].add(part, case)
         if score.votes:
             for vote in score.votes:
-                self._panel[vote.name].add(vote, weight)
+                self._panel[vote.name].add(vote, case)
             given = {vote.normalized for vote in score.votes if vote.status != "error"}
             self._split_votes += len(given) > 1
 
     def result(self, name: str) -> ScoreSummary:
+        mean, interval = self._values.result(self._scale)
+        normalized, normalized_interval = self._normalized.result((0, 1))
         return ScoreSummary(
             name=name,
             gating=self._gating,
             tries=TryCounts(*(self._statuses[status] for status in ("pass", "fail", "error"))),
-            mean=_ratio(self._values, self._values_weight),
-            normalized=_ratio(self._normalized, self._normalized_weight),
+            mean=mean,
+            normalized=normalized,
+            interval=normalized_interval if mean is None else interval,
             scale=self._scale,
             lowest_reason=self._lowest_reason,
             first_error=self._first_error,
@@ -101,15 +132,11 @@ class MetricsTally:
             return plain in self._mixed or re.sub(r"_\d+$", "", plain) in self._mixed
 
         found = score_summaries(self.tallies)
-        return [replace(score, mean=None) if is_mixed(score.name) else score for score in found]
+        return [replace(s, mean=None, interval=None) if is_mixed(s.name) else s for s in found]
 
 
 def _numbers(specs: Iterable[Any]) -> list[Check]:
     return [check for check in map(Check.read, specs) if check.kind == "number"]
-
-
-def _ratio(total: float, weight: float) -> float | None:
-    return float(f"{total / weight:.12g}") if weight else None  # weights of 1/5 leave dust
 
 
 def score_summaries(tallies: Mapping[str, ScoreTally]) -> list[ScoreSummary]:

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import field
 
 from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.settings import Gate
 from llmeval.core.stats import Interval
 from llmeval.core.types import Data, Usage, Verdict
 
@@ -39,6 +40,8 @@ class ScoreSummary(Data, frozen=True, kw_only=True):
     mean: float | None
     """Of its values, where they are numbers, unless they are answers to different questions."""
     normalized: float | None
+    interval: Interval | None
+    """For `mean`, or where that is None, for `normalized`."""
     scale: tuple[float, float] | None
     lowest_reason: str
     """The reason given for its lowest score."""
@@ -54,6 +57,27 @@ class Confusion(Data, frozen=True):
 
     labels: list[str]
     counts: list[list[int]]
+    precision: list[float | None]
+    """For each label, the share of the tries that gave it which expected it."""
+    recall: list[float | None]
+    """For each label, the share of the tries that expected it which gave it."""
+    f1: list[float | None]
+    macro_f1: float | None
+    """The mean of `f1`, in which a rare label counts as much as a common one."""
+
+
+class GateSummary(Data, frozen=True, kw_only=True):
+    """How one of the setting `gates` came out for a variant."""
+
+    gate: Gate
+    verdict: Verdict
+    cases: int
+    passed: int | None
+    """How many of the cases passed, if the gate has `min_pass_rate`."""
+    mean: float | None
+    """Of the values that are known, if the gate bounds a mean."""
+    open_cases: int
+    """Cases whose part in it is not wholly known, for errors or missing tries."""
 
 
 class Average(Data, frozen=True, kw_only=True):
@@ -73,6 +97,7 @@ class VariantSummary(Data, frozen=True, kw_only=True):
     verdict: Verdict
     gating: bool
     """False if every case is marked `skip`."""
+    gates: list[GateSummary]
     cases: CaseCounts
     skipped_cases: CaseCounts
     scored_cases: int

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from llmeval.analysis.confusion import MAX_LABELS, ConfusionTally
 from llmeval.analysis.counting import Tally
 from llmeval.analysis.entries import seriousness, stops_early
+from llmeval.analysis.gates import GateTally
 from llmeval.analysis.ranking import rank
 from llmeval.analysis.summary import (
     Average,
@@ -25,7 +26,7 @@ from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.store import Store
 
-KIND = "summary-4"  # raise the number whenever a summary's fields or their meaning change
+KIND = "summary-5"  # raise the number whenever a summary's fields or their meaning change
 FIRST_PROBLEMS = 20
 _MAX_CAUSES = 50  # per variant; a provider may put a request's id in each message
 _OTHER_CAUSES = "Other causes, too many to list. The export has each try's own."
@@ -81,10 +82,13 @@ class _VariantTally(Tally):
         super().__init__(lambda: ConfusionTally.of(expectations, info.n_cases), ranked=ranked)
         self._info = info
         self._problems = defaultdict[tuple[bool, bool], list[int]](list)
+        self._gates = [GateTally(gate, info) for gate in info.gates]
         self.causes = Counter[str]()
 
     def add(self, info: VariantInfo, entry: Entry) -> None:
         super().add(info, entry)
+        for gate in self._gates:
+            gate.add(entry)
         for attempt in entry.tries:
             if attempt.status == "error":
                 cause = attempt.error or "No cause was recorded."
@@ -109,9 +113,11 @@ class _VariantTally(Tally):
         chances = {k: found for k in ks if (found := counted.rate.chances(k))}
         flaky = sum(cases for share, cases in shares.items() if 0 < share < 1)
         problems = [at for kind in sorted(self._problems) for at in self._problems[kind]]
+        gates = [gate.result() for gate in self._gates]
         return VariantSummary(
             info=info,
-            verdict=self._verdict(),
+            verdict=worst([self._verdict(), *(gate.verdict for gate in gates)]),
+            gates=gates,
             gating=counted is self.gating,
             cases=counted.cases,
             skipped_cases=self.skipped.cases,

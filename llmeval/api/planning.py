@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from llmeval import metrics
 from llmeval.api.case_sets import CaseSets
 from llmeval.api.describing import describe
+from llmeval.api.gates import GateMatcher, left_out
 from llmeval.api.sources import Sources
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
@@ -44,6 +45,7 @@ class Plan:
         self.root, self._job_type = root, job_type
         self.models = _models(variants, root)
         self._case_sets, self._sources = CaseSets(root), Sources(root)
+        self._gates = GateMatcher()
         self._validated: dict[Any, Job] = {}
         self.items = tuple(filter(None, map(self.planned, variants)))
         self._case_sets.refuse_unmatched()
@@ -51,6 +53,7 @@ class Plan:
             run = variants[0].settings.failed_in
             reason = f"each passed in run {run}" if run else 'none fits both "cases" and "tags"'
             raise ConfigError(f"No case is left to run: {reason}.")
+        self._gates.refuse_unmatched()
         settings = [job.settings for job in self.jobs]
         budgets = {s.budget for s in settings if s.budget is not None}
         if len(budgets) > 1:
@@ -80,6 +83,7 @@ class Plan:
             describe(job, len(cases)),
             sources=self._sources.of_checks(job, self._case_sets.inline_metrics(job)),
             application=self._sources.application(job),
+            gates=self._gates.of(job, cases),
         )
         return Planned(job, info, cases)
 
@@ -123,7 +127,8 @@ class Plan:
         for job, info, cases in self.items:
             kept = cases.subset({case.position for case in cases if keep(info, case)})
             if kept:
-                items.append(Planned(job, replace(info, n_cases=len(kept)), kept))
+                gates = GateMatcher().of(job, kept)
+                items.append(Planned(job, replace(info, n_cases=len(kept), gates=gates), kept))
         return self._with(items)
 
     def described(self, change: Callable[[VariantInfo], VariantInfo]) -> Self:
@@ -154,7 +159,8 @@ class Plan:
         }
         called = (model for job in self.jobs for model in (job.subject, *job.grader.judges))
         notices = {model.info.notice for model in called if model and model.info.notice}
-        return [self_judging(name) for name in sorted(own)] + sorted(notices)
+        unchecked = left_out([(job, info) for job, info, _ in self.items])
+        return [*map(self_judging, sorted(own)), *sorted(notices), *unchecked]
 
     @property
     def size(self) -> int:

@@ -25,7 +25,7 @@ from llmeval.store.baseline import Baseline
 from llmeval.store.reuse import entry_finder
 from llmeval.store.writer import RunStart
 
-_GRADING_SETTINGS = "rule", "min_pass_rate", "judge_model", "structured_output", "inputs"
+_GRADING_SETTINGS = "rule", "min_pass_rate", "gates", "judge_model", "structured_output", "inputs"
 _ABOUT_THE_REPLIES = (
     *("model", "params", "params_name", "template", "overrides", "identity", "application"),
 )

@@ -22,7 +22,7 @@ from llmeval.store.database import stored
 
 _DECISIVE = (
     *("label", "identity", "n_cases", "metrics", "rule", "rule_name", "python_rule"),
-    *("min_pass_rate", "early_stop"),
+    *("min_pass_rate", "gates", "early_stop"),
 )
 
 

@@ -171,7 +171,7 @@ def compare(
         show(blocks, chosen, output)
     for warning in warnings:
         say(f"Note: {warning}")
-    if gate or not (preferences or any(pair.scored_cases for pair in result.pairs)):
+    if gate or not (preferences or any(pair.has_scores for pair in result.pairs)):
         raise typer.Exit(EXIT_CODES[result.verdict_with(preferences)])
     if any(preference.errors for preference in preferences):
         raise typer.Exit(EXIT_CODES["inconclusive"])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from llmeval.core.rules import Rule
+from llmeval.core.settings import Gate
 from llmeval.core.types import Data, Message, Try, Verdict
 
 SUBJECT = "subject"
@@ -43,6 +44,8 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     """The rule as it was written, or the name of the Python rule that replaces it."""
     python_rule: bool = False
     min_pass_rate: float = 1
+    gates: list[Gate] = []
+    """Those of the setting `gates` that match one of its cases."""
     early_stop: bool = False
     n_cases: int = 0
     identity: str = ""

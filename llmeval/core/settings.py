@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from llmeval.core.parse import about
+from llmeval.core.types import Case
 
 NO_SUBJECT = "(none)"
 """The `model` of settings that serve judges alone."""
@@ -73,6 +74,31 @@ class ApplicationSettings(Options, frozen=True, kw_only=True):
     ) = None
 
 
+class Gate(Options, frozen=True):
+    """A bound that each variant must meet, on some of its cases or on one of its metrics."""
+
+    tags: Annotated[list[str], about("Only cases with one of these tags. Default: all.")] = []
+    metric: Annotated[str, about("A metric's name, as reports show it.")] | None = None
+    min_pass_rate: Annotated[float, about("The share that must pass.", gt=0, le=1)] | None = None
+    min_mean: Annotated[float, about("The metric's lowest mean that passes.")] | None = None
+    max_mean: Annotated[float, about("The metric's highest mean that passes.")] | None = None
+
+    def covers(self, case: Case) -> bool:
+        """Whether a case has one of the tags, if there are any."""
+        return not self.tags or any(tag in case.tags for tag in self.tags)
+
+    @property
+    def label(self) -> str:
+        """Such as `tags safety, min_pass_rate 1`."""
+        given = {name: getattr(self, name) for name in self.__struct_fields__}
+        given["tags"] = " or ".join(self.tags) or None
+        return ", ".join(
+            f"{name} {value:.12g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in given.items()
+            if value is not None
+        )
+
+
 class ModelSettings(Options, frozen=True, kw_only=True):
     """Which model to call, where, and with what parameters: the same for subjects and judges."""
 
@@ -139,6 +165,7 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     n_tries: Annotated[int, about("Samples per case.", ge=1, le=MAX_TRIES)]
     rule: Annotated[str, about("majority, all, any, 3/5, 3 of 5 or 80%.")]
     min_pass_rate: Annotated[float, about("The share of cases that must pass.", gt=0, le=1)]
+    gates: Annotated[list[Gate], about("Further bounds, by tag or by metric.")] = []
     judge_model: (
         Annotated[str | dict[str, Any], about("A name, or a mapping of model settings.")] | None
     ) = None

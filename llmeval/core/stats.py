@@ -19,6 +19,7 @@ Interval = tuple[float, float]
 ALPHA = 0.05
 
 _Z = 1.959963984540054  # 95% of a normal distribution lies within this many deviations
+_FEW = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)  # t, by freedom
 _UNIT = 3_603_600  # a share of up to 16 tries, or of 20, 25, 50 or 100, is a whole number of these
 _EXACT_STEPS = 20_000
 
@@ -37,6 +38,11 @@ def mean(sample: Sample) -> float | None:
     return math.fsum(x * n for x, n in counts.items()) / counts.total() if counts else None
 
 
+def tidy(value: float) -> float:
+    """A figure without the dust that sums of fractions leave, so that 0.8 meets a bound of 0.8."""
+    return float(f"{value:.12g}")
+
+
 def mean_interval(sample: Sample) -> Interval | None:
     """A 95% interval for the mean of values on 0..1; None for fewer than two cases.
 
@@ -45,44 +51,88 @@ def mean_interval(sample: Sample) -> Interval | None:
     >>> [round(end, 2) for end in mean_interval([1] * 10)]
     [0.66, 1.0]
     """
-    return _padded_interval(Counter(sample), 0, 1, weight=_Z**2 / 2)
+    return _moments(Counter(sample)).interval((0, 1))
 
 
-def _padded_interval(
-    counts: Counter[float], low: float, high: float, weight: float
-) -> Interval | None:
-    """Student's interval, after adding `weight` imagined cases at each end of the range.
+class Moments:
+    """The mean and spread of one number per case, without keeping the numbers."""
 
-    They stand for cases unlike any seen so far, so a few that agree do not give certainty.
-    """
-    if counts.total() < 2:
-        return None
-    points = [*counts.items(), (low, weight), (high, weight)]
-    size = counts.total() + 2 * weight
-    centre = math.fsum(x * n for x, n in points) / size
-    quantile = _Z + (_Z**3 + _Z) / (4 * (size - 1))  # the first term of Fisher's expansion of t
-    reach = quantile * math.sqrt(math.fsum((x - centre) ** 2 * n for x, n in points)) / size
-    return float(max(low, centre - reach)), float(min(high, centre + reach))
+    __slots__ = ("count", "mean", "squares")
+
+    def __init__(self, count: float = 0, mean: float = 0, squares: float = 0) -> None:
+        self.count, self.mean, self.squares = count, mean, squares
+
+    def add(self, value: float, weight: float = 1) -> None:
+        """Welford's update, which loses no digits where the numbers are large and close."""
+        self.count += weight
+        distance = value - self.mean
+        self.mean += distance * weight / self.count
+        self.squares += weight * distance * (value - self.mean)
+
+    def interval(self, scale: Interval | None) -> Interval | None:
+        """A 95% interval for the mean: as `mean_interval` on a scale, and else Student's."""
+        if self.count < 2:
+            return None
+        if scale:
+            return _within(scale, self.padded_interval(*scale, weight=_Z**2 / 2))
+        freedom = round(self.count) - 1
+        quantile = _FEW[freedom - 1] if freedom <= len(_FEW) else _student(freedom)
+        reach = quantile * math.sqrt(max(0, self.squares) / freedom / self.count)
+        return self.mean - reach, self.mean + reach
+
+    def padded_interval(self, low: float, high: float, weight: float) -> Interval:
+        """Student's interval, after adding `weight` imagined cases at each end of the range.
+
+        Those see to it that a few cases that agree do not give certainty.
+        """
+        padded = Moments(self.count, self.mean, self.squares)
+        padded.add(low, weight)
+        padded.add(high, weight)
+        reach = _student(padded.count - 1) * math.sqrt(padded.squares) / padded.count
+        return padded.mean - reach, padded.mean + reach
 
 
-def paired(differences: Sample) -> Difference:
-    """Test whether per-case differences on -1..1 are more than noise. Needs at least one.
+def _student(freedom: float) -> float:
+    """Student's 97.5% quantile, by the first term of Fisher's expansion."""
+    return _Z + (_Z**3 + _Z) / (4 * freedom)
 
+
+def _within(scale: Interval, interval: Interval) -> Interval:
+    return float(max(scale[0], interval[0])), float(min(scale[1], interval[1]))
+
+
+def _moments(counts: Counter[float]) -> Moments:
+    moments = Moments()
+    for value, cases in sorted((+counts).items()):
+        moments.add(value, cases)
+    return moments
+
+
+def paired(differences: Sample, least_p_value: float = 0, *, bounded: bool = True) -> Difference:
+    """Test whether per-case differences are more than noise. Needs at least one.
+
+    They lie on -1..1, unless they are not `bounded`; then the largest stands in for that range.
     The interval follows Bonett and Price. In a close call its end is moved to zero, so that it
-    never contradicts the test, which is exact.
+    never contradicts the test, which is exact. `least_p_value` is that of a test which must agree.
     """
     counts = Counter(differences)
+    span = 1 if bounded else max(map(abs, counts))
     units = Counter[int]()
     for difference, n in counts.items():
-        units[round(difference * _UNIT)] += n
+        units[round(difference / span * _UNIT) if span else 0] += n
     average = sum(x * n for x, n in units.items()) / (_UNIT * counts.total())
-    p_value = _sign_flip_test(units)
-    if interval := _padded_interval(counts, -1, 1, weight=1):
-        low, high = min(interval[0], average), max(interval[1], average)
-        if p_value >= ALPHA:
-            interval = min(low, 0.0), max(high, 0.0)
-        else:
-            interval = (max(low, 0.0), high) if average > 0 else (low, min(high, 0.0))
+    if not bounded:
+        average = mean(counts) or 0.0
+    p_value = max(_sign_flip_test(units), least_p_value)
+    if counts.total() < 2:
+        return Difference(average, None, p_value)
+    interval = _moments(counts).padded_interval(-span, span, weight=1)
+    low, high = _within((-1, 1), interval) if bounded else interval
+    low, high = min(low, average), max(high, average)
+    if p_value >= ALPHA:
+        interval = min(low, 0.0), max(high, 0.0)
+    else:
+        interval = (max(low, 0.0), high) if average > 0 else (low, min(high, 0.0))
     return Difference(average, interval, p_value)
 
 
@@ -110,16 +160,25 @@ def _sign_flip_test(differences: Counter[int]) -> float:
     return min(1.0, math.fsum(p for total, p in chances.items() if abs(total) >= observed))
 
 
-def holm(p_values: Sequence[float], among: int = 0) -> list[float]:
-    """P-values adjusted for being several, or for being picked from `among` tests."""
-    tests = max(among, len(p_values))
+def holm(p_values: Sequence[float], among: int = 0, weights: Sequence[float] = ()) -> list[float]:
+    """P-values adjusted for being several, or for being picked from `among` tests.
+
+    With `weights`, each test gets a share of the allowed error in proportion to its own.
+
+    >>> holm([0.01, 0.04]), holm([0.02, 0.02], weights=[1, 0.25])
+    ([0.02, 0.04], [0.025, 0.025])
+    """
+    weights = weights or [1] * len(p_values)
+    left = math.fsum(weights) + max(0, among - len(p_values))
     adjusted, floor = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        adjusted[index] = floor = max(floor, min(1.0, (tests - rank) * p_values[index]))
+    for index in sorted(range(len(p_values)), key=lambda i: p_values[i] / weights[i]):
+        factor = max(1, left / weights[index])
+        adjusted[index] = floor = max(floor, min(1.0, factor * p_values[index]))
+        left -= weights[index]
     return adjusted
 
 
-def fewest_cases(tests: int = 1) -> int:
+def fewest_cases(tests: float = 1) -> int:
     """With fewer changed cases than this, no difference is significant as one of `tests`.
 
     >>> fewest_cases(), fewest_cases(5)
@@ -128,7 +187,7 @@ def fewest_cases(tests: int = 1) -> int:
     return math.floor(math.log2(2 * tests / ALPHA)) + 1
 
 
-def cases_needed(differences: Sample, effect: float, tests: int = 1) -> int:
+def cases_needed(differences: Sample, effect: float, tests: float = 1) -> int:
     """About how many cases like these would show a true `effect` four times in five."""
     from statistics import NormalDist
 

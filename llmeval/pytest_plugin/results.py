@@ -7,12 +7,15 @@ from typing import Literal, NamedTuple
 import msgspec
 import pytest
 
+from llmeval.analysis.gates import GateTally
+from llmeval.analysis.summary import GateSummary
 from llmeval.core.events import Progress
 from llmeval.core.jsontext import dumps
 from llmeval.core.rules import Rule
 from llmeval.core.runs import VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case, Entry
+from llmeval.reports import gates
 from llmeval.reports.blocks import aligned
 from llmeval.reports.details import explain
 from llmeval.reports.wording import inert, visible
@@ -47,13 +50,18 @@ UNFINISHED = ItemResult("unfinished", "The run ended before this case did.")
 
 
 class Standing:
-    """One variant's cases. One that did not pass waits until `min_pass_rate` can tell its cost."""
+    """One variant's cases. One that did not pass waits until it is known what it costs.
+
+    If `min_pass_rate` allows it, it still fails with a gate that covers it. A gate that fails
+    while its cases all pass is reported when the run ends.
+    """
 
     def __init__(self, info: VariantInfo, cases: Iterable[Case]) -> None:
         self._info = info
         self._rule = Rule.at_least(info.min_pass_rate, sum(not case.skip for case in cases))
         self._verdicts = Counter[str]()
         self._waiting: list[Entry] = []
+        self._gates = [GateTally(gate, info) for gate in info.gates]
 
     def add(self, progress: Progress) -> Iterator[tuple[str, ItemResult]]:
         """The outcomes, by case key, that this finished case settles."""
@@ -63,33 +71,48 @@ class Standing:
             yield case.key, self._explained(entry, "not gating")
             return
         self._verdicts[verdict] += 1
+        for gate in self._gates:
+            gate.add(entry)
         if verdict == "pass":
             yield case.key, PASSED
         else:
             self._waiting.append(entry)
-        if kind := self._settled():
+        if self._waiting and (kind := self._settled()):
+            results = [gate.result() for gate in self._gates] if kind != "fail" else []
+            unmet = [result for result in results if result.verdict != "pass"]
+            unmet.sort(key=lambda result: result.verdict != "fail")
             for entry in self._waiting:
-                unknown = kind == "fail" and entry.verdict == "inconclusive"
-                yield entry.case.key, self._explained(entry, "inconclusive" if unknown else kind)
+                yield entry.case.key, self._not_passed(entry, kind, unmet)
             self._waiting.clear()
+
+    def _not_passed(self, entry: Entry, kind: Kind, unmet: list[GateSummary]) -> ItemResult:
+        gate = next((result for result in unmet if result.gate.covers(entry.case)), None)
+        if gate and self._rule.need < self._rule.total:
+            kind = gate.verdict
+        else:
+            gate = None
+        unknown = kind == "fail" and entry.verdict == "inconclusive"
+        return self._explained(entry, "inconclusive" if unknown else kind, gate)
 
     def _settled(self) -> Kind | None:
         counts, rule = self._verdicts, self._rule
         verdict = rule.verdict(counts["pass"], counts["fail"])
         if verdict == "pass":
-            return "tolerated"
+            return None if self._gates and counts.total() < rule.total else "tolerated"
         # Where every case must pass, each speaks for itself at once.
         if verdict == "fail" or counts.total() == rule.total or rule.need == rule.total:
             return verdict
         return None
 
-    def _explained(self, entry: Entry, kind: Kind) -> ItemResult:
+    def _explained(self, entry: Entry, kind: Kind, gate: GateSummary | None = None) -> ItemResult:
         # Secrets go before the text is shortened, which could leave half of one.
         entry = msgspec.json.decode(redact(dumps(entry)), type=Entry)
         detail = explain(self._info, entry)
         (_, tries), *rows = detail.rows
         head = f"{detail.word} {tries}"
-        if self._rule.need < self._rule.total and not entry.case.skip:
+        if gate:
+            head += f". {gates.sentence(gate)}"
+        elif self._rule.need < self._rule.total and not entry.case.skip:
             standing = {"tolerated": "passes", "fail": "fails"}.get(kind, "has not passed")
             head += f"; the variant {standing} at min_pass_rate {self._info.min_pass_rate:g}"
         lines = aligned([*rows, ["where", entry.case.where]])

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
-from llmeval.analysis.compare import SMALL_CHANGE, Comparison, Comparisons, Pair
+from llmeval.analysis.compare import Comparisons
+from llmeval.analysis.comparison import SMALL_CHANGE, Comparison, Pair
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
@@ -13,6 +14,7 @@ from llmeval.core.stats import ALPHA
 from llmeval.core.types import Entry
 from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
+from llmeval.reports.metric_changes import change_blocks, movement
 from llmeval.reports.preference import preference_blocks
 from llmeval.reports.wording import listed, percent, points
 
@@ -23,7 +25,20 @@ _MOST_DOUBTS = 10
 
 def sentence(pair: Comparison) -> str:
     """`Better by 8 points (95% interval 3 to 13): 14 fixed, 2 broken.`"""
+    moved = [] if pair.outcome == "unclear" else pair.gating_metrics(pair.outcome)
+    if pair.outcome == pair.pass_rate_outcome or not moved:
+        return _pass_rate_sentence(pair)
+    before, after = percent(pair.before_rate), percent(pair.after_rate)
+    rates = f"went from {before} to {after}" if pair.difference else f"stayed at {after}"
+    aside = "" if pair.difference is None else f" The pass rate {rates}."
+    others = f", and {plural(len(moved) - 1, 'other metric')} too" if moved[1:] else ""
+    return f"{pair.outcome.capitalize()}: {movement(moved[0])}{others}.{aside}"
+
+
+def _pass_rate_sentence(pair: Comparison) -> str:
     if pair.difference is None:
+        if pair.has_scores:
+            return "No pass rate to compare: no case passed or failed on both sides."
         return "Nothing to compare: no case was scored on both sides."
     if pair.withheld:
         rates = f"{percent(pair.before_rate)} to {percent(pair.after_rate)}"
@@ -35,11 +50,13 @@ def sentence(pair: Comparison) -> str:
     ends = sorted(sign * end for end in pair.interval or ())
     span = f" (95% interval {points(ends[0])} to {points(ends[1])})" if ends else ""
     counts = f"{span}: {len(pair.fixed):,} fixed, {len(pair.broken):,} broken."
-    if pair.outcome != "unclear":
-        return f"{pair.outcome.capitalize()} by {size}{counts}"
+    if pair.pass_rate_outcome != "unclear":
+        return f"{pair.pass_rate_outcome.capitalize()} by {size}{counts}"
     needed = f"About {pair.cases_needed:,} cases would"
     if not pair.difference:
-        return f"No difference{counts} {needed} show one of {points(SMALL_CHANGE)} points."
+        scores = (change for change in pair.metrics if change.kind not in ("cost", "latency"))
+        what = " in the pass rate" if any(change.difference for change in scores) else ""
+        return f"No difference{what}{counts} {needed} show one of {points(SMALL_CHANGE)} points."
     among = " among this many comparisons" if (pair.p_value or 0) < ALPHA else ""
     return (
         f"Cannot tell from noise{among}. {'Up' if sign > 0 else 'Down'} by {size}{counts} "
@@ -110,6 +127,7 @@ def _finding(pair: Comparison) -> Iterator[Block]:
             f"Pass rate {percent(pair.before_rate)} to {percent(pair.after_rate)} on {scored} "
             f"({test}). Errors: {pair.before_errors:,} before, {pair.after_errors:,} after."
         )
+    yield from change_blocks(pair)
     if pair.before_truncated or pair.after_truncated:
         counts = f"{pair.before_truncated:,} before, {pair.after_truncated:,} after"
         yield Note(f"Replies cut off at max_tokens, and graded: {counts}.", "inconclusive")
@@ -141,9 +159,7 @@ def _causes(pair: Comparison) -> Iterator[Block]:
     yield from map(Note, _first(application, _MOST_DOUBTS))
     if lines := changed_prompt(pair.before, pair.after):
         yield Note("The prompt changed:")
-        yield Diff(
-            [_line(line) for line in lines[:_MOST_LINES]] + [" …"] * bool(lines[_MOST_LINES:])
-        )
+        yield Diff([*map(_line, lines[:_MOST_LINES]), *([" …"] if lines[_MOST_LINES:] else [])])
     elif not (rows or application):
         yield Note("The prompt and the settings are the same.", "muted")
 

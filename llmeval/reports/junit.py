@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from llmeval.analysis.entries import is_truncated
 from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.types import Entry
-from llmeval.reports import details, outline
+from llmeval.reports import details, gates, outline
 from llmeval.reports.wording import visible
 from llmeval.store import Store
 
@@ -30,7 +30,13 @@ def junit(store: Store, summaries: Sequence[Summary]) -> Iterator[str]:
                 )
             for entry in store.entries(variant.info, messages=False):
                 _add_case(suite, variant, entry)
-            if not variant.gating and variant.verdict != "pass":
+            for gate in variant.gates:
+                test = _add_test(suite, f"gate: {gate.gate.label}")
+                if gate.verdict != "pass":
+                    tag = "failure" if gate.verdict == "fail" else "error"
+                    SubElement(test, tag, message=visible(gates.sentence(gate)))
+            gates_hold = all(gate.verdict == "pass" for gate in variant.gates)
+            if not variant.gating and variant.verdict != "pass" and gates_hold:
                 _add_error(suite, "has replies", "It has no usable reply, or is unfinished.")
         if partial := outline.partial(store, summary.run):
             suite = SubElement(root, "testsuite", name=f"run {summary.run.id}")

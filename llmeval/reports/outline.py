@@ -10,6 +10,7 @@ from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
+from llmeval.reports.gates import gate_notes, gate_outcome
 from llmeval.reports.wording import listed, percent
 from llmeval.store import Store
 
@@ -120,6 +121,7 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     yield Banner(
         summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
     )
+    yield from gate_notes(summary.variants)
     repairable = summary.errors and summary.verdict != "pass"
     if sentence := partial(store, summary.run):
         yield Note(sentence, "inconclusive")
@@ -166,7 +168,7 @@ def outcome(summary: Summary) -> str:
         sentence += f" {plural(ungraded, 'try')} had no threshold to pass."
     if len(needs := {_needs(variant) for variant in gating}) == 1 and any(needs):
         sentence += f" {'Each' if len(gating) > 1 else 'The'} variant needs {needs.pop()}."
-    return sentence
+    return sentence + gate_outcome(summary)
 
 
 def _needs(variant: VariantSummary) -> str:

@@ -81,11 +81,13 @@ def _score_rows(score: ScoreSummary, name: str) -> Iterator[dict[str, str]]:
     mean = "-" if score.mean is None else number(score.mean)
     if score.scale:
         mean += f" ({number(score.scale[0])} to {number(score.scale[1])})"
+    interval = None if score.mean is None else score.interval
     graded = score.tries.passed + score.tries.failed
     yield {
         "Metric": name,
         "Passed": f"{score.tries.passed:,}/{graded:,}" if graded else "-",
         "Mean": mean,
+        "95% interval": " to ".join(map(number, interval)) if interval else "-",
         "Errors": f"{score.tries.errors:,}" if score.tries.errors else "-",
         "Split votes": f"{score.split_votes:,}" if score.panel else "-",
     }
@@ -172,13 +174,17 @@ def confusion_tables(variants: Sequence[VariantSummary]) -> Iterator[Block]:
     for variant in variants:
         if (matrix := variant.confusion) and variant.tries.failed:
             yield Heading(f"Labels given by {variant.info.label}")
+            figures = zip(matrix.precision, matrix.recall, matrix.f1, strict=True)
             yield Table(
-                ["Expected", *matrix.labels, "(other)"],
+                ["Expected", *matrix.labels, "(other)", "Precision", "Recall", "F1"],
                 [
-                    [label, *(f"{count:,}" for count in counts)]
-                    for label, counts in zip(matrix.labels, matrix.counts, strict=True)
+                    [label, *(f"{count:,}" for count in counts), *map(percent, shares)]
+                    for label, counts, shares in zip(
+                        matrix.labels, matrix.counts, figures, strict=True
+                    )
                 ],
             )
+            yield Note(f"Macro F1: {percent(matrix.macro_f1)}.", "muted")
 
 
 def run_table(history: Sequence[Summary]) -> Table:

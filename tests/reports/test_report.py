@@ -267,7 +267,14 @@ def test_a_confusion_matrix_for_a_few_labels(project, as_json):
         pairs = [({"pet": a}, json.dumps({"pet": b})) for a, b in pairs]
     record(project, [case(i, "", expected=a, outputs=[b]) for i, (a, b) in enumerate(pairs)])
     matrix = project.variants()[0]["confusion"]
-    assert matrix == {"labels": ["cat", "dog"], "counts": [[1, 1, 0], [0, 2, 1]]}
+    assert matrix == {
+        "labels": ["cat", "dog"],
+        "counts": [[1, 1, 0], [0, 2, 1]],
+        "precision": [1, 2 / 3],
+        "recall": [1 / 2, 2 / 3],
+        "f1": [2 / 3, 2 / 3],
+        "macro_f1": 2 / 3,
+    }
     record(project, [case(i, "x", expected=i) for i in range(5)])
     assert project.variants()[0]["confusion"] is None
 

@@ -1,0 +1,176 @@
+"""Reads the cases of two variants once, and tests how they differ."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llmeval.analysis.case_pairing import paired_entries
+from llmeval.analysis.changes import Change, ChangesTally, Outcome, among_themselves
+from llmeval.analysis.comparison import SMALL_CHANGE, Comparison, Pair
+from llmeval.analysis.entries import is_truncated, matched_tries, pass_share
+from llmeval.analysis.gate import Proof, chosen_for_failing
+from llmeval.analysis.pairing import Side
+from llmeval.core import stats
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Entry
+
+METRICS_WEIGHT = 0.5
+"""How much of the allowed false alarms a pair's metrics share, where its pass rate gets 1."""
+
+
+class GatingTest(NamedTuple):
+    """One of the tests that can find a regression."""
+
+    p_value: float
+    weight: float
+
+
+class _SharedCases:
+    """The gating cases that two variants share, or the skipped ones."""
+
+    def __init__(self, before: VariantInfo, after: VariantInfo) -> None:
+        self._variants = before, after
+        self.count = 0
+        self.errors, self.truncated = [0, 0], [0, 0]
+        self.shares = Counter[float](), Counter[float]()
+        self.differences, self._matched = Counter[float](), Counter[float]()
+        self.changes = ChangesTally(before, after)
+        self.fixed: list[Pair] = []
+        self.broken: list[Pair] = []
+
+    def add(self, old: Entry, new: Entry) -> None:
+        self.count += 1
+        for side, entry in enumerate((old, new)):
+            self.errors[side] += sum(attempt.status == "error" for attempt in entry.tries)
+            self.truncated[side] += sum(map(is_truncated, entry.tries))
+        before, after = map(pass_share, self._variants, (old, new))
+        self.changes.add(old, new, (before, after))
+        if before is not None and after is not None:
+            self.shares[0][before] += 1
+            self.shares[1][after] += 1
+            self.differences[after - before] += 1
+            if self._variants[0].rule.total != self._variants[1].rule.total:
+                matched = matched_tries(*self._variants, old, new)
+                first, second = map(pass_share, self._variants, matched)
+                self._matched[0 if first is None or second is None else second - first] += 1
+        if {old.verdict, new.verdict} == {"pass", "fail"}:
+            (self.fixed if new.verdict == "pass" else self.broken).append((old, new))
+
+    def test(self) -> stats.Difference | None:
+        """Where the sides have unequal tries, equal numbers of them must show the change too."""
+        if not self.differences:
+            return None
+        matched = stats.paired(self._matched).p_value if self._matched else 0
+        return stats.paired(self.differences, least_p_value=matched)
+
+
+class PairTally:
+    """`tests` has the pass rate's test, and then those of the gating metrics."""
+
+    def __init__(self, before: Side, old: VariantInfo, after: Side, new: VariantInfo) -> None:
+        self._old, self._new = old, new
+        self._chosen = chosen_for_failing(before, old, after, new)
+        # A `--failed` run looks better than the run that it follows, so that one looks worse.
+        earlier_replies = after.run.origin == "rescore" or after.run.id <= (old.failed_in or 0)
+        self._reversed = bool(self._chosen and old.failed_in and earlier_replies)
+        self._proof = Proof(old, new, rescored=after.run.origin == "rescore")
+        gating, skipped = _SharedCases(old, new), _SharedCases(old, new)
+        self._gone: dict[str, str] = {}
+        self._added: dict[str, str] = {}
+        for first, second in paired_entries(before.entries(old), after.entries(new)):
+            if first:
+                self._proof.add(first, second)
+            if first and second:
+                (skipped if first.case.skip or second.case.skip else gating).add(first, second)
+            elif lone := first or second:
+                (self._gone if first else self._added)[lone.case.key] = lone.case.label
+        self._gating = bool(gating.count or not skipped.count)
+        self._shared = gating if self._gating else skipped
+        self._checks = self._proof.checks.differences()
+        self._test = self._shared.test()
+        self._metrics = self._shared.changes.metrics(gating=self._gating)
+        if self._checks.changed or self._reversed:  # its scores say nothing about the replies
+            self._metrics = self._metrics._replace(tested=[])
+        changes, tested, _ = self._metrics
+        self.tests = []
+        if self._test or tested:
+            self.tests.append(GatingTest(self._test.p_value if self._test else 1, 1))
+        self.tests += (GatingTest(changes[i].p_value, METRICS_WEIGHT / len(tested)) for i in tested)
+
+    def result(self, adjusted: Sequence[float], tests: float) -> Comparison:
+        """`adjusted` has a p-value for each of `self.tests`, and `tests` is the weight of all."""
+        shared, test, checks = self._shared, self._test, self._checks
+        gone, added = self._gone, self._added
+        no_rise = self._chosen
+        if checks.changed or checks.added:
+            no_rise = "the two sides are not shown to have the same checks"
+        withheld = no_rise
+        if test and test.mean < 0:
+            withheld = self._chosen if self._reversed else None
+        significant = bool(adjusted) and adjusted[0] < stats.ALPHA
+        rate: Outcome = "unclear"
+        if test and significant and not withheld:
+            rate = "better" if test.mean > 0 else "worse"
+        metrics = self._decided(adjusted)
+        outcomes = {rate, *(change.outcome for change in metrics if change.gating)}
+        outcome: Outcome = "worse" if "worse" in outcomes else rate
+        if outcomes == {"better", "unclear"} and not no_rise and not (test and test.mean < 0):
+            outcome = "better"
+        doubts = self._proof.doubts(set(added), tests, worse=outcome == "worse")
+        if self._reversed and self._proof.gated:
+            doubts.append(f"On the old side, {self._chosen}.")
+        if self._gating and not doubts:
+            doubts += shared.changes.doubts()
+        needed = None
+        if test and not significant:
+            needed = stats.cases_needed(shared.differences, test.mean or SMALL_CHANGE, tests)
+        return Comparison(
+            before=self._old,
+            after=self._new,
+            outcome=outcome,
+            pass_rate_outcome=rate,
+            withheld=withheld if test and test.mean else None,
+            gating=self._gating,
+            shared_cases=shared.count,
+            scored_cases=shared.differences.total(),
+            before_rate=stats.mean(shared.shares[0]),
+            after_rate=stats.mean(shared.shares[1]),
+            difference=test.mean if test else None,
+            interval=test.interval if test else None,
+            p_value=test.p_value if test else None,
+            adjusted_p_value=adjusted[0] if test else None,
+            metrics=metrics,
+            tags=[self._credible(change) for change in shared.changes.tags()],
+            cases_needed=needed,
+            before_errors=shared.errors[0],
+            after_errors=shared.errors[1],
+            before_truncated=shared.truncated[0],
+            after_truncated=shared.truncated[1],
+            fixed=shared.fixed,
+            broken=shared.broken,
+            only_before=[label for key, label in gone.items() if key not in added],
+            only_after=[label for key, label in added.items() if key not in gone],
+            new_expectation=[label for key, label in added.items() if key in gone],
+            lost_cases=self._proof.lost,
+            doubts=doubts,
+            changed_checks=checks.changed,
+            added_checks=checks.added,
+        )
+
+    def _decided(self, adjusted: Sequence[float]) -> list[Change]:
+        """The gate's tests decide the gating metrics, and the others are a family of their own."""
+        changes, tested, in_step = self._metrics
+        gate = dict(zip(tested, adjusted[1:], strict=True))
+        if in_step:
+            gate |= dict.fromkeys(in_step, adjusted[0])
+        aside = iter(among_themselves([change for change in changes if not change.gating]))
+        return [
+            self._credible(change.decided(gate.get(index)) if change.gating else next(aside))
+            for index, change in enumerate(changes)
+        ]
+
+    def _credible(self, change: Change) -> Change:
+        """No outcome is claimed that other checks, or the choice of cases, would explain."""
+        by_chance = self._reversed if change.outcome == "worse" else self._chosen
+        is_graded = change.kind not in ("cost", "latency")
+        return change.decided(None) if is_graded and (by_chance or self._checks.changed) else change
