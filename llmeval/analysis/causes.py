@@ -44,7 +44,12 @@ def _settings(variant: VariantInfo) -> dict[str, Any]:
     return {
         "prompt": variant.prompt,
         "model": variant.model,
-        **{name: value for name, value in variant.settings.items() if name != "vars"},
+        **{k: v for k, v in variant.settings.items() if k not in ("vars", "applications")},
+        **{
+            f"application.{key}": value
+            for definition in variant.settings.get("applications", {}).values()
+            for key, value in definition.items()
+        },
         **variant.params,
         "dataset": variant.dataset,
         "n_tries": variant.rule.total,

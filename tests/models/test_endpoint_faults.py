@@ -173,7 +173,9 @@ def test_an_edit_is_noticed(project, service, edit):
     edited(edit)
     assert "cannot be resumed" in project("run", "--resume").text
     project("run")
-    assert "The application's definition or code changed." in project("compare").text
+    compared = project("compare").text
+    assert "The application's definition or code changed." in compared
+    assert ("application.body" in compared) == ("body" in edit)
 
 
 def test_other_applications_play_no_part(project, service):

@@ -167,6 +167,7 @@ def test_replies_that_are_read(service, answer, path, text):
         (raw('{"error": "no index"}'), "a", "no index"),
         (raw('{"error": "no index"}'), None, "holds no reply"),
         (raw('{"a": null}'), "a", "finds nothing"),
+        (raw('{"b": "x", "c": 1}'), "a", "whose keys are b and c"),
         (raw('{"a": [{"b": "c"}]}'), "a[*].typo", "finds nothing"),
         (raw('{"a": [{"b": "c"}]}'), "join('', a[?b == 'd'].b)", "finds nothing"),
         (raw('{"a": 1}'), "{b: b, c: c}", "finds nothing"),

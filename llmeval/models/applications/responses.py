@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from llmeval.core.errors import ModelError, shown
+from llmeval.core.errors import ModelError, listed
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import inside
 from llmeval.core.secrets import redact
@@ -17,6 +17,8 @@ MAX_BYTES = 20_000_000
 TOO_LARGE = f"the response is larger than {MAX_BYTES // 10**6} MB."
 
 _PATHS = ("reply", "context", "steps", "state", "usage", "cost")
+_QUOTED = 300  # characters of a response in a message
+_EXPLANATIONS = ("error", "errors", "detail", "message")
 _EVENTS = "text/event-stream"
 _LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 _LOOKS_LIKE_EVENTS = re.compile(r'\s*(event: ?\S+\r?\n)?data: ?[{"].*\r?\n\r?\n')
@@ -76,7 +78,7 @@ class ResponseReader:
             advice = "" if response.media_type else ". Print logs to standard error"
             raise _unusable(f"it is not JSON{advice}", text) from None
         found = {name: path.find(data) for name, path in self._paths.items()}
-        answer = _answer(reply, found["reply"], text, joined=bool(is_stream)) if reply else text
+        answer = _answer(reply, found["reply"], data, joined=bool(is_stream)) if reply else text
         return Reply(
             answer,
             usage=_usage(found.get("usage")),
@@ -89,10 +91,15 @@ class ResponseReader:
 
 def _unusable(problem: str, text: str) -> ModelError:
     """A definition that fits no response would be "denied" for every case, and so be stopped."""
-    start = shown(redact(text[:100_000], message=True), 300)
     return ModelError(
-        f"the response cannot be used: {problem}. It is {start}", "denied", billable=True
+        f"the response cannot be used: {problem}. It is {_start(text)}", "denied", billable=True
     )
+
+
+def _start(text: str) -> str:
+    """The start of a response, on one line. Secrets go first, so that no cut leaves half of one."""
+    line = " ".join(redact(text[:100_000], message=True).split())
+    return (line if len(line) <= _QUOTED else f"{line[:_QUOTED]}…") or "empty"
 
 
 def _decoded(response: Response) -> str:
@@ -165,9 +172,15 @@ def _server_sent(text: str) -> list[str]:
     return payloads
 
 
-def _answer(path: ResponsePath, found: Any, text: str, *, joined: bool) -> str:
+def _answer(path: ResponsePath, found: Any, data: Any, *, joined: bool) -> str:
     if found is None or (found in ("", [], {}) and not path.is_plain):
-        raise _unusable(f'"reply" ({path.text}) finds nothing in it', text)
+        problem = f'"reply" ({path.text}) finds nothing in the response'
+        # The keys show the right path, and are the same for every case, so reports group them.
+        if isinstance(data, dict) and data.keys().isdisjoint(_EXPLANATIONS) and data:
+            problem += f", whose keys are {listed(list(data), 20)}."
+        else:
+            problem += f", which is {_start(as_text(data))}"
+        raise ModelError(problem, "denied", billable=True)
     if joined and isinstance(found, list) and all(isinstance(piece, str) for piece in found):
         return "".join(found)
     return as_text(found)
