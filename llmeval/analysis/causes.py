@@ -14,16 +14,23 @@ _ASIDE = {
 
 def changed_application(before: VariantInfo, after: VariantInfo) -> list[str]:
     """How the subject changed besides its prompt and settings, in sentences."""
-    found = []
+    found = [
+        f'The code of the tool "{name}" changed.'
+        for name, code in before.tools.items()
+        if after.tools.get(name, code) != code
+    ]
     if before.application and after.application:
         if before.application != after.application:
             what = "definition or code" if "applications" in after.settings else "code"
             found.append(f"The application's {what} changed.")
-    elif before.identity != after.identity and not _explains_identity(before, after):
+    elif not found and before.identity != after.identity and not _explains_identity(before, after):
         # Without a hash of the code alone, only the hash of the whole variant can tell.
-        found.append("The application's files, or the model behind its name, changed.")
+        whose = "tools'" if before.tools else "application's"
+        name = "the model's name" if before.tools else "its name"
+        found.append(f"The {whose} files, or the model behind {name}, changed.")
     paths = changed_files(before.files.get(SUBJECT, {}), after.files.get(SUBJECT, {}))
-    return found + [f"The file {path}, which the application reads, changed." for path in paths]
+    reader = "a tool" if before.tools else "the application"
+    return found + [f"The file {path}, which {reader} reads, changed." for path in paths]
 
 
 def _explains_identity(before: VariantInfo, after: VariantInfo) -> bool:

@@ -165,6 +165,8 @@ class Sameness:
         before, after = self._before, self._after
         if _differs("structured_output", before, after):
             yield '"structured_output" changed.'
+        if _differs("user", before, after):  # an easier user would hide a regression
+            yield 'The simulated "user" changed.'
         objects = before.sources.get(OBJECTS)
         if objects and not (objects.hash and objects == after.sources.get(OBJECTS)):
             yield "A metric that is a Python object changed, or cannot be read."

@@ -186,6 +186,8 @@ class Summary(Data, frozen=True, kw_only=True):
     """The most frequent first."""
     subject_cost: Spend
     judge_cost: Spend
+    user_cost: Spend = Spend(0, 0)
+    """What the simulated users cost."""
     unconfirmed_cost: float
     """US dollars more that may have been billed, for calls that a fault or a kill cut short."""
 

@@ -70,6 +70,7 @@ def summarize(store: Store, run: RunInfo) -> Summary:
         errors=sorted(errors, key=lambda cause: -cause.tries),
         subject_cost=Spend(*store.spent(run.id, "subject")),
         judge_cost=Spend(*store.spent(run.id, "judge")),
+        user_cost=Spend(*store.spent(run.id, "user")),
         unconfirmed_cost=store.unconfirmed(run.id),
     )
     store.keep_summary(run, KIND, dumps(summary))

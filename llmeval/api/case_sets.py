@@ -35,12 +35,13 @@ class CaseSets:
         """A variant's cases; None if a selection leaves it none."""
         settings, tests = job.settings, job.variant.tests
         files = settings.dataset, settings.columns, settings.sheet, settings.encoding
-        asked = job.asked
-        asking = asked, settings.inputs, job.renderer.ends_with_user, _reads_case(job)
+        asked = job.asked | job.user_variables
+        inputs = None if settings.inputs is None else {*settings.inputs, *job.user_variables}
+        asking = asked, inputs, job.renderer.ends_with_user, _reads_case(job), bool(job.user)
         key = id(tests.references), digest((files, asking, job.variables, _skipping(job)))
         if key not in self._sets:
             kind = CaseSet if settings.dataset else InlineCaseSet
-            self._sets[key] = kind(self._read(job), case_keyer(asked, settings.inputs))
+            self._sets[key] = kind(self._read(job), case_keyer(asked, inputs))
         if not (cases := self._sets[key]):
             raise ConfigError(f'{tests.where} has no cases. Add "references" or a "dataset".')
         if settings.cases or settings.tags:
@@ -96,7 +97,8 @@ class CaseSets:
             )
             cases = itertools.chain(cases, rows)
         reads_case = _reads_case(job)
-        cases = (job.renderer.without_answer(case, reads_case=reads_case) for case in cases)
+        if not job.user:  # who would answer the assistant's last message
+            cases = (job.renderer.without_answer(case, reads_case=reads_case) for case in cases)
         skip_all, shared_gates, shared_any = _skipping(job)
         for case in cases:
             if not skip_all and shared_gates:

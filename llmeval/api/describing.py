@@ -1,5 +1,7 @@
 """What the store and reports are told about a variant."""
 
+from typing import Any
+
 from msgspec.structs import asdict
 
 from llmeval.core import keys, secrets
@@ -17,6 +19,12 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
         name = settings.model.removeprefix(APPLICATION_PREFIX)
         given["applications"] = {name: settings.application}
     shared = plain(given.pop("vars", {}))
+    if not job.tools:
+        del given["step_limit"]
+    if settings.tools:
+        given["tools"] = _with_names(settings.tools)
+    if settings.user:
+        given["user"] = _with_names(settings.user)
     extra = {"extra": secrets.masked(plain(settings.extra))} if settings.extra else {}
     template = [
         {"role": message.role, "content": message.content}
@@ -44,5 +52,20 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
         min_pass_rate=settings.min_pass_rate,
         early_stop=settings.early_stop and not rollup,
         n_cases=n_cases,
-        identity=keys.variant_key(template, subject, shared, choice),
+        identity=keys.variant_key(template, subject, shared, choice, *_solving(job)),
     )
+
+
+def _solving(job: Job) -> list[Any]:
+    """What the tools that are run and the simulated user add to a variant's identity."""
+    tools = [job.tools.identity] if job.tools else []
+    return [*tools, job.simulated.identity] if job.simulated else tools
+
+
+def _with_names(setting: Any) -> Any:
+    """A setting with each function's name in its place, as its address differs in every process."""
+    if isinstance(setting, dict):
+        return {key: _with_names(value) for key, value in setting.items()}
+    if isinstance(setting, list):
+        return [_with_names(item) for item in setting]
+    return getattr(setting, "__name__", type(setting).__name__) if callable(setting) else setting

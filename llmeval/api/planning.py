@@ -64,6 +64,7 @@ class Plan:
             for model in job.called:
                 require_price(model, job.variant.place("budget"))
         self._refuse_wandering_judges()
+        self._refuse_wandering_users()
 
     @property
     def jobs(self) -> list[Job]:
@@ -84,6 +85,7 @@ class Plan:
             sources=self._sources.of_checks(job, self._case_sets.inline_metrics(job)),
             application=self._sources.application(job),
             gates=self._gates.of(job, cases),
+            tools=self._sources.tools(job),
         )
         return Planned(job, info, cases)
 
@@ -98,7 +100,8 @@ class Plan:
         kind = None if is_chat else (settings.model, settings.application)
         judging = settings.judge_model, settings.api_base and settings.model, settings.api_base
         parts = job.variant.prompt, job.variant.tests.metrics, settings.vars, settings.n_tries
-        key = cases, digest((parts, kind, judging, bool(settings.structured_output)))
+        solving = settings.user, settings.inputs, job.tools and job.tools.takes_context
+        key = cases, digest((parts, solving, kind, judging, bool(settings.structured_output)))
         if twin := self._validated.get(key):
             job.grader.judges |= twin.grader.judges
         else:
@@ -120,6 +123,19 @@ class Plan:
                     'judge. Give the judge its own, as in "judge_model: {model: ..., api_base: '
                     "...}\"; null there means the provider's own endpoint."
                 )
+
+    def _refuse_wandering_users(self) -> None:
+        """Likewise, each variant would talk to another simulated user."""
+        seen: dict[str, str] = {}
+        for job in self.jobs:
+            if job.simulated:
+                info = job.simulated.model.info
+                key = digest((job.variant.prompt.name, job.settings.user, job.settings.judge_model))
+                if seen.setdefault(key, info.endpoint) != info.endpoint:
+                    raise ConfigError(
+                        f"{job.variant.place('api_base')} would give each variant a different "
+                        'simulated user. Give "user" its own "model" and "api_base".'
+                    )
 
     def narrowed(self, keep: Callable[[VariantInfo, Case], bool]) -> Self:
         """The plan with only some cases, and without the variants that this leaves none."""

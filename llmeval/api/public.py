@@ -22,6 +22,7 @@ from llmeval.core.types import Case, Preference, Reply, Score, Step, ToolCall, T
 from llmeval.judges import CRITERIA, SCALES, Scale
 from llmeval.metrics import Grade, Sample
 from llmeval.models import Call
+from llmeval.solvers import ToolContext
 
 __all__ = [
     "CRITERIA",
@@ -47,6 +48,7 @@ __all__ = [
     "Step",
     "StoreError",
     "ToolCall",
+    "ToolContext",
     "Turn",
     "Usage",
     "ask",

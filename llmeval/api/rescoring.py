@@ -28,6 +28,7 @@ from llmeval.store.writer import RunStart
 _GRADING_SETTINGS = "rule", "min_pass_rate", "gates", "judge_model", "structured_output", "inputs"
 _ABOUT_THE_REPLIES = (
     *("model", "params", "params_name", "template", "overrides", "identity", "application"),
+    "tools",
 )
 
 Finder = Callable[[str, str], Entry | None]
@@ -143,6 +144,8 @@ def _without_expectations(case: Case) -> Case:
 
 def _as_stored(variant: Variant, info: VariantInfo) -> Variant:
     settings = replace(variant.settings, n_tries=info.rule.total, early_stop=info.early_stop)
+    # A conversation is judged by the goal that its user had.
+    settings = replace(settings, user=info.settings.get("user"))
     return replace(variant, label=info.label, settings=settings)
 
 

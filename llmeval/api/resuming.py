@@ -108,13 +108,16 @@ def _refuse_other_subject(
         if info.identity in todays and not edited:
             continue
         tries = (t for entry in store.entries(info, messages=False) for t in entry.tries)
-        if any(attempt.reply and not attempt.reply.error for attempt in tries):
+        has_replies = any(attempt.reply and not attempt.reply.error for attempt in tries)
+        if has_replies or (info.tools and store.has_tool_results(run.id, info.label)):
             what = (
-                f'the prompt, model, application, parameters or choice of cases of "{info.label}"'
+                "the prompt, model, application, tools, user, parameters or choice of cases of "
+                f'"{info.label}"'
             )
             change = f"{what} have changed"
             if edited:
-                change = f'{edited[0]}, which the application of "{info.label}" read, has changed'
+                reader = "a tool" if info.tools else "the application"
+                change = f'{edited[0]}, which {reader} of "{info.label}" read, has changed'
             raise ConfigError(
                 f"Run {run.id} cannot be resumed: {change}. Start a new run, or grade its replies "
                 'again with "llmeval rescore".'

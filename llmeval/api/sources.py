@@ -99,6 +99,11 @@ class Sources:
         found = self._code_of(job.settings.model, job.settings.providers)
         return _joined(found).hash if found else ""
 
+    def tools(self, job: Job) -> dict[str, str]:
+        """`VariantInfo.tools`."""
+        targets = job.tools.targets if job.tools else {}
+        return {name: self._function(target).hash for name, target in targets.items()}
+
     def _snippet(self, code: str) -> Source:
         if (key := ("code", code)) not in self._functions:
             self._functions[key] = reach.of_snippet(code, self._root)

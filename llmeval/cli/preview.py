@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from llmeval.api.planning import Plan
 from llmeval.core.errors import plural
 from llmeval.core.secrets import redact
-from llmeval.engine.estimate import Estimate, estimate
+from llmeval.engine.estimate import Estimate, Estimates, estimate
 from llmeval.reports.wording import dollars, inert, shortened, visible
 
 MOST_VARIANTS = 50
@@ -26,23 +26,34 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
     for job, info, cases in list(firsts.values())[::-1][:MOST_PROMPTS]:
         case = next(iter(cases))
         lines += ["", f"{info.label}, case {case.label}"]
-        for message in job.renderer.render(job.bound(case)):
+        if job.simulated:
+            lines.append(
+                f"  the user's goal: {shortened(job.simulated.goal(job.bound(case)), 2000)}"
+            )
+        for message in job.first_messages(job.bound(case)):
             images = "".join(f" [image {image['file']}]" for image in message.get("images", ()))
             text = shortened(redact(str(message["content"] or "")), 2000) + images
             lines += f"  {message['role']}: {text}".replace("\n", "\n    ").split("\n")
         if job.service:
             bound = job.bound(case)
-            sent = str(job.service.sample(job.visible(bound), job.renderer.render(bound)))
+            sent = str(job.service.sample(job.visible(bound), job.first_messages(bound)))
             lines.append(f"  {info.model}: {shortened(redact(sent, message=True), 2000)}")
-    subject, judges = Estimate(), Estimate()
+    found = Estimates()
     for job, _, cases in plan.items:
-        estimate(job, cases, subject, judges)
+        estimate(job, cases, found)
+    subject, users, judges = found.subject, found.users, found.judges
     lines += [
         "",
         _cost("Subject", subject),
+        *([_cost("Simulated user", users)] if users.calls[1] else []),
         *([_cost("Judges", judges)] if judges.calls[1] else []),
     ]
-    if most := subject.most_cost + judges.most_cost:
+    most = subject.most_cost + users.most_cost + judges.most_cost
+    if most and not found.bounded:
+        lines.append(
+            'What tools or applications return may be of any length. "budget" sets a ceiling.'
+        )
+    elif most:
         lines.append(
             f"At most {dollars(_rounded_up(most))}, if every reply is as long as it can be."
         )
@@ -50,8 +61,8 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
             lines.append('The range guesses how long replies get. "max_tokens" would bound them.')
     if any(job.runs_user_code for job in plan.jobs):
         lines.append('Calls that your own code makes are not counted. "budget" does count them.')
-    if plan.budget is not None and plan.budget < subject.cost[1] + judges.cost[1]:
-        certain = plan.budget < subject.cost[0] + judges.cost[0]
+    if plan.budget is not None and plan.budget < subject.cost[1] + users.cost[1] + judges.cost[1]:
+        certain = plan.budget < subject.cost[0] + users.cost[0] + judges.cost[0]
         lines.append(f"The budget of ${plan.budget:g} {'will' if certain else 'may'} stop the run.")
     if any(job.settings.cache for job in plan.jobs):
         lines.append("Cached replies would lower these figures.")

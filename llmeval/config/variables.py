@@ -78,8 +78,8 @@ class Usage:
 
     def _uses(self, variant: Variant) -> _Uses:
         settings, tests = variant.settings, variant.tests
-        service = settings.application
-        key = variant.prompt, settings.model, repr((settings.providers, tests.metrics, service))
+        written = settings.providers, settings.application, settings.user, settings.tools
+        key = variant.prompt, settings.model, repr((written, tests.metrics))
         key_of_cases = tests.references_where, bool(tests.references)
         if (key, key_of_cases) not in self._known:
             self._known[key, key_of_cases] = self._read(variant)
@@ -90,6 +90,7 @@ class Usage:
         texts = [text for m in prompt.messages for text in (m.content, *m.images)]
         names = _placeholders([*texts, prompt.code or ""], braces=prompt.braces)
         metrics = [variant.tests.metrics, *_case_metrics(variant.tests.references)]
+        names |= _placeholders([text for _, text in _strings(settings.user)])
         code, is_open = [], False
         if service := request_template(settings, variant.place("applications")):
             names |= service.variables
@@ -103,6 +104,7 @@ class Usage:
         applications = [str(target) for target in settings.providers]
         if settings.model.startswith("python/"):
             applications.append(settings.model.removeprefix("python/"))
+        applications += [text for key, text in _strings(settings.tools) if key == "python"]
         code += map(self._source, applications)
         source = "\n".join(code)
         names |= set(re.findall(r"<<(\w+)[:>]", source))  # in a rubric that the code sends

@@ -6,8 +6,12 @@ from msgspec import Struct
 
 from llmeval.core.types import Reply, Slot
 
-Purpose = Literal["subject", "judge", "comparison", "review"]
-"""What a call is for. The first two are a run's own cost, and count against its budget."""
+Purpose = Literal["subject", "judge", "user", "tool", "comparison", "review"]
+"""What a call is for. The first three are a run's own cost, and count against its budget.
+
+A `tool`'s row is free. It keeps a Python tool's result for a try that is resumed, as a reply with
+that one step, with the try's session as its text, and with its state if the call changed that.
+"""
 
 
 class PaidCall(Struct, kw_only=True, gc=False):
@@ -43,6 +47,9 @@ class Ledger(Protocol):
     def find(self, key: str, *, cache: bool) -> Reply | None:
         """The reply that this run has under a key, or with `cache`, that any run has."""
 
+    def find_step(self, key: str, variant: int, *, cache: bool) -> Reply | None:
+        """Likewise for a step of a try. That is a sample, so no other variant of a run has it."""
+
     def flush(self) -> None:
         """Make sure that all is written."""
 
@@ -60,6 +67,9 @@ class NoLedger:
         pass
 
     def find(self, key: str, *, cache: bool) -> Reply | None:
+        return None
+
+    def find_step(self, key: str, variant: int, *, cache: bool) -> Reply | None:
         return None
 
     def flush(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import UNSET
 
 from llmeval.core.jsontext import DIGEST_LENGTH, digest
-from llmeval.core.types import Case, Message
+from llmeval.core.types import Case, Message, ToolCall
 
 
 def case_key(case: Case, ignored: Collection[str]) -> str:
@@ -64,6 +64,11 @@ def step_key(request: str, number: int, messages: list[Message]) -> str:
     return digest((request, number, messages))
 
 
+def tool_key(previous: str, variant: str, call: ToolCall) -> str:
+    """A tool's call under a variant's label. `previous` is the key of the step before it."""
+    return digest((previous, variant, call.name, call.arguments))
+
+
 def judge_call_key(model: str, instance: int, messages: list[Message]) -> str:
     """A call that a metric makes."""
     if messages and isinstance(question := messages[-1].get("content"), str):
@@ -93,10 +98,14 @@ def grading_key(shared: str, case: Case, own: Sequence[str] | None) -> str:
 
 
 def variant_key(
-    template: list[Message], model: str | None, variables: Mapping[str, Any], selection: Any
+    template: list[Message],
+    model: str | None,
+    variables: Mapping[str, Any],
+    selection: Any,
+    *solving: Any,
 ) -> str:
-    """A variant's prompt, model, parameters and choice of cases."""
-    return digest((template, model, variables, selection))
+    """A variant's prompt, model, parameters and choice of cases, and any tools or user it runs."""
+    return digest((template, model, variables, selection, *solving))
 
 
 def text_key(text: str) -> str:

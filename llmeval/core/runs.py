@@ -8,7 +8,7 @@ from llmeval.core.settings import Gate
 from llmeval.core.types import Data, Message, Try, Verdict
 
 SUBJECT = "subject"
-"""The key in `VariantInfo.files` for the files that an application read."""
+"""The key in `VariantInfo.files` for the files that an application or a tool read."""
 
 
 class Source(Data, frozen=True):
@@ -54,6 +54,8 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     """For each Python metric, judge and Python rule. Format 1 did not record them."""
     application: str = ""
     """A hash of the code that gave the replies, if the subject is written in Python."""
+    tools: dict[str, str] = {}
+    """Likewise for each Python tool that llmeval ran."""
     files: dict[str, dict[str, str]] = {}
     """The data files that user code read: by `SUBJECT` or a metric's name, each path's hash."""
     id: int = 0

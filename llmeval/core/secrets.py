@@ -19,7 +19,7 @@ MASK = "[secret]"
 
 _OWN = ("api_key", "api_base", "extra")  # the settings that can hold a credential
 _DEFINITIONS = ("tools", "functions", "response_format")  # text for the model, even in "extra"
-_NESTED = ("judge_model", "judge", "models", "model", "not")  # and what can hold those
+_NESTED = ("judge_model", "judge", "models", "model", "not", "user")  # and what can hold those
 HOLDERS = (*_OWN, *_NESTED, "applications")
 """The settings under which a credential can stand."""
 _HEADERS = re.compile(r"(?i)(^|[\s._-])headers$|(extra|default)_query$")

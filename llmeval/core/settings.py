@@ -159,6 +159,33 @@ def token_limit_in(extra: dict[str, Any]) -> int | None:
     return next((limit for limit in limits if isinstance(limit, int)), None)
 
 
+IMPLEMENTATIONS = ("python", "result")
+"""The keys of a tool that say how llmeval answers its calls. No model is sent them."""
+
+
+def tool_fields(tool: dict[str, Any]) -> dict[str, Any]:
+    """A tool's keys, whether they stand at its top or under `function`."""
+    inner = tool.get("function")
+    return tool | inner if isinstance(inner, dict) else tool
+
+
+def tool_definition(tool: dict[str, Any]) -> dict[str, Any]:
+    """A tool as a model is told of it."""
+    return {
+        key: tool_definition(value) if key == "function" and isinstance(value, dict) else value
+        for key, value in tool.items()
+        if key not in IMPLEMENTATIONS
+    }
+
+
+class UserRole(Options, frozen=True):
+    """Whom a simulated user plays. The setting `user` holds these keys and its model's settings."""
+
+    goal: Annotated[str, about("What the user wants. May hold <<placeholders>>.", min_length=1)]
+    persona: Annotated[str, about("Who the user is. May hold <<placeholders>>.")] = ""
+    max_turns: Annotated[int, about("The most messages that it sends.", ge=1, le=1000)] = 8
+
+
 class Settings(ModelSettings, frozen=True, kw_only=True):
     """One variant's settings, after every file and override has had its say."""
 
@@ -168,6 +195,11 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     gates: Annotated[list[Gate], about("Further bounds, by tag or by metric.")] = []
     judge_model: (
         Annotated[str | dict[str, Any], about("A name, or a mapping of model settings.")] | None
+    ) = None
+    step_limit: Annotated[int, about("The most model calls in a tool loop.", ge=1, le=10_000)] = 20
+    user: (
+        Annotated[dict[str, Any], about("A simulated user: goal, persona, max_turns, model.")]
+        | None
     ) = None
     vars: Annotated[dict[str, Any], about("Variables shared by all cases.")] = {}
 

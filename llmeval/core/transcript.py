@@ -80,6 +80,15 @@ def leading_steps(reply: Reply) -> list[Step]:
     return steps[: _start_of_last_calls(steps, reply) - 1]
 
 
+def split_calls(reply: Reply) -> tuple[list[Step], list[Step]]:
+    """`whole_steps` in two parts: up to the reply itself, and the calls that it asks for."""
+    if reply.steps is None and reply.context is None:
+        return [model_step(reply)], [*map(tool_step, reply.tool_calls)]
+    steps = whole_steps(reply)
+    start = _start_of_last_calls(steps, reply)
+    return steps[:start], steps[start:]
+
+
 def _start_of_last_calls(steps: Sequence[Step], reply: Reply) -> int:
     """Where the calls that the reply itself asks for begin."""
     start = len(steps) - len(reply.tool_calls)
@@ -123,8 +132,17 @@ class Moment(NamedTuple):
     """The steps of the turns before it."""
 
 
+def with_opening_asked(messages: list[Message], reply: Reply) -> tuple[list[Message], Reply]:
+    """A try's prompt and reply, with a simulated user's opening as part of the prompt."""
+    if not (reply.steps and reply.steps[0].new_turn):
+        return messages, reply
+    opening = {"role": "user", "content": reply.steps[0].text}
+    return [*messages, opening], replace(reply, steps=reply.steps[1:])
+
+
 def moments(messages: list[Message], reply: Reply) -> list[Moment]:
     """One moment for each reply that the user got. The last is the try's own reply."""
+    messages, reply = with_opening_asked(messages, reply)
     steps = list(reply.steps or ())
     starts = [index for index, step in enumerate(steps) if step.new_turn]
     if not starts:
@@ -155,7 +173,7 @@ def _turn_reply(steps: list[Step], whole: Reply) -> Reply:
         latency=final.latency,
         finish_reason=final.finish_reason,
         reasoning=final.reasoning,
-        tool_calls=tool_calls_in(step for step in after if step.result is None),
+        tool_calls=tool_calls_in(step for step in after if step.result is None and not step.error),
         steps=tuple(steps),
         state=final.state,
         unreported=whole.unreported,

@@ -126,6 +126,8 @@ class Reply(Data, frozen=True):
     """Data on how things stood at the end, such as a cart."""
     unreported: bool = False
     """The subject did not report its steps, so it may have taken more than those listed."""
+    step_limit: int | None = None
+    """The limit on a tool loop's model calls, if the try was ended for reaching it."""
     message: Message | None = None
     """If a model asks for tools: its reply as the chat message to send back with their results.
 

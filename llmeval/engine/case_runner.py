@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from llmeval.core.errors import LlmevalError, ModelError, Stopped
+from llmeval.core.errors import LlmevalError, ModelError, Stopped, plural
 from llmeval.core.events import Event, Kind, Listener, Progress
 from llmeval.core.rules import status_of
 from llmeval.core.runs import SUBJECT, VariantInfo
-from llmeval.core.transcript import moments
+from llmeval.core.transcript import moments, with_opening_asked
 from llmeval.core.types import Case, Message, Reply, Score, Slot, Try
 from llmeval.engine import context
 from llmeval.engine.client import Client
@@ -94,15 +94,8 @@ class CaseRunner:
             return ()
         for number in numbers if self._services.verbose else ():
             tell(Event("generating_response", progress, number))
-        subject = TrySubject(
-            self._services.client,
-            job.subject,
-            progress,
-            job.visible(self._case),
-            numbers[0],
-            len(numbers),
-            cache=job.cached,
-        )
+        client, first, count = self._services.client, numbers[0], len(numbers)
+        subject = TrySubject(client, job, progress, self._case, first, count, self._note_tool_files)
         try:
             replies = await self._solver.solve(subject, progress.messages)
         except Stopped:
@@ -113,9 +106,14 @@ class CaseRunner:
         if job.subject.files:
             self._services.note_files(progress.variant.id, SUBJECT, job.subject.files)
         for number, reply in zip(numbers, replies, strict=False):
-            progress.tries[number] = Try(number, None, reply)
+            kept = replace(reply, message=None) if reply.message else reply
+            progress.tries[number] = Try(number, None, kept, cached=subject.cached)
             tell(Event("response_generated", progress, number))
         return numbers[len(replies) :]
+
+    def _note_tool_files(self) -> None:
+        for files in filter(None, self._job.tools.files if self._job.tools else ()):
+            self._services.note_files(self.progress.variant.id, SUBJECT, files)
 
     async def score(self, number: int) -> None:
         """Give a try its scores and status. A try that was never made stays missing."""
@@ -139,12 +137,16 @@ class CaseRunner:
         self._services.listener(Event("try_completed", self.progress, number))
 
     async def _scores(self, attempt: Try, reply: Reply) -> list[Score]:
+        if reply.step_limit:  # there is no answer to grade
+            reason = f"still calling tools after {plural(reply.step_limit, 'model call')}"
+            return [Score("step_limit", "fail", False, reason, normalized=0)]
         entry, services = self.progress, self._services
         known = {score.name: score for score in attempt.scores if score.status != "error"}
         watch = functools.partial(self._watch, attempt.number) if services.verbose else None
-        replies = moments(entry.messages, reply)
+        messages, reply = with_opening_asked(entry.messages, reply)
+        replies = moments(messages, reply)
         scores: list[Score] = []
-        for turn, scorer, case in self._job.grader.checks(self._case):
+        for turn, scorer, case in self._job.checks(self._case):
             sample = sample_at(entry.variant.prompt, replies, reply, case, turn, self._job.inputs)
             if scorer.instant:
                 scores += await scorer.score(sample, services.client, known, watch)

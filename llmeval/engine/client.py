@@ -30,8 +30,8 @@ class Client:
         purpose: Purpose = "judge",
     ) -> None:
         self.sender = Sender(ledger, notices, budget)
-        self.notices, self.budget = notices, budget
-        self._ledger, self._cache, self._purpose = ledger, cache, purpose
+        self.ledger, self.notices, self.budget = ledger, notices, budget
+        self._cache, self._purpose = cache, purpose
         self._pending: dict[object, asyncio.Task[Reply | LlmevalError]] = {}
 
     async def ask(
@@ -43,13 +43,13 @@ class Client:
         caller = context.RUN_CONTEXT.get()
         slot, collector = (caller.slot, caller.collector) if caller else (None, None)
         purpose = collector.purpose if collector else self._purpose
-        key = None  # the subject's calls are samples, so no two tries share one
-        if purpose != "subject":
+        key = None  # a subject's or a user's calls are samples, so no two tries share one
+        if purpose not in ("subject", "user"):
             key = keys.judge_call_key(model.info.identity, model.info.instance, messages)
         charge = Charge(purpose, slot, True, key, usable, nested=collector is not None)
         cache = self._cache and model.info.kind == "chat"
         try:
-            reply = await self.once(model, Request(messages), charge, cache=cache)
+            reply = await self._once(model, Request(messages), charge, cache=cache)
         except Stopped as stopped:
             if collector:
                 collector.stopped = stopped
@@ -58,11 +58,11 @@ class Client:
             collector.add(model.info.name, reply)
         return reply
 
-    async def once(self, model: Model, request: Request, charge: Charge, *, cache: bool) -> Reply:
+    async def _once(self, model: Model, request: Request, charge: Charge, *, cache: bool) -> Reply:
         """The reply under the charge's key, waiting for it if it is on its way; else a new one."""
         name = charge.key or object()
         if name not in self._pending:
-            if charge.key and (reply := self._ledger.find(charge.key, cache=cache)):
+            if charge.key and (reply := self.ledger.find(charge.key, cache=cache)):
                 return reply
             self._pending[name] = asyncio.create_task(self._send(name, model, request, charge))
         # Shielded, so that a metric that times out wastes no reply, and fails no other metric.

@@ -12,10 +12,12 @@ from llmeval.engine.job import Job
 from llmeval.judges.protocol import ATTEMPTS
 from llmeval.metrics import Sample
 from llmeval.models import Model
+from llmeval.solvers.simulated_user import opens
 
 BYTES_PER_TOKEN = (5, 2)  # from plain English to code and other scripts
 IMAGE_TOKENS = (85, 3000)
 SHORT_VERDICT = 30  # tokens
+USER_MESSAGE = 200  # tokens of a simulated user's long message
 _FRAMING = 64  # tokens around the messages of one turn
 
 
@@ -55,7 +57,17 @@ def _long_reply(model: Model) -> int:
     return model.settings.token_limit or typical_reply(model)
 
 
-def estimate(job: Job, cases: Iterable[Case], subject: Estimate, judges: Estimate) -> None:
+class Estimates(Struct):
+    """A run's calls, by whom they go to."""
+
+    subject: Estimate = field(default_factory=Estimate)
+    users: Estimate = field(default_factory=Estimate)
+    judges: Estimate = field(default_factory=Estimate)
+    bounded: bool = True
+    """False if the prompts hold text of any length, such as a tool's result."""
+
+
+def estimate(job: Job, cases: Iterable[Case], found: Estimates) -> None:
     """Add a variant's calls.
 
     At best, tries share a request, and their replies are a token long and alike, so that one
@@ -63,32 +75,58 @@ def estimate(job: Job, cases: Iterable[Case], subject: Estimate, judges: Estimat
     """
     model, settings, total = job.subject, job.settings, job.rule.total
     assert model
+    subject, judges, user = found.subject, found.judges, job.simulated
     fewest = job.rule.to_settle(0, 0) if settings.early_stop and not job.python_rule else total
+    # The tokens that each request adds to the next: likely, and at most.
+    growth, most_growth = _long_reply(model), longest_reply(model) + _FRAMING
+    if user:
+        growth += USER_MESSAGE
+        most_growth += 2 * (longest_reply(user.model) + _FRAMING)
+    if job.tools or (user and "application" in (model.info.kind, user.model.info.kind)):
+        found.bounded = False
     for case in map(job.bound, cases):
         messages, solver = job.renderer.render(case), job.solver(case)
-        requests = solver.requests if model.info.kind != "recorded" else 0
+        least, requests = solver.requests if model.info.kind != "recorded" else (0, 0)
         group = model.group if settings.group_tries and solver.groups else 1
-        script = len(dumps(solver.script)) if solver.script else 0  # later turns, in bytes
+        script = len(dumps([turn.user for turn in case.turns])) if case.turns else 0  # in bytes
         low, high = _tokens(model, messages, 0), _tokens(model, messages, 1) + script // 2
-        most = most_tokens(model, messages) + script
+        most = most_tokens(model, messages) + script + (most_growth if user else 0)
         for step in range(requests):
-            subject.add(0, model, math.ceil(fewest / group), low + step, fewest)
-            subject.add(
-                1, model, total, high + step * _long_reply(model), total * _long_reply(model)
-            )
-            subject.add_worst(model, total, most + step * (longest_reply(model) + _FRAMING))
+            if step < least:
+                subject.add(0, model, math.ceil(fewest / group), low + step, fewest)
+            subject.add(1, model, total, high + step * growth, total * _long_reply(model))
+            subject.add_worst(model, total, most + step * most_growth)
+        if user:
+            _add_user(found.users, job, case, messages, fewest)
         recorded = max(len(text.encode()) for text in case.outputs or [""])
         if case.steps or case.context:
             recorded += len(dumps((case.steps, case.context)).encode())
-        likely = recorded // 2 + requests * _long_reply(model) + script // 2
+        likely = recorded // 2 + requests * growth + script // 2
         # Another model's tokens may be shorter than this one's.
-        longest = recorded + requests * 2 * (longest_reply(model) + _FRAMING) + script
-        for _, scorer, view in job.grader.checks(case):
+        longest = recorded + requests * 2 * most_growth + script
+        replies = max(requests // (job.tools.step_limit if job.tools else 1), 1)
+        for _, scorer, view in job.checks(case):
             for metric in scorer.metrics.values():
                 for judge, question in metric.requests(Sample("", messages, "", view, Reply())):
-                    calls = total * (max(requests, 1) if metric.every_reply else 1)
+                    calls = total * (replies if metric.every_reply else 1)
                     judges.add(0, judge, 1, _tokens(judge, question, 0), SHORT_VERDICT)
                     verdicts = calls * (judge.settings.token_limit or typical_reply(judge) // 2)
                     judges.add(1, judge, calls, _tokens(judge, question, 1) + likely, verdicts)
                     prompt = most_tokens(judge, question) + longest + _FRAMING
                     judges.add_worst(judge, ATTEMPTS * calls, prompt)
+
+
+def _add_user(users: Estimate, job: Job, case: Case, messages: list[Message], fewest: int) -> None:
+    """The simulated user's calls for one case. At best, it is done after the first reply."""
+    user, subject, total = job.simulated, job.subject, job.rule.total
+    assert user and subject
+    model, view = user.model, user.view(user.instructions(case), messages)
+    message = min(USER_MESSAGE, longest_reply(model))
+    most_growth = longest_reply(model) + 2 * longest_reply(subject) + 2 * _FRAMING
+    low, high, most = _tokens(model, view, 0), _tokens(model, view, 1), most_tokens(model, view)
+    written = _long_reply(model) if model.info.reasons else message
+    for turn in range(0 if opens(messages) else 1, user.max_turns):
+        if turn < 2:
+            users.add(0, model, fewest, low, fewest)
+        users.add(1, model, total, high + turn * (message + _long_reply(subject)), total * written)
+        users.add_worst(model, total, most + turn * most_growth)

@@ -1,5 +1,7 @@
 """A variant made ready to run: its subject, its prompt, its metrics and its rule."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from llmeval import solvers
@@ -10,9 +12,11 @@ from llmeval.core.types import Case, Message, Turn, with_only
 from llmeval.engine.grader import Grader
 from llmeval.engine.rendering import Renderer
 from llmeval.engine.rollup import PythonRule
+from llmeval.engine.scoring import Scorer
 from llmeval.models import Model
 from llmeval.models.applications.definitions import request_template
-from llmeval.solvers import Solver
+from llmeval.solvers import SimulatedUser, Solver, Toolbox
+from llmeval.solvers.simulated_user import GOAL, opens
 
 
 class Job:
@@ -28,8 +32,19 @@ class Job:
         if not self.renderer.code:
             self.service = request_template(settings, variant.place("applications"))
         self.subject = self._find_subject()
-        self.cached = settings.cache and bool(self.subject and self.subject.info.kind == "chat")
-        """Whether the replies of other runs may stand for its own."""
+        self.user = None
+        if settings.user is not None:
+            self.user = SimulatedUser(settings.user, variant.prompt, variant.place("user"))
+        self.tools: Toolbox | None = None
+        self.simulated: SimulatedUser | None = None
+        """Its `user`, unless the conversations are recorded or only graded again."""
+        if self.subject and self.subject.info.kind != "recorded":
+            self.tools = Toolbox.of(settings, self.models, variant.place("tools"))
+            if self.user:
+                self.user.load(grader.judge_models, settings.judge_model)
+                self.simulated = self.user
+        self.cached = settings.cache and bool(self.subject) and not self._answers_by_code
+        """Whether the whole tries of other runs may stand for its own."""
         self.inputs = None if settings.inputs is None else {*settings.inputs, *settings.vars}
         """The variables that the subject gets; None for all."""
         self.rule = Rule.parse(settings.rule, settings.n_tries, variant.place("rule"))
@@ -44,27 +59,52 @@ class Job:
         return self.models.get(self.settings, self.variant.place("model"))
 
     @property
+    def _players(self) -> list[Model]:
+        """The subject, and the simulated user's model."""
+        return [*filter(None, [self.subject, self.simulated.model if self.simulated else None])]
+
+    @property
+    def _answers_by_code(self) -> bool:
+        """Whether more than a chat model's messages goes into a try."""
+        has_python_tool = bool(self.tools and self.tools.targets)
+        return has_python_tool or any(model.info.kind != "chat" for model in self._players)
+
+    @property
     def asked(self) -> set[str]:
         """The names in the placeholders of the prompt, and of an endpoint or a command."""
         return self.renderer.variables.names.union(self.service.variables if self.service else ())
 
     @property
+    def user_variables(self) -> set[str]:
+        """The names that the simulated user takes from each case."""
+        return self.user.variables.names if self.user else set()
+
+    @property
     def variables(self) -> set[str]:
-        """The names that the prompt, the subject and the test's metrics take from each case."""
-        names = self.asked.union(self.settings.inputs or ())
-        return names.union(*(metric.variables for metric in self.grader.shared))
+        """The names that the prompt, the subject, the user and the metrics take from each case."""
+        graded = {name for metric in self.grader.shared for name in metric.variables}
+        if self.user:
+            graded.discard(GOAL)
+        return graded.union(self.asked, self.settings.inputs or (), self.user_variables)
 
     @property
     def called(self) -> list[Model]:
-        """The subject and the judges: all of them, once the cases have been validated."""
-        return [*filter(None, [self.subject]), *self.grader.judges]
+        """The subject, the user and the judges: all, once the cases have been validated."""
+        return [*self._players, *self.grader.judges]
 
     @property
     def runs_user_code(self) -> bool:
-        """Whether its subject or one of the test's metrics is the user's own code."""
-        application = bool(self.subject and self.subject.info.kind == "application")
-        in_process = application and not self.service
-        return in_process or any(metric.runs_user_code for metric in self.grader.shared)
+        """Whether its subject, a tool or one of the test's metrics is the user's own code."""
+        in_process = [
+            model for model in self._players if not (self.service and model is self.subject)
+        ]
+        application = any(model.info.kind == "application" for model in in_process)
+        has_python_tool = bool(self.tools and self.tools.targets)
+        return (
+            application
+            or has_python_tool
+            or any(metric.runs_user_code for metric in self.grader.shared)
+        )
 
     def bound(self, case: Case) -> Case:
         """The case with the shared variables in its input."""
@@ -86,17 +126,32 @@ class Job:
             key=case.key,
         )
 
+    def first_messages(self, case: Case) -> list[Message]:
+        """The subject's first request, with a placeholder for what a simulated user will say."""
+        messages = self.renderer.render(case)
+        if self.simulated and opens(messages):
+            return [*messages, {"role": "user", "content": "(the simulated user's first message)"}]
+        return messages
+
+    def graded(self, case: Case) -> Case:
+        """A bound case as metrics get it."""
+        return self.user.with_goal(case) if self.user else case
+
+    def checks(self, case: Case) -> Iterator[tuple[int | None, Scorer, Case]]:
+        """`Grader.checks` for a bound case."""
+        return self.grader.checks(self.graded(case))
+
     def solver(self, case: Case) -> Solver:
         """What produces the replies to a bound case."""
         opens_with_turn = bool(case.turns) and self.renderer.opens_with_turn(case)
-        return solvers.choose(case, self.settings, opens_with_turn=opens_with_turn)
+        return solvers.choose(case, self.tools, self.simulated, opens_with_turn=opens_with_turn)
 
     def request_key(self, case: Case, messages: list[Message], solver: Solver) -> str:
         """The hash of all that determines the replies to a bound case."""
         if not self.subject:
             return ""
         seen: tuple[object, ...] | None = None
-        if self.subject.info.kind != "chat":
+        if self.subject.info.kind != "chat" or (self.tools and self.tools.takes_context):
             shown = self.visible(case)
             seen = shown.input, shown.name, shown.outputs or None
             if shown.steps is not None or shown.context is not None:

@@ -144,7 +144,7 @@ class Sender:
         self, budget: Budget, model: Model, request: Request, charge: Charge, ceiling: float
     ) -> Hold:
         # Once a judge cannot be paid, the rest is not spent on replies that nobody will grade.
-        starts_try = charge.purpose == "subject" and not charge.nested
+        starts_try = charge.purpose in ("subject", "user") and not charge.nested
         if self._out_of_money and starts_try and model.info.rates is not FREE:
             raise Stopped(str(self._out_of_money))
         concurrency = self.endpoints.breaker(model).limiter.limit

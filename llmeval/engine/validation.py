@@ -21,7 +21,8 @@ def validate(job: Job, cases: Iterable[Case]) -> None:
     elif job.service and not job.variant.prompt.messages:  # <<prompt>> is then a case's own
         reads_cases = True
     only_templates = kind == "chat" or bool(kind and job.service and not job.service.sends_all)
-    same_question = only_templates and not reads_cases
+    varies_otherwise = job.user_variables or (job.tools and job.tools.takes_context)
+    same_question = only_templates and not (reads_cases or varies_otherwise)
     enough = bool(job.grader.structure) or _can_decide(job, shared, skipped=False)
     _check_prompt_inputs(job)
     first: Case | None = None
@@ -33,10 +34,13 @@ def validate(job: Job, cases: Iterable[Case]) -> None:
                 f'{case.where} has no "{missing}", which {job.variant.place("inputs")} names. '
                 + suggest(missing, case.input)
             )
+        if job.user:
+            job.user.validate(case)
         if job.subject:
-            job.renderer.validate(case, needs_question=kind == "chat")
+            job.renderer.validate(case, needs_question=kind == "chat" and not job.user)
         if job.subject and job.service:
-            messages, has_turns = job.renderer.render(case), job.solver(case).requests > 1
+            messages = job.first_messages(case)
+            has_turns = bool(job.user) or job.solver(case).requests[0] > 1
             job.service.check(job.visible(case), messages, has_turns=has_turns)
         if same_question and not (case.history or case.turns or case.metrics):
             _refuse_same_question(job, first := first or own, own)
@@ -45,8 +49,9 @@ def validate(job: Job, cases: Iterable[Case]) -> None:
         if case.metrics or case.turns or not enough:
             _check_metrics(job, case)
         else:
+            graded = job.graded(case)
             for metric in shared:
-                metric.validate(case)
+                metric.validate(graded)
 
 
 def _check_prompt_inputs(job: Job) -> None:
@@ -81,7 +86,7 @@ def _can_decide(job: Job, metrics: list[Metric], *, skipped: bool) -> bool:
 
 def _check_metrics(job: Job, case: Case) -> None:
     found: list[Metric] = []
-    for _, scorer, view in job.grader.checks(case):
+    for _, scorer, view in job.checks(case):
         for metric in scorer.metrics.values():
             metric.validate(view)
             found.append(metric)

@@ -11,7 +11,7 @@ from llmeval.core import keys, secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
-from llmeval.core.settings import APPLICATION_PREFIX, NO_SUBJECT, ModelSettings
+from llmeval.core.settings import APPLICATION_PREFIX, NO_SUBJECT, ModelSettings, tool_definition
 from llmeval.models import catalog, credentials, local, routing
 from llmeval.models.applications.definitions import unknown_application
 from llmeval.models.applications.python import Application, PromptCode
@@ -43,6 +43,8 @@ class Models:
 
     def get(self, settings: ModelSettings, where: str, optional: tuple[str, ...] = ()) -> Model:
         """The model that `settings` describe, checked but not yet loaded. See `ModelInfo`."""
+        if settings.tools:
+            settings = replace(settings, tools=[*map(tool_definition, settings.tools)])
         key = digest((settings, optional))
         if key not in self._models:
             self._models[key] = self._make(settings, where, optional)

@@ -133,8 +133,11 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
         tries = sum(cause.tries for cause in summary.errors if cause.message in notice)
         yield Note(f"Note: {notice}" + f" ({plural(tries, 'try')})" * bool(tries), "inconclusive")
     cost = f"Cost: {wording.spend(summary.subject_cost)}"
-    if summary.judge_cost.total != 0:
-        cost += f" for replies, {wording.spend(summary.judge_cost)} for judges"
+    others = {"judges": summary.judge_cost, "simulated users": summary.user_cost}
+    if paid := [
+        f"{wording.spend(spend)} for {who}" for who, spend in others.items() if spend.total != 0
+    ]:
+        cost += f" for replies, {', '.join(paid)}"
     if summary.unconfirmed_cost:
         cost += f"; up to {wording.dollars(summary.unconfirmed_cost)} more may have been billed"
     if cached := sum(variant.cached_tries for variant in summary.variants):

@@ -55,6 +55,7 @@ def _run(summary: Summary) -> dict[str, Any]:
         "truncated_tries": summary.truncated_tries,
         "subject_cost": summary.subject_cost.total,
         "judge_cost": summary.judge_cost.total,
+        "user_cost": summary.user_cost.total,
     }
 
 

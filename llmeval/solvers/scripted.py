@@ -1,22 +1,22 @@
 """A conversation whose user messages are written in the case."""
 
-from llmeval.core.transcript import conversation_reply, exchange
-from llmeval.core.types import Message, Reply, Step
-from llmeval.solvers.base import Solver, Subject
+from llmeval.solvers.conversation import Conversation, Conversational
+from llmeval.solvers.tools import Toolbox
 
 
-class Scripted(Solver):
+class Scripted(Conversational):
     """Answers each reply with the next of `turns`. The prompt already holds the first `sent`."""
 
-    def __init__(self, turns: list[str], sent: int) -> None:
-        self.script, self._remaining = turns, turns[sent:]
-        self.requests = len(self._remaining) + 1
+    def __init__(self, tools: Toolbox | None, turns: list[str], sent: int) -> None:
+        super().__init__(tools)
+        self.script = {"turns": turns, "tools": tools.identity} if tools else turns
+        self._remaining = turns[sent:]
+        replies = len(self._remaining) + 1
+        self.requests = replies, replies * self.most_per_turn
 
-    async def solve(self, subject: Subject, messages: list[Message]) -> list[Reply]:
-        turns = []
-        for user in self._remaining:
-            reply = await subject.reply(messages)
-            turns.append((reply, Step("user", text=user)))
-            messages = [*messages, *exchange(reply, user)]
-        [last] = await subject.final(messages)
-        return [conversation_reply(turns, last) if turns else last]
+    async def lead(self, conversation: Conversation) -> None:
+        for text in self._remaining:
+            if await conversation.answer() is None:
+                return
+            conversation.say(text)
+        await conversation.answer(last=True)

@@ -25,10 +25,12 @@ _WRITE = """
 _FIND = """
     SELECT body FROM calls INDEXED BY calls_by_request
     WHERE request = ?1 AND (?2 OR run IN (SELECT value FROM json_each(?3)))
+        AND (?4 IS NULL OR run != ?5 OR coalesce(variant, ?4) = ?4)
     ORDER BY run IN (SELECT value FROM json_each(?3)) DESC, id DESC"""
 _SPENT = """
     SELECT total(coalesce(cost, worst_case)) FROM calls
-    WHERE run IN (SELECT value FROM json_each(?)) AND purpose IN ('subject', 'judge', 'earlier')"""
+    WHERE run IN (SELECT value FROM json_each(?))
+        AND purpose IN ('subject', 'judge', 'user', 'earlier')"""
 _DEAREST = """
     SELECT json_extract(v.body, '$.model'), max(dearest) FROM (
         SELECT variant, max(cost) AS dearest FROM calls
@@ -78,9 +80,13 @@ class StoredLedger:
             self._commits.schedule()
 
     def find(self, key: str, *, cache: bool) -> Reply | None:
-        if reply := self._replies.get(key):
-            return reply
-        if row := self._db.one(_FIND, (key, cache, self._lineage)):
+        return self._replies.get(key) or self._find(key, None, cache)
+
+    def find_step(self, key: str, variant: int, *, cache: bool) -> Reply | None:
+        return self._find(key, variant, cache)
+
+    def _find(self, key: str, variant: int | None, cache: bool) -> Reply | None:
+        if row := self._db.one(_FIND, (key, cache, self._lineage, variant, self._run)):
             with suppress(*DAMAGE):  # asking again mends it
                 return _decode(row[0])
         return None

@@ -41,7 +41,7 @@ _HAND_ON_SPENDING = """
     SELECT id, 'earlier', 0, (
         SELECT total(coalesce(cost, worst_case)) FROM calls
         WHERE run IN (SELECT value FROM json_each(?2))
-            AND purpose IN ('subject', 'judge', 'earlier')
+            AND purpose IN ('subject', 'judge', 'user', 'earlier')
     ) FROM runs WHERE source = ?1 AND origin = 'run'"""
 
 
@@ -216,11 +216,18 @@ class Store:
         known, unknown = self.db.one(sql, [run, purpose])
         return known, int(unknown)
 
+    def has_tool_results(self, run: int, label: str) -> bool:
+        """Whether resuming a run could replay what the Python tools of a variant returned."""
+        sql = """
+            SELECT 1 FROM calls c JOIN variants v ON v.id = c.variant
+            WHERE c.run = ? AND c.purpose = 'tool' AND v.label = ?"""
+        return any(self.db.one(sql, [earlier, label]) for earlier in self.lineage(run))
+
     def unconfirmed(self, run: int) -> float:
         """The most that a run under a budget may have paid for calls whose cost it never heard."""
         sql = """
             SELECT total(worst_case) FROM calls
-            WHERE run = ? AND cost IS NULL AND purpose IN ('subject', 'judge')"""
+            WHERE run = ? AND cost IS NULL AND purpose IN ('subject', 'judge', 'user')"""
         return float(self.db.one(sql, [run])[0])
 
     def summary(self, run: int, kind: str) -> str | None:

@@ -4,6 +4,7 @@ from llmeval.usercode.calling import APART, Hung, call
 from llmeval.usercode.copying import copied
 from llmeval.usercode.function import FileChange, UserFunction
 from llmeval.usercode.importing import end_run, start_run
+from llmeval.usercode.keywords import KeywordFunction
 from llmeval.usercode.loading import Snippet, explain, files_read_on_import, fingerprint, load
 from llmeval.usercode.reading import FileReads, changed_files
 from llmeval.usercode.watchdog import ADVICE
@@ -14,6 +15,7 @@ __all__ = [
     "FileChange",
     "FileReads",
     "Hung",
+    "KeywordFunction",
     "Snippet",
     "UserFunction",
     "call",

@@ -49,16 +49,23 @@ def _lacking(module: str) -> str:
 
 def load(target: Any, root: Path, where: str) -> Callable[[Any], Any]:
     """A function of one argument: given as such, as `file.py:name` or as `package.module:name`."""
-    function = target if callable(target) else _find(str(target), root, where)
+    function = find(target, root, where)
     try:
         inspect.signature(function).bind(None)
     except TypeError:
         raise ConfigError(f"{where}: {shown(target)} must be a function of one argument.") from None
     except ValueError:  # a built-in that does not tell its signature
         pass
-    if callable(target) and getattr(target, "__module__", None) in modules_of(root).imported:
-        set_owner(function, modules_of(root))  # as one that a provider returns
     return function  # type: ignore[no-any-return]
+
+
+def find(target: Any, root: Path, where: str) -> Any:
+    """What `load` would give, whatever arguments it takes."""
+    if not callable(target):
+        return _find(str(target), root, where)
+    if getattr(target, "__module__", None) in modules_of(root).imported:
+        set_owner(target, modules_of(root))  # as one that a provider returns
+    return target
 
 
 def _find(target: str, root: Path, where: str) -> Any:

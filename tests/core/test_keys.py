@@ -26,6 +26,7 @@ GOLDEN = [
     (keys.application_key, ("python/a.py:f", "c", {}), "a9245e4c0504b8ad45fdb898"),
     (keys.request_key, ("m", HI, ["é"], None, CASE), "5a61bce031784f6ab198801c"),
     (keys.step_key, ("r", 1, HI), "a88d0539a3045a14625a538d"),
+    (keys.tool_key, ("p", "v", ToolCall("f", {"a": 1})), "7c643228cfae1682066b5dcd"),
     (keys.judge_call_key, ("m", 0, HI), "41c21434b1b893c58d71159e"),
     (keys.metrics_key, (["number"], [None]), "323d8109b48859eae899b4ad"),
     (keys.grading_key, ("s", CASE, None), "1b8bd6c035d9df5fe947968f"),
