@@ -36,9 +36,9 @@ def isolate() -> None:
 
 
 @contextlib.contextmanager
-def standin(*options: str) -> Iterator[str]:
+def standin(*options: str, program: Path = HELPERS / "standin.py") -> Iterator[str]:
     """Start a server, point OpenAI's and Anthropic's clients at it, and give its URL."""
-    command = [sys.executable, str(HELPERS / "standin.py"), *options]
+    command = [sys.executable, str(program), *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         url = server.stdout.readline().strip()
