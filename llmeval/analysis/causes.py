@@ -3,12 +3,20 @@
 import difflib
 from typing import Any
 
+import msgspec
+
 from llmeval.analysis.sameness import changed_files
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import SUBJECT, VariantInfo
+from llmeval.core.settings import Settings
 
 _ASIDE = {
     *("n_tries", "rule", "metrics", "min_pass_rate", "gates", "judge_model", "budget", "failed_in"),
+}
+_DEFAULTS = {
+    field.name: field.default
+    for field in msgspec.structs.fields(Settings)
+    if isinstance(field.default, bool | int)
 }
 
 
@@ -43,6 +51,8 @@ def _explains_identity(before: VariantInfo, after: VariantInfo) -> bool:
 def changed_settings(before: VariantInfo, after: VariantInfo) -> dict[str, tuple[Any, Any]]:
     """Each setting that differs, with its two values. One that is not set is None."""
     old, new = _settings(before), _settings(after)
+    # A run of an earlier release does not list the settings that have been added since.
+    old, new = _DEFAULTS | old, _DEFAULTS | new
     values = {name: (old.get(name), new.get(name)) for name in old | new}
     return {name: pair for name, pair in values.items() if pair[0] != pair[1]}
 

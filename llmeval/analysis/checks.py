@@ -12,7 +12,16 @@ PYTHON_RULE = "metrics_rollup"
 OBJECTS = "objects"
 """The key there of all callable objects whose stored form does not show them to be Python."""
 
-_CONNECTION = ("api_base", "api_key", "timeout", "retries", "concurrency", "rpm", "prices")
+_CONNECTION = (
+    "api_base",
+    "api_key",
+    "timeout",
+    "retries",
+    "concurrency",
+    "rpm",
+    "prices",
+    "prompt_cache",
+)
 _CONNECTION_EXTRAS = ("headers", "extra_headers")
 _KINDS = ("not", "python", "code", "judge", "number", "max_cost")  # those that are treated apart
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")

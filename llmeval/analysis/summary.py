@@ -188,6 +188,8 @@ class Summary(Data, frozen=True, kw_only=True):
     judge_cost: Spend
     user_cost: Spend = Spend(0, 0)
     """What the simulated users cost."""
+    cache_saving: float
+    """US dollars that prompt caching saved, less what writing the cache cost."""
     unconfirmed_cost: float
     """US dollars more that may have been billed, for calls that a fault or a kill cut short."""
 

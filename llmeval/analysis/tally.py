@@ -26,7 +26,7 @@ from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.store import Store
 
-KIND = "summary-5"  # raise the number whenever a summary's fields or their meaning change
+KIND = "summary-7"  # raise the number whenever a summary's fields or their meaning change
 FIRST_PROBLEMS = 20
 _MAX_CAUSES = 50  # per variant; a provider may put a request's id in each message
 _OTHER_CAUSES = "Other causes, too many to list. The export has each try's own."
@@ -71,6 +71,7 @@ def summarize(store: Store, run: RunInfo) -> Summary:
         subject_cost=Spend(*store.spent(run.id, "subject")),
         judge_cost=Spend(*store.spent(run.id, "judge")),
         user_cost=Spend(*store.spent(run.id, "user")),
+        cache_saving=store.saved(run.id),
         unconfirmed_cost=store.unconfirmed(run.id),
     )
     store.keep_summary(run, KIND, dumps(summary))

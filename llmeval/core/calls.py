@@ -25,6 +25,8 @@ class PaidCall(Struct, kw_only=True, gc=False):
     """What a budget set aside for it, which counts as spent until its `cost` is known."""
     answered: bool = False
     cost: float | None = None
+    saved: float | None = None
+    """What prompt caching took off its cost. It is negative for a call that wrote the cache."""
     reply: Reply | None = None
     """The reply, if no try stores it: a judge's, say."""
     key: str | None = None

@@ -117,6 +117,7 @@ class ModelSettings(Options, frozen=True, kw_only=True):
     concurrency: Annotated[int, about("Requests in flight per endpoint.", ge=1)] | Literal["auto"]
     rpm: Annotated[float, about("Requests a minute per endpoint.", gt=0)] | None = None
     prices: Annotated[dict[str, Price], about("Prices by model name.")] = {}
+    prompt_cache: Annotated[bool, about("Have the provider cache what prompts share.")] = True
     providers: Annotated[list[Any], about("<file>:<function>s that resolve model names.")] = []
     applications: Annotated[
         dict[str, ApplicationSettings], about("HTTP endpoints and commands, for model=app/<name>.")

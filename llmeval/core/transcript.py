@@ -35,7 +35,14 @@ def model_step(reply: Reply, name: str = "") -> Step:
         latency=reply.latency,
         finish_reason=reply.finish_reason,
         reasoning=reply.reasoning,
+        discount=reply.discount,
     )
+
+
+def list_cost(reply: Reply) -> float | None:
+    """What a reply would have cost without the savings that only a test run has."""
+    discount = sum(step.discount for step in reply.steps or ()) or reply.discount
+    return None if reply.cost is None else reply.cost + discount
 
 
 def context_of(reply: Reply) -> list[Document] | None:

@@ -93,6 +93,9 @@ class Step(Data, frozen=True):
     """On the step that ends a turn, the application's state at that point."""
     new_turn: bool = False
     """On a user step: it starts a turn, unlike a message within the application's own loop."""
+    """On a user step: it answers a reply, and is no message within the application's own loop."""
+    discount: float = 0
+    """As a reply's."""
 
 
 class Reply(Data, frozen=True):
@@ -135,6 +138,8 @@ class Reply(Data, frozen=True):
     """
     service_tier: str | None = None
     """The tier that a provider says it billed, such as `flex` or `priority`."""
+    discount: float = 0
+    """How much more it would have cost alone: without grouped tries or a cached prompt."""
 
 
 class Score(Data, frozen=True):

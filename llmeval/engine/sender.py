@@ -19,10 +19,11 @@ from llmeval.engine.budget import Budget, Hold, longest_reply
 from llmeval.engine.circuit_breaker import LONGEST_WAIT
 from llmeval.engine.endpoints import Endpoints
 from llmeval.engine.notices import Notices
-from llmeval.engine.rate_limiter import Flushed
+from llmeval.engine.prompt_cache import PromptCache, Ticket
+from llmeval.engine.rate_limiter import Flushed, RateLimiter
 from llmeval.models import Model, Request
 from llmeval.models.catalog import FREE
-from llmeval.models.replies import LENGTH, checked
+from llmeval.models.replies import LENGTH, cache_saving, checked
 from llmeval.tracing.collector import Collector
 from llmeval.tracing.recording import unrecorded
 
@@ -73,11 +74,26 @@ class Sender:
         self.endpoints = Endpoints(notices)
         self._ledger, self._notices, self._budget = ledger, notices, budget
         self._out_of_money: Stopped | None = None
+        self._prompt_cache = PromptCache()
         self._in_flight = 0
         self._idle = asyncio.Event()
 
     async def send(self, model: Model, request: Request, charge: Charge) -> list[Reply]:
         """At least one of the replies asked for. Raises ModelError, or Stopped if it has none."""
+        ticket = model.info.caching and self._prompt_cache.ticket(
+            model.info.caching, request.messages
+        )
+        if not ticket:
+            return await self._with_retries(model, request, charge, None)
+        try:
+            await asyncio.sleep(0)  # so that requests that start together know of each other
+            return await self._with_retries(model, request, charge, ticket)
+        finally:
+            ticket.close()
+
+    async def _with_retries(
+        self, model: Model, request: Request, charge: Charge, ticket: Ticket | None
+    ) -> list[Reply]:
         breaker = self.endpoints.breaker(model)
         failure: ModelError | None = None
         attempts = timeouts = 0
@@ -85,7 +101,7 @@ class Sender:
         answered, progress = breaker.answered, breaker.limiter.answered
         while True:
             try:
-                if replies := await self._attempt(model, request, charge, attempts, limits):
+                if replies := await self._attempt(model, request, charge, attempts, limits, ticket):
                     return replies
                 continue  # the budget's limit cut each one off, and the next will be higher
             except _LimitRefused:
@@ -110,19 +126,25 @@ class Sender:
                 await asyncio.wait_for(breaker.stopped.wait(), _pause(failure, attempts))
 
     async def _attempt(
-        self, model: Model, request: Request, charge: Charge, attempts: int, limits: _Limits
+        self,
+        model: Model,
+        request: Request,
+        charge: Charge,
+        attempts: int,
+        limits: _Limits,
+        ticket: Ticket | None,
     ) -> list[Reply]:
         """One request, with its worst case set aside meanwhile. Gives the replies to keep."""
         self.endpoints.check(model)
         call = PaidCall(purpose=charge.purpose, slot=charge.slot)
         if self._budget is None:
-            replies = await self._generate(model, request, call, attempts)
+            replies = await self._generate(model, request, call, attempts, ticket)
             return self._record(model, call, charge, replies)
         hold = await self._reserve(self._budget, model, request, charge, limits.ceiling)
         call.worst_case, call.samples = hold.amount or None, hold.samples
         request = replace(request, count=hold.samples, max_tokens=hold.limit)
         try:
-            replies = await self._generate(model, request, call, attempts)
+            replies = await self._generate(model, request, call, attempts, ticket)
             if hold.limit:
                 limits.cut = hold.limit  # which matters only if it has to be asked for again
                 if limits.refused < math.inf:
@@ -172,24 +194,24 @@ class Sender:
         return whole
 
     async def _generate(
-        self, model: Model, request: Request, call: PaidCall, attempts: int
+        self, model: Model, request: Request, call: PaidCall, attempts: int, ticket: Ticket | None
     ) -> list[Reply]:
         """Wait for the endpoint, and call it. Fills in `call`, and writes a failed one down."""
         limiter, sent = self.endpoints.breaker(model).limiter, False
         try:
-            while True:
-                with contextlib.suppress(Flushed):
-                    await limiter.enter()
-                    break
-                self.endpoints.check(model)
+            await self._wait_for_slot(model, limiter, ticket)
             try:
                 self.endpoints.check(model)
+                if ticket:
+                    request = replace(request, cache_marks=ticket.begin())
                 if call.worst_case:
                     await self._ledger.open(call)
                 sent = True
                 return await self._timed(model, request, call, attempts)
             finally:
                 limiter.leave()
+                if ticket:
+                    ticket.end(answered=call.answered)
         except ModelError as error:
             sent = error.billable or _may_have_spent(model, error)
             raise
@@ -197,6 +219,21 @@ class Sender:
             if not sent and call.worst_case:
                 self._ledger.discard(call)
                 call.worst_case = None
+
+    async def _wait_for_slot(
+        self, model: Model, limiter: RateLimiter, ticket: Ticket | None
+    ) -> None:
+        """Take a slot at a moment when no other request is caching the start of this prompt."""
+        while True:
+            try:
+                await limiter.enter()
+            except Flushed:
+                self.endpoints.check(model)
+                continue
+            if not (written := ticket and ticket.writer()):
+                return
+            limiter.leave()
+            await written.wait()
 
     async def _timed(
         self, model: Model, request: Request, call: PaidCall, attempts: int
@@ -212,6 +249,7 @@ class Sender:
                 with unrecorded():  # the user may have instrumented litellm, or an SDK under it
                     replies = checked(await model.generate(request), model.settings.token_limit)
                 call.cost = replies[0].cost if len(replies) == 1 else total_usage(replies)[1]
+                call.saved = cache_saving(replies, model.info.rates)
         except ModelError as error:
             limiter.failed(error, _pause(error, attempts + 1))
             if not _refuses_limit(request, error):  # which says nothing about the variant

@@ -14,7 +14,16 @@ from llmeval.judges.protocol import as_hashed
 from llmeval.models import Model, Models
 from llmeval.models.applications.definitions import request_template
 
-_INHERITED = ("timeout", "retries", "concurrency", "rpm", "prices", "providers", "applications")
+_INHERITED = (
+    "timeout",
+    "retries",
+    "concurrency",
+    "rpm",
+    "prices",
+    "prompt_cache",
+    "providers",
+    "applications",
+)
 
 
 def self_judging(name: str) -> str:

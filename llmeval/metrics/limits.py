@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from llmeval.core.errors import LlmevalError
 from llmeval.core.parse import about
+from llmeval.core.transcript import list_cost
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.reading import count_words
 from llmeval.metrics.samples import Sample
@@ -58,11 +59,11 @@ class MaxLatency(_Limit, frozen=True):
 
 
 class MaxCost(_Limit, frozen=True):
-    """The reply cost at most this many US dollars."""
+    """The reply would cost at most this many US dollars, without grouping or caching."""
 
     def measure(self, sample: Sample) -> tuple[float, str]:
         if sample.reply.latency is None:
             raise LlmevalError("what a recorded reply cost is not known.")
-        if sample.reply.cost is None:
+        if (cost := list_cost(sample.reply)) is None:
             raise LlmevalError('the cost is unknown. It needs usage, and a price in "prices".')
-        return sample.reply.cost, "dollars"
+        return cost, "dollars"

@@ -1,12 +1,32 @@
 """What the engine and the judges know of a model."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Case, Data, Message, Reply
 from llmeval.models.catalog import Rates
 from llmeval.usercode import FileChange
+
+
+class CacheMark(NamedTuple):
+    """The end of a prefix that the provider should cache."""
+
+    message: int
+    """The index of a message; -1 stands for the tools, which come before them all."""
+    offset: int | None
+    """A place in that message's text; None for its end."""
+
+
+class Caching(Data, frozen=True):
+    """How a model's provider caches the starts of prompts."""
+
+    scope: str
+    """Requests with the same scope can read each other's entries."""
+    shortest: int
+    """The fewest tokens that it caches."""
+    tools_size: int
+    """The bytes of the tools' definitions, with which every prompt begins."""
 
 
 class Request(Data, frozen=True):
@@ -21,6 +41,8 @@ class Request(Data, frozen=True):
     """The same for all turns of an application's try."""
     max_tokens: int | None = None
     """A budget's limit on each reply, where the user has set none."""
+    cache_marks: tuple[CacheMark, ...] | None = None
+    """What the provider should cache. None leaves that to it."""
 
 
 class ModelInfo(Data, frozen=True, kw_only=True):
@@ -46,6 +68,7 @@ class ModelInfo(Data, frozen=True, kw_only=True):
     """It refuses a limit on a reply's tokens that is lower than this."""
     notice: str | None = None
     """What its user should be told before a run, such as that the model is about to end."""
+    caching: Caching | None = None
 
 
 class Model(Protocol):

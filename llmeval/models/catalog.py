@@ -53,6 +53,10 @@ class Rates(Data, frozen=True):
         """The rates in a service tier; these, if it has none of its own."""
         return dict(self.service_tiers).get(service_tier, self) if service_tier else self
 
+    def list_cost(self, usage: Usage) -> float:
+        """What the same tokens cost with nothing read from a cache or written to it."""
+        return self.cost(Usage(usage.input_tokens, usage.output_tokens))
+
     def most(self, prompt_tokens: int) -> tuple[float, float]:
         """The most that a prompt of up to so many tokens can cost, and each token of its reply."""
         prompt = prompt_tokens * max(self.input, self.cache_write or 0)

@@ -58,6 +58,14 @@ class ChatModel:
                 self._provider, self.slots = self._connect()
 
     async def generate(self, request: Request) -> list[Reply]:
+        asked = self.chat_request(request)
+        found = await self._complete(asked)
+        if asked.samples > 1:
+            self._learn_group(asked.samples, len(found))
+        return found
+
+    def chat_request(self, request: Request) -> ChatRequest:
+        """A request with this model's parameters, and with the content of its images."""
         count, parameters = min(request.count, self.group), self._parameters
         if request.max_tokens or "seed" in parameters.sampling:
             sampling = dict(parameters.sampling)
@@ -67,10 +75,7 @@ class ChatModel:
                 sampling["seed"] += request.number - 1
             parameters = replace(parameters, sampling=sampling)
         messages = [with_images(message, self._root) for message in request.messages]
-        found = await self._complete(ChatRequest(self._name, messages, parameters, count))
-        if count > 1:
-            self._learn_group(count, len(found))
-        return found
+        return ChatRequest(self._name, messages, parameters, count, request.cache_marks)
 
     def _learn_group(self, asked: int, given: int) -> None:
         """One short response may be a filter's doing. Several show that `n` is limited."""

@@ -11,13 +11,12 @@ from llmeval.core.types import Message
 SYSTEM_ROLES = ("system", "developer")
 
 
-def split_system(messages: list[Message]) -> tuple[list[str], list[Message]]:
-    """The texts of the leading system messages, without empty ones, and the other messages."""
+def split_system(messages: list[Message]) -> tuple[list[Message], list[Message]]:
+    """The leading system messages, without empty ones, and the other messages."""
     leading = list(itertools.takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
     if any("images" in message for message in leading):
         raise ModelError("this model takes no image in a system message. Move it to the user's.")
-    texts = [message["content"] for message in leading if message["content"]]
-    return texts, messages[len(leading) :]
+    return [message for message in leading if message["content"]], messages[len(leading) :]
 
 
 def late_system_message(model: str) -> ModelError:

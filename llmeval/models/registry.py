@@ -130,6 +130,7 @@ class Models:
             longest_reply=known.get("max_output_tokens"),
             lowest_limit=route.lowest_limit,
             notice=catalog.end_notice(name, known),
+            caching=route.caching if settings.prompt_cache else None,
         )
 
         def connect() -> tuple[Provider, None]:

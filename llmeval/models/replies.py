@@ -126,15 +126,40 @@ def priced(replies: list[Reply], rates: Rates | None, latency: float) -> list[Re
         rates = rates.at(replies[0].service_tier)
         cost = rates.cost(usage)
     if len(replies) == 1:
-        return [replace(replies[0], cost=cost, latency=latency)]
+        discount = _discount(usage, usage, cost, rates)
+        return [replace(replies[0], cost=cost, latency=latency, discount=discount)]
     shares = _shares(usage, [1 + len(reply.text) + len(reply.reasoning or "") for reply in replies])
     weights = [rates.cost(share) if rates else 0 for share in shares]
     weights = weights if any(weights) else [1] * len(shares)
     scale = cost / sum(weights) if cost else 0  # above 1 where the whole prompt is in a higher tier
+    costs = [None if cost is None else weight * scale for weight in weights]
     return [
-        replace(reply, usage=share, cost=None if cost is None else weight * scale, latency=latency)
-        for reply, share, weight in zip(replies, shares, weights, strict=True)
+        replace(
+            reply,
+            usage=share,
+            cost=own,
+            latency=latency,
+            discount=_discount(usage, share, own, rates),
+        )
+        for reply, share, own in zip(replies, shares, costs, strict=True)
     ]
+
+
+def _discount(whole: Usage, share: Usage, cost: float | None, rates: Rates | None) -> float:
+    """How much more a reply would have cost with a request of its own, and without a cache."""
+    is_plain = share is whole and not (whole.cache_read_tokens or whole.cache_write_tokens)
+    if is_plain or cost is None or rates is None:
+        return 0
+    return rates.list_cost(Usage(whole.input_tokens, share.output_tokens)) - cost
+
+
+def cache_saving(replies: list[Reply], rates: Rates | None) -> float | None:
+    """What the provider's prompt cache took off one request's cost; None if it played no part."""
+    first = replies[0].usage  # which has the least of each share
+    if not (rates and first and (first.cache_read_tokens or first.cache_write_tokens)):
+        return None
+    usage = total_usage(replies)[0]
+    return rates.list_cost(usage) - rates.cost(usage) if usage else None
 
 
 def is_plausible(usage: Usage) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from llmeval.core.errors import ModelError
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Data, Message, Reply
+from llmeval.models.base import CacheMark
 
 IMAGE_TYPES = {
     ".png": "image/png",
@@ -86,6 +87,7 @@ class ChatRequest(Data, frozen=True):
     messages: list[Message]
     parameters: Parameters
     samples: int = 1
+    cache_marks: tuple[CacheMark, ...] | None = None
 
 
 class Provider(Protocol):

@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from llmeval.core import keys, secrets
 from llmeval.core.errors import ConfigError, shown
+from llmeval.core.jsontext import digest, dumps
 from llmeval.core.settings import SAMPLING, ModelSettings
 from llmeval.core.types import Data
 from llmeval.models import catalog, credentials
+from llmeval.models.base import Caching
 from llmeval.models.providers import (
     anthropic,
     gemini,
@@ -27,6 +29,7 @@ OPENAI = openai_chat.OPENAI
 
 # Providers that document a parameter for several samples, with the most that they allow.
 _GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
+_SHORTEST_CACHED = {"gemini": 4096}  # tokens, where the table does not say
 _GPT_ABILITIES = "reasoning", "function_calling", "system_messages"
 _COMPATIBLE = ("openai", "hosted_vllm")
 _OPENAI_FAMILY = re.compile(r"(ft:)?(gpt-[3-9]|o\d|chatgpt|responses/|chat_completions/)|.*gpt-5")
@@ -65,6 +68,22 @@ class Route(Data, frozen=True, kw_only=True):
         ):
             form["max_completion_tokens"] = form.pop("max_tokens")
         return keys.hosted_model_key(self.provider, self.base, self.name, form)
+
+    @property
+    def caching(self) -> Caching | None:
+        """None unless llmeval speaks to the provider itself, and the model caches prompts."""
+        known = catalog.entry(self.provider, self.name)
+        if not (self.direct and known.get("supports_prompt_caching")):
+            return None
+        parameters = self.parameters
+        # These stand before the messages, or change how a provider renders them.
+        head = parameters.tools, parameters.schema, parameters.sampling.get("reasoning_effort")
+        usual = _SHORTEST_CACHED.get(self.provider, 1024)
+        return Caching(
+            scope=digest((self.provider, self.base, self.name, head)),
+            shortest=int(known.get("prompt_cache_min_tokens") or usual),
+            tools_size=len(dumps(parameters.tools)) if parameters.tools else 0,
+        )
 
     @property
     def lowest_limit(self) -> int:

@@ -138,6 +138,8 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
         f"{wording.spend(spend)} for {who}" for who, spend in others.items() if spend.total != 0
     ]:
         cost += f" for replies, {', '.join(paid)}"
+    if summary.cache_saving > 0:
+        cost += f"; prompt caching saved {wording.dollars(summary.cache_saving)}"
     if summary.unconfirmed_cost:
         cost += f"; up to {wording.dollars(summary.unconfirmed_cost)} more may have been billed"
     if cached := sum(variant.cached_tries for variant in summary.variants):

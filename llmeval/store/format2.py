@@ -50,6 +50,7 @@ _TABLES = [
         answered INTEGER NOT NULL,
         cost REAL,
         worst_case REAL,
+        saved REAL,
         request TEXT,
         body TEXT
     )""",

@@ -19,9 +19,9 @@ _NO_SLOT = None, None, None
 
 _WRITE = """
     REPLACE INTO calls (
-        id, run, purpose, variant, position, number, samples, answered, cost, worst_case, request,
-        body
-    ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+        id, run, purpose, variant, position, number, samples, answered, cost, worst_case, saved,
+        request, body
+    ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _FIND = """
     SELECT body FROM calls INDEXED BY calls_by_request
     WHERE request = ?1 AND (?2 OR run IN (SELECT value FROM json_each(?3)))
@@ -111,5 +111,5 @@ class StoredLedger:
         key = None if reply and reply.redacted else call.key
         return (
             *(call.row, self._run, call.purpose, *(call.slot or _NO_SLOT), call.samples),
-            *(call.answered, call.cost, call.worst_case, key, reply and stored(reply)),
+            *(call.answered, call.cost, call.worst_case, call.saved, key, reply and stored(reply)),
         )

@@ -222,6 +222,12 @@ class Store:
             SELECT 1 FROM calls c JOIN variants v ON v.id = c.variant
             WHERE c.run = ? AND c.purpose = 'tool' AND v.label = ?"""
         return any(self.db.one(sql, [earlier, label]) for earlier in self.lineage(run))
+    def saved(self, run: int) -> float:
+        """US dollars that prompt caching saved a run, less what writing the cache cost."""
+        sql = """
+            SELECT total(saved) FROM calls
+            WHERE run = ? AND purpose NOT IN ('comparison', 'review')"""
+        return float(self.db.one(sql, [run])[0])
 
     def unconfirmed(self, run: int) -> float:
         """The most that a run under a budget may have paid for calls whose cost it never heard."""

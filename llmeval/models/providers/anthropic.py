@@ -4,7 +4,8 @@ from typing import Any
 
 from llmeval.core.jsontext import as_text
 from llmeval.core.types import Message, Reply, ToolCall, Usage
-from llmeval.models import catalog, messages
+from llmeval.models import cache_marks, catalog, messages
+from llmeval.models.base import CacheMark
 from llmeval.models.errors import MALFORMED, no_completion
 from llmeval.models.providers.direct import unsupported, unsupported_effort
 from llmeval.models.replies import NO_FINISH_REASON, blocked
@@ -106,9 +107,11 @@ def encode(request: ChatRequest) -> dict[str, Any]:
         body.setdefault("output_config", {})["format"] = output
     if parameters.tools:
         body["tools"] = [_tool(tool) for tool in parameters.chat_tools]
-    system, conversation = messages.split_system(request.messages)
+        if CacheMark(-1, None) in (request.cache_marks or ()):
+            body["tools"][-1] |= cache_marks.ANTHROPIC
+    system, conversation = messages.split_system(cache_marks.marked_messages(request))
     if system:
-        body["system"] = [{"type": "text", "text": text} for text in system]
+        body["system"] = [block for message in system for block in _marked_blocks(message)]
     body["messages"] = _turns(conversation, request.model, known)
     return body
 
@@ -185,8 +188,12 @@ def _turns(conversation: list[Message], model: str, known: dict[str, Any]) -> li
             role = "system"
         if not turns or turns[-1]["role"] != role:
             turns.append({"role": role, "content": []})
-        turns[-1]["content"] += _blocks(message)
+        turns[-1]["content"] += _marked_blocks(message)
     return turns
+
+
+def _marked_blocks(message: Message) -> list[dict[str, Any]]:
+    return cache_marks.with_end_marked(message, _blocks(message), cache_marks.ANTHROPIC)
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
@@ -195,7 +202,7 @@ def _blocks(message: Message) -> list[dict[str, Any]]:
         return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
     if original := messages.provider_data(message, "anthropic"):
         return [dict(block) for block in original]
-    blocks: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
+    blocks = cache_marks.text_parts(message, "text", cache_marks.ANTHROPIC)
     for image in message.get("images", ()):
         blocks.append({"type": "image", "source": {"type": "base64", **image}})
     for call in message.get("tool_calls", ()):

@@ -79,7 +79,7 @@ def encode(request: ChatRequest) -> dict[str, Any]:
     if system:
         if catalog.entry("gemini", request.model).get("supports_system_messages") is False:
             raise ModelError(f"{request.model} takes no system message. Make it a user's.")
-        body["systemInstruction"] = {"parts": [{"text": text} for text in system]}
+        body["systemInstruction"] = {"parts": [{"text": message["content"]} for message in system]}
     if request.parameters.tools:
         functions = [_function(tool["function"]) for tool in request.parameters.chat_tools]
         body["tools"] = [{"functionDeclarations": functions}]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from llmeval.core.jsontext import as_text
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
-from llmeval.models import messages
+from llmeval.models import cache_marks, messages
 from llmeval.models.errors import MALFORMED, detail, no_completion
 from llmeval.models.providers import openai_models
 from llmeval.models.replies import NO_FINISH_REASON, blocked
@@ -44,7 +44,11 @@ def lowest_limit(model: str, parameters: Parameters) -> int:
 def encode(request: ChatRequest) -> dict[str, Any]:
     """A request's body."""
     body = {"model": request.model, **encode_parameters(request.parameters)}
-    body["messages"] = [_message(message) for message in messages.with_call_ids(request.messages)]
+    conversation = request.messages
+    if cache_marks.are_for_openai(request):
+        conversation = cache_marks.marked_messages(request)
+        body |= cache_marks.ONLY_WHERE_MARKED
+    body["messages"] = [_message(message) for message in messages.with_call_ids(conversation)]
     if request.samples > 1:
         body["n"] = request.samples
     return body
@@ -66,11 +70,13 @@ def encode_parameters(parameters: Parameters) -> dict[str, Any]:
 def _message(message: Message) -> dict[str, Any]:
     if "provider_data" in message:
         return _as_received(message)
-    if "images" not in message:
+    if "images" not in message and "cache_marks" not in message:
         return message
-    parts: list[Any] = [{"type": "text", "text": message["content"]}] if message["content"] else []
-    parts += [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in message["images"]]
-    return {"role": message["role"], "content": parts}
+    parts = cache_marks.text_parts(message, "text", cache_marks.OPENAI)
+    for image in message.get("images", ()):
+        parts.append({"type": "image_url", "image_url": {"url": data_url(image)}})
+    others = {key: message[key] for key in message if key not in ("images", "cache_marks")}
+    return others | {"content": cache_marks.with_end_marked(message, parts, cache_marks.OPENAI)}
 
 
 def _as_received(message: Message) -> dict[str, Any]:

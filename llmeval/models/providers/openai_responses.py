@@ -4,7 +4,7 @@ from typing import Any
 
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
-from llmeval.models import catalog, messages
+from llmeval.models import cache_marks, catalog, messages
 from llmeval.models.errors import MALFORMED, no_completion
 from llmeval.models.providers import openai_chat, openai_models
 from llmeval.models.providers.direct import unsupported
@@ -58,23 +58,28 @@ def encode(request: ChatRequest) -> dict[str, Any]:
         body["tools"] = [defaults | tool["function"] for tool in parameters.chat_tools]
         if "reasoning" in body or catalog.entry("openai", model).get("supports_reasoning"):
             body["include"] = ["reasoning.encrypted_content"]
-    conversation = messages.with_call_ids(request.messages)
+    conversation = request.messages
+    if cache_marks.are_for_openai(request):
+        conversation = cache_marks.marked_messages(request)
+        body |= cache_marks.ONLY_WHERE_MARKED
+    conversation = messages.with_call_ids(conversation)
     body["input"] = [item for message in conversation for item in _items(message)]
     return body
 
 
 def _items(message: Message) -> list[dict[str, Any]]:
     role, content = message["role"], message.get("content") or ""
+    # What the assistant said cannot be marked in this format.
+    if "images" in message or ("cache_marks" in message and role != "assistant"):
+        parts = cache_marks.text_parts(message, "input_text", cache_marks.OPENAI)
+        for image in message.get("images", ()):
+            parts.append({"type": "input_image", "image_url": data_url(image), "detail": "auto"})
+        content = cache_marks.with_end_marked(message, parts, cache_marks.OPENAI)
     if role == "tool":
         call_id = message["tool_call_id"]
         return [{"type": "function_call_output", "call_id": call_id, "output": content}]
     if original := messages.provider_data(message, "responses"):
         return list(original)
-    if "images" in message:
-        parts = [{"type": "input_text", "text": content}] if content else []
-        for image in message["images"]:
-            parts.append({"type": "input_image", "image_url": data_url(image), "detail": "auto"})
-        content = parts
     calls = [
         {"type": "function_call", "call_id": call["id"], **call["function"]}
         for call in message.get("tool_calls", ())
