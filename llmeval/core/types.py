@@ -93,7 +93,6 @@ class Step(Data, frozen=True):
     """On the step that ends a turn, the application's state at that point."""
     new_turn: bool = False
     """On a user step: it starts a turn, unlike a message within the application's own loop."""
-    """On a user step: it answers a reply, and is no message within the application's own loop."""
     discount: float = 0
     """As a reply's."""
 
