@@ -222,6 +222,7 @@ class Store:
             SELECT 1 FROM calls c JOIN variants v ON v.id = c.variant
             WHERE c.run = ? AND c.purpose = 'tool' AND v.label = ?"""
         return any(self.db.one(sql, [earlier, label]) for earlier in self.lineage(run))
+
     def saved(self, run: int) -> float:
         """US dollars that prompt caching saved a run, less what writing the cache cost."""
         sql = """
