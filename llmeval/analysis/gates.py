@@ -11,7 +11,7 @@ from llmeval.core import stats
 from llmeval.core.rules import Rule, worst
 from llmeval.core.runs import VariantInfo
 from llmeval.core.settings import Gate
-from llmeval.core.types import Entry, Score, Verdict
+from llmeval.core.types import STEP_LIMIT, Entry, Score, Verdict
 
 
 class GateTally:
@@ -66,10 +66,14 @@ class GateTally:
 def _lacks_metric(entry: Entry) -> bool:
     """Whether a case with no score of some name is known not to have that metric.
 
-    A reply that breaks the schema is given to no metric, so it does not tell.
+    A reply that breaks the schema or reaches the step limit is given to no metric, so it does
+    not tell.
     """
     last_scores = (attempt.scores[-1] for attempt in entry.tries if attempt.scores)
-    return any(last.name != "structured_output" or last.status == "pass" for last in last_scores)
+    return any(
+        last.name not in ("structured_output", STEP_LIMIT) or last.status == "pass"
+        for last in last_scores
+    )
 
 
 class _Cases:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from llmeval.analysis.checks import Check, own_metrics
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
-from llmeval.core.types import Case, Score, Try
+from llmeval.core.types import STEP_LIMIT, Case, Score, Try
 
 Measure = Literal["normalized", "value", "passed"]
 
@@ -86,7 +86,7 @@ class ScoreReader:
         written = len(scores) - 1 if self._has_schema else len(scores)
         lines_up = written == len(checks) or (self._has_schema and written < len(checks))
         for index, score in enumerate(scores):
-            if lines_up and index < written:
+            if lines_up and index < written and score.name != STEP_LIMIT:
                 yield *checks[index], score
             else:
                 yield score.name, None, score

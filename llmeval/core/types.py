@@ -17,6 +17,9 @@ Winner = Literal["a", "b", "tie"]
 
 ROLE_ALIASES = {"human": "user", "ai": "assistant"}
 
+STEP_LIMIT = "step_limit"
+"""The name of the one score of a try whose tool loop did not end. No metric has seen that try."""
+
 ROW_COLUMNS = ("id", "expected", "output", "tags")
 """The columns of a flat row that say something about the case, besides being variables."""
 

@@ -13,7 +13,7 @@ from llmeval.core.events import Event, Kind, Listener, Progress
 from llmeval.core.rules import status_of
 from llmeval.core.runs import SUBJECT, VariantInfo
 from llmeval.core.transcript import moments, with_opening_asked
-from llmeval.core.types import Case, Message, Reply, Score, Slot, Try
+from llmeval.core.types import STEP_LIMIT, Case, Message, Reply, Score, Slot, Try
 from llmeval.engine import context
 from llmeval.engine.client import Client
 from llmeval.engine.job import Job
@@ -139,7 +139,7 @@ class CaseRunner:
     async def _scores(self, attempt: Try, reply: Reply) -> list[Score]:
         if reply.step_limit:  # there is no answer to grade
             reason = f"still calling tools after {plural(reply.step_limit, 'model call')}"
-            return [Score("step_limit", "fail", False, reason, normalized=0)]
+            return [Score(STEP_LIMIT, "fail", False, reason, normalized=0)]
         entry, services = self.progress, self._services
         known = {score.name: score for score in attempt.scores if score.status != "error"}
         watch = functools.partial(self._watch, attempt.number) if services.verbose else None

@@ -184,6 +184,16 @@ def test_the_step_limit_fails_a_try_for_good(project, server, agent, endless):
     assert len(server.requests) == 23
 
 
+def test_a_gate_on_a_metric_does_not_overlook_a_try_at_the_limit(project, server, agent):
+    cases = [{"input": {"x": word}} for word in ("stops", "loops")]
+    gates = [{"metric": "contains", "min_pass_rate": 1}]
+    keys = {"tools": [ADD], "step_limit": 2, "min_pass_rate": 0.5, "gates": gates}
+    project.prompt("<<x>>", [{"contains": "ok"}], cases, **keys)
+    endless = calls(("add", {"a": 1, "b": 1}))
+    server.script = lambda asked: endless if asked.turns[0]["content"] == "loops" else "ok"
+    assert project("run").code == 3
+
+
 def test_an_answer_in_the_last_allowed_step_counts(project, server, agent):
     agent(ADD, step_limit=2)
     server.script = in_order(("add", {"a": 1, "b": 1}))
