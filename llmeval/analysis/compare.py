@@ -7,6 +7,7 @@ from llmeval.analysis.gate import variant_doubts
 from llmeval.analysis.pair_tally import METRICS_WEIGHT, PairTally
 from llmeval.analysis.pairing import Side, paired_variants
 from llmeval.analysis.preference import PreferenceSummary
+from llmeval.analysis.sequential import EarlyLooks
 from llmeval.core import stats
 from llmeval.core.rules import worst
 from llmeval.core.types import Data, Verdict
@@ -38,14 +39,19 @@ class Comparisons(Data, frozen=True, kw_only=True):
         )
 
 
-def compare(before: Side, after: Side) -> Comparisons:
-    """Compare each pair of variants, allowing for how many tests that makes."""
+def compare(before: Side, after: Side, looks: EarlyLooks | None = None) -> Comparisons:
+    """Compare each pair of variants, allowing for how many tests that makes, and for `looks`."""
     variants = paired_variants(before.variants, after.variants)
     tallies = [PairTally(before, old, after, new) for old, new in variants]
     tests = [test for tally in tallies for test in tally.tests]
     adjusted = iter(stats.holm([t.p_value for t in tests], weights=[t.weight for t in tests]))
     size = len(variants) + METRICS_WEIGHT * sum(len(tally.tests) > 1 for tally in tallies)
-    pairs = [tally.result([next(adjusted) for _ in tally.tests], size) for tally in tallies]
+    finished, pairs = after.run.state == "finished", []
+    for tally in tallies:
+        own = [next(adjusted) for _ in tally.tests]
+        if looks is not None:
+            own = looks.adjusted(tally.labels, own, finished=finished, fell=tally.fell)
+        pairs.append(tally.result(own, size * (looks.factor if looks else 1)))
     doubts = list(variant_doubts(before, after, variants))
     if pairs and not any(pair.gating and pair.shared_cases for pair in pairs):
         some = any(pair.shared_cases for pair in pairs)

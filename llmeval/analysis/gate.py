@@ -75,7 +75,8 @@ class Proof:
             found += [*self._unseen(tests)][:1]
         return found
 
-    def _unmeasured(self, new_keys: set[str]) -> Iterator[str]:
+    def left_out(self, new_keys: set[str]) -> Iterator[str]:
+        """The cases and tries that the later variant lacks, which is known before it runs."""
         if self.gated and len(self._gone) == self.gated and new_keys.isdisjoint(self._gone):
             yield "The two sides share no cases."
             return
@@ -87,10 +88,13 @@ class Proof:
             if labels:
                 cases = f"{len(labels):,} of {plural(self.gated, 'gating case')}"
                 yield f"{cases} {what}: {listed(labels, 5)}."
-        if self._unsettled:
-            yield f"The new side left {plural(self._unsettled, 'shared case')} inconclusive."
         if self._shared and (tries := self._after.rule.total) < self._before.rule.total:
             yield f"The new side made {plural(tries, 'try')} a case, not {self._before.rule.total}."
+
+    def _unmeasured(self, new_keys: set[str]) -> Iterator[str]:
+        yield from self.left_out(new_keys)
+        if self._unsettled:
+            yield f"The new side left {plural(self._unsettled, 'shared case')} inconclusive."
         if self._shared and self._only_old_replies:
             yield "The new side only grades the old side's replies again. It measured nothing new."
 

@@ -97,6 +97,15 @@ class PairTally:
             self.tests.append(GatingTest(self._test.p_value if self._test else 1, 1))
         self.tests += (GatingTest(changes[i].p_value, METRICS_WEIGHT / len(tested)) for i in tested)
 
+    @property
+    def labels(self) -> tuple[str, str]:
+        return self._old.label, self._new.label
+
+    @property
+    def fell(self) -> bool:
+        """Whether the pass rate is lower after."""
+        return bool(self._test and self._test.mean < 0)
+
     def result(self, adjusted: Sequence[float], tests: float) -> Comparison:
         """`adjusted` has a p-value for each of `self.tests`, and `tests` is the weight of all."""
         shared, test, checks = self._shared, self._test, self._checks

@@ -26,13 +26,17 @@ class Side(Struct, frozen=True):
     """The baseline's path as it was typed."""
 
 
+def run_side(store: Store, run: RunInfo) -> Side:
+    """All the variants of a stored run."""
+    return Side(f"run {run.id}", run, store.variants(run.id), store.entries)
+
+
 def find_side(store: Store, name: str) -> Side:
     """A run's number, `latest` or a baseline file; after a colon, a variant's number or label."""
     splits = [(name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == ":"]
     for source, variant in [*splits, (name, None)]:
         if source.isdecimal() or source == "latest":
-            run = store.run(source)
-            side = Side(f"run {run.id}", run, store.variants(run.id), store.entries)
+            side = run_side(store, store.run(source))
         elif files := [p for p in (Path(source), (store.root or Path()) / source) if p.is_file()]:
             saved = Baseline(files[0])
             side = Side(files[0].name, saved.run, saved.variants, saved.entries, source)

@@ -14,6 +14,7 @@ from llmeval.api.judging import (
     scalar_async,
 )
 from llmeval.api.projects import load_run, load_runs, rescore, rescore_async, run, run_async
+from llmeval.api.regression import BaselineResults, run_against, run_against_async
 from llmeval.api.results import Aggregate, Result, Results
 from llmeval.core import __version__ as __version__
 from llmeval.core.errors import ConfigError, JudgeError, LlmevalError, ModelError, StoreError
@@ -28,6 +29,7 @@ __all__ = [
     "CRITERIA",
     "SCALES",
     "Aggregate",
+    "BaselineResults",
     "Call",
     "Case",
     "ConfigError",
@@ -64,6 +66,8 @@ __all__ = [
     "rescore",
     "rescore_async",
     "run",
+    "run_against",
+    "run_against_async",
     "run_async",
     "run_experiment",
     "run_experiment_async",

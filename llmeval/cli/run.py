@@ -1,7 +1,10 @@
 """The commands that make runs: `init`, `run` and `rescore`, and `schema` for their files."""
 
+import functools
+import re
 import shlex
 import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -12,7 +15,7 @@ from llmeval.cli.output import say, show, write
 from llmeval.core.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
-    from llmeval.api.execution import Prepared
+    from llmeval.api.execution import OpenRun, Prepared
     from llmeval.api.results import Results
 
 
@@ -89,6 +92,13 @@ def run(
     failed: Annotated[
         bool, typer.Option("--failed", help="Run the cases that did not pass in the latest run.")
     ] = False,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|RUN",
+            help='Fail only on a regression from this, or by "gates". Stop once one is proven.',
+        ),
+    ] = None,
     path: ProjectPath = HERE,
 ) -> None:
     """Run every variant of the sweep, store each try, and report.
@@ -99,6 +109,7 @@ def run(
     llmeval run prompts=math n_tries=1
     llmeval run model=openai/gpt-6-luna,anthropic/claude-haiku-4-5
     llmeval run temperature=0,0.7 vars.tone=warm,curt --dry-run
+    llmeval run --baseline baseline.json
     llmeval run --resume budget=5
     llmeval run --resume 3
     """
@@ -108,6 +119,8 @@ def run(
     name, overrides = _run_and_overrides(overrides) if resume else (None, overrides or [])
     resumed = (name or "latest") if resume else None
     prepared = prepare_run(overrides, path, resume=resumed, failed=failed)
+    if baseline is not None:
+        _run_against(prepared, baseline, dry_run=dry_run)
     if dry_run:
         from llmeval.cli.preview import preview
 
@@ -116,7 +129,27 @@ def run(
         say(f"Run {done.id} is complete, so there is nothing to resume.")
         _report(done)
     else:
-        _execute(prepared, None)
+        _report(_execute(prepared, "run --resume"))
+
+
+def _run_against(prepared: "Prepared", baseline: str, *, dry_run: bool) -> None:
+    """Exits by the regression gate. It returns only for a dry run of a gate that could pass."""
+    from llmeval.api.regression import BaselineRun
+    from llmeval.reports.baseline_run import baseline_run_blocks, refusal_blocks
+
+    gate = BaselineRun(prepared, baseline)
+    if dry_run and not gate.obstacles:
+        return
+    if (found := gate.settled()) is None:
+        # By then, "latest" would be the interrupted run itself.
+        name = re.sub(r"^latest(?=:|$)", str(gate.baseline.run.id), baseline)
+        go_on = shlex.join(["run", "--resume", "--baseline", name])
+        found = gate.conclude(_execute(prepared, go_on, gate.open))
+    if (results := found.results) is None or found.comparison is None:
+        show(refusal_blocks(gate.baseline, gate.obstacles))
+    else:
+        show(baseline_run_blocks(results.store, results.summary, found.comparison, found.verdict))
+    raise typer.Exit(EXIT_CODES[found.verdict])
 
 
 def _run_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
@@ -153,7 +186,8 @@ def rescore(
     name, overrides = _run_and_overrides(arguments)
     prepared = prepare_rescore(name, overrides, path)
     source = str(prepared.start.source or name)
-    _execute(prepared, shlex.join(["rescore", source, *map(without_secrets, overrides)]))
+    go_on = shlex.join(["rescore", source, *map(without_secrets, overrides)])
+    _report(_execute(prepared, go_on))
 
 
 def schema() -> None:
@@ -167,21 +201,24 @@ def schema() -> None:
     write([schema_text()], None)
 
 
-def _execute(prepared: "Prepared", go_on: str | None) -> NoReturn:
-    """Run and report. `go_on` is the command that continues it; by default, a resumption."""
+def _execute(
+    prepared: "Prepared", go_on: str, opener: "Callable[..., OpenRun] | None" = None
+) -> "Results":
+    """Run with a progress bar. `go_on` is the command that continues it if it is interrupted."""
     from llmeval.api.execution import OpenRun, run_to_end
     from llmeval.cli.progress import ProgressDisplay
     from llmeval.reports.wording import command
 
     plan = prepared.plan
-    go_on = command(go_on or "run --resume", plan.root)
+    go_on = command(go_on, plan.root)
     say(plan.headline())
     display = ProgressDisplay(plan.size)
-    run = OpenRun(prepared, progress=display, notify=display.notify)
+    opener = opener or functools.partial(OpenRun, prepared)
+    run = opener(progress=display, notify=display.notify)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with display:
-            results = run_to_end(run)
+            return run_to_end(run)
     except KeyboardInterrupt:
         say(f"Interrupted. The replies so far are stored. Go on with: {go_on}")
         raise typer.Exit(INTERRUPTED) from None
@@ -189,7 +226,6 @@ def _execute(prepared: "Prepared", go_on: str | None) -> NoReturn:
         raise StoreError(f"{error} Afterwards, go on with: {go_on}") from None
     finally:
         signal.signal(signal.SIGTERM, before)
-    _report(results)
 
 
 def _report(results: "Results") -> NoReturn:

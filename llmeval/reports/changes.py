@@ -7,6 +7,7 @@ from itertools import zip_longest
 from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
 from llmeval.analysis.compare import Comparisons
 from llmeval.analysis.comparison import SMALL_CHANGE, Comparison, Pair
+from llmeval.analysis.pairing import Side
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
@@ -97,9 +98,9 @@ def comparison_blocks(
     for name in dict.fromkeys(side.name for side, _ in sides if side.run.state != "finished"):
         yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
-        yield _gate(result, preferences)
-    if gate and _baseline_is_outdated(result):
-        yield Note(_way_forward(result), "muted")
+        yield gate_banner(result, preferences)
+    if gate and baseline_is_outdated(result):
+        yield Note(way_forward(result.before, result.after.run.id), "muted")
 
 
 def _row(pair: Comparison) -> dict[str, str]:
@@ -131,9 +132,9 @@ def _finding(pair: Comparison) -> Iterator[Block]:
     if pair.before_truncated or pair.after_truncated:
         counts = f"{pair.before_truncated:,} before, {pair.after_truncated:,} after"
         yield Note(f"Replies cut off at max_tokens, and graded: {counts}.", "inconclusive")
-    for doubt in _first([*pair.doubts, *pair.changed_checks], _MOST_DOUBTS):
+    for doubt in first_few([*pair.doubts, *pair.changed_checks], _MOST_DOUBTS):
         yield Note(doubt, "inconclusive")
-    yield from map(Note, _first(pair.added_checks, _MOST_DOUBTS))
+    yield from map(Note, first_few(pair.added_checks, _MOST_DOUBTS))
     for labels, why in (
         (pair.only_before, "present only before"),
         (pair.only_after, "present only after"),
@@ -143,9 +144,12 @@ def _finding(pair: Comparison) -> Iterator[Block]:
             yield Note(f"Left out {plural(len(labels), 'case')} {why}: {listed(labels, 5)}.")
 
 
-def _first(sentences: Sequence[str], limit: int) -> list[str]:
-    more = len(sentences) - limit
-    return [*sentences[:limit], *([f'{more:,} more are in "--format json".'] if more > 0 else [])]
+def first_few(
+    sentences: Sequence[str], limit: int, rest: str = '{count:,} more are in "--format json".'
+) -> list[str]:
+    """Up to `limit` sentences, and one more that counts the rest."""
+    count = len(sentences) - limit
+    return [*sentences[:limit], *([rest.format(count=count)] if count > 0 else [])]
 
 
 def _causes(pair: Comparison) -> Iterator[Block]:
@@ -156,7 +160,7 @@ def _causes(pair: Comparison) -> Iterator[Block]:
     if rows:
         yield Table(["Setting", "Before", "After"], rows, names=3)
     application = changed_application(pair.before, pair.after)
-    yield from map(Note, _first(application, _MOST_DOUBTS))
+    yield from map(Note, first_few(application, _MOST_DOUBTS))
     if lines := changed_prompt(pair.before, pair.after):
         yield Note("The prompt changed:")
         yield Diff([*map(_line, lines[:_MOST_LINES]), *([" …"] if lines[_MOST_LINES:] else [])])
@@ -198,7 +202,8 @@ def _replies(entry: Entry) -> Iterator[tuple[str, str]]:
         yield f"{label.removeprefix('reply ')} {text}".strip(), "\n".join(why for _, why in reasons)
 
 
-def _gate(result: Comparisons, preferences: Sequence[PreferenceSummary]) -> Banner:
+def gate_banner(result: Comparisons, preferences: Sequence[PreferenceSummary] = ()) -> Banner:
+    """The regression gate's verdict, with its reasons."""
     gating = [pair for pair in result.pairs if pair.gating]
     verdict = result.verdict_with(preferences)
     if result.verdict == "fail":
@@ -213,12 +218,12 @@ def _gate(result: Comparisons, preferences: Sequence[PreferenceSummary]) -> Bann
         for pair in result.pairs:
             where = f"{pair.label}: " if len(result.pairs) > 1 else ""
             doubts |= dict.fromkeys(where + text for text in [*pair.changed_checks, *pair.doubts])
-        causes = _first(list(doubts), 3) or ["The judge did not decide every case."]
+        causes = first_few(list(doubts), 3) or ["The judge did not decide every case."]
         text = " ".join(["A regression cannot be ruled out.", *causes])
     return Banner(verdict.upper(), text, verdict)
 
 
-def _baseline_is_outdated(result: Comparisons) -> bool:
+def baseline_is_outdated(result: Comparisons) -> bool:
     """Whether the gate did not pass, and the checks or cases are no longer the baseline's."""
     if result.verdict == "pass" or result.after.run.state != "finished":
         return False
@@ -227,15 +232,15 @@ def _baseline_is_outdated(result: Comparisons) -> bool:
     )
 
 
-def _way_forward(result: Comparisons) -> str:
-    """How to bring the baseline up to date. A stored run needs no file."""
-    file, later = result.before.file, result.after.run.id
+def way_forward(baseline: Side, later: int | None) -> str:
+    """How to bring a baseline up to date, after the run `later` or before any."""
     start = "If the checks or cases were changed on purpose, grade the old replies by today's: "
-    if file is None:
-        rescore = f"llmeval rescore {result.before.run.id}"
-        return f'{start}"{rescore}". Then compare that run with run {later}.'
-    export = f"--format baseline -o {shlex.quote(file)}"
-    return (
-        f'{start}"llmeval rescore {shlex.quote(file)}", then "llmeval export {export}". '
-        f'Or accept this run as it is: "llmeval export {later} {export}".'
-    )
+    if baseline.file is None:
+        then = f"compare that run with run {later}" if later else "take that run as the baseline"
+        return f'{start}"llmeval rescore {baseline.run.id}". Then {then}.'
+    file = shlex.quote(baseline.file)
+    export = f"--format baseline -o {file}"
+    accept = 'Or export a new run, made without "--baseline".'
+    if later:
+        accept = f'Or accept this run as it is: "llmeval export {later} {export}".'
+    return f'{start}"llmeval rescore {file}", then "llmeval export {export}". {accept}'
