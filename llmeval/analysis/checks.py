@@ -60,15 +60,25 @@ class Check(NamedTuple):
     @property
     def label(self) -> str:
         """What reports call it."""
-        name = self.kind
+        name = self.metric
         if self.kind == "python":
             found = re.search(r"(\w+)>*$", _text(self.options.get("python")))
             name = found[1] if found else name
-        elif name not in _KINDS and len(self.options) > 1:  # an option may have been written first
-            from llmeval.metrics.registry import KINDS
-
-            name = next((key for key in self.options if key in KINDS), name)
         return self.name or (f"not_{name}" if self.negated else name)
+
+    @property
+    def metric(self) -> str:
+        """The built-in check or the ready-made rubric that it is; otherwise its kind."""
+        if self.kind == "judge":
+            from llmeval.judges.rubrics import RUBRICS
+
+            return rubric if (rubric := str(self.options.get("rubric"))) in RUBRICS else self.kind
+        if self.kind in _KINDS or len(self.options) == 1:
+            return self.kind
+        from llmeval.metrics.registry import KINDS
+
+        # An option may have been written first.
+        return next((key for key in self.options if key in KINDS), self.kind)
 
     @property
     def source_key(self) -> str | None:

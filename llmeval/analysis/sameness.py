@@ -210,12 +210,13 @@ def _fate(old: _Placed, later: list[_Placed]) -> str:
 
 
 def _placeholders(check: Check) -> list[str]:
-    text = as_text(check.options)
-    if check.kind == "judge":
-        from llmeval.judges.scales import RUBRICS
+    is_python = check.kind in ("python", "code")
+    text = as_text(check.options.get("with") if is_python else check.options)
+    if check.kind == "judge" and check.metric != "judge":
+        from llmeval.judges.rubrics import RUBRICS
 
-        text += RUBRICS.get(str(check.options.get("rubric")), "")
-    return [] if check.kind in ("python", "code") else _PLACEHOLDER.findall(text)
+        text += RUBRICS[check.metric].text
+    return _PLACEHOLDER.findall(text)
 
 
 def _has_hidden_parts(check: Check, variant: VariantInfo) -> bool:

@@ -142,10 +142,7 @@ def _reads_case(job: Job) -> bool:
     """Whether the subject is an application or a record. A job that only rescores has none."""
     if job.subject:
         return job.subject.info.kind != "chat"
-    if job.renderer.code:
-        return True
-    is_local = job.settings.model.startswith(("local/", "local:"))
-    return not is_local and job.models.provider(job.settings, job.variant.place("model")) is None
+    return job.grader.has_application()
 
 
 def _skipping(job: Job) -> tuple[bool, bool, bool]:

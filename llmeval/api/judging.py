@@ -14,7 +14,7 @@ from llmeval.config import settings as config
 from llmeval.core.errors import JudgeError, ModelError
 from llmeval.core.types import Case, Message, Preference, Reply, Score
 from llmeval.engine.context import RUN_CONTEXT
-from llmeval.judges import Judge, JudgeModels, PairJudge, Scale
+from llmeval.judges import Image, Judge, JudgeModels, PairJudge, Scale
 from llmeval.metrics.base import variables as variables_of
 from llmeval.models import ModelClient
 
@@ -63,6 +63,17 @@ async def _judging() -> AsyncIterator[tuple[ModelClient, JudgeModels]]:
         yield own
 
 
+def _images() -> Sequence[Image]:
+    """Within a Python metric, the images of the prompt whose reply it is grading."""
+    images = run.images if (run := RUN_CONTEXT.get()) else ()
+    if images is None:
+        raise JudgeError(
+            "the prompts have images, and in a thread that the metric started it is not known "
+            "which to send. Call the judge from the metric itself, or use asyncio.to_thread."
+        )
+    return images
+
+
 async def _graded(
     name: str, prompt: str, response: str, spec: dict[str, Any], case: Case
 ) -> Judgement:
@@ -70,7 +81,7 @@ async def _graded(
     async with _judging() as (client, models):
         judge = Judge({k: v for k, v in spec.items() if v is not None}, models, f"{name}():")
         judge.variables.check(variables, f"{name}(): variables")
-        score = await judge.grade(client, prompt, response, variables)
+        score = await judge.grade(client, prompt, response, variables, _images())
     if score.status == "error":
         raise JudgeError(score.reason)
     return Judgement(**asdict(score))
@@ -153,7 +164,7 @@ async def pairwise_async(
     """
     async with _judging() as (client, models):
         judge = PairJudge(rubric, {"model": model, **options}, models, "pairwise():")
-        preference = await judge.prefer(client, prompt, a, b)
+        preference = await judge.prefer(client, prompt, a, b, _images())
     if preference.error:
         raise JudgeError(preference.error)
     return preference

@@ -10,7 +10,7 @@ from llmeval.config.compose import Project
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.placeholders import Template
 from llmeval.core.variants import Variant
-from llmeval.judges.scales import RUBRICS
+from llmeval.judges.rubrics import RUBRICS
 from llmeval.models.applications.definitions import request_template
 from llmeval.usercode.sources import sources
 
@@ -100,7 +100,7 @@ class Usage:
                 code.append(self._source(text) if key == "python" else self._inline(text))
                 is_open |= not code[-1]  # it is in an installed package
             elif key not in _NOT_TEMPLATES:
-                names |= _placeholders([RUBRICS.get(text, text)])
+                names |= _placeholders([RUBRICS[text].text if text in RUBRICS else text])
         applications = [str(target) for target in settings.providers]
         if settings.model.startswith("python/"):
             applications.append(settings.model.removeprefix("python/"))

@@ -89,7 +89,7 @@ def metrics_key(written: Any, dependencies: Sequence[Any]) -> str:
 
 
 # Raised whenever a built-in check changes its mind about a reply, so that no old score is reused.
-_SCORING_RULES = 2
+_SCORING_RULES = 3
 
 
 def grading_key(shared: str, case: Case, own: Sequence[str] | None) -> str:

@@ -33,6 +33,8 @@ def read_steps(items: Any) -> tuple[Step, ...]:
     unanswered: list[tuple[Any, int]] = []  # each call's id, and its index among the steps
     for index, item in enumerate(jsontext.plain(items, strict=True)):
         try:
+            if _is_bare_call(item):
+                item = _call_fields(item)
             if not isinstance(item, dict) or not item.keys() & {"kind", "role"}:
                 raise ValueError('it has neither a "kind" nor a "role"')
             if "role" in item:
@@ -42,6 +44,22 @@ def read_steps(items: Any) -> tuple[Step, ...]:
         except (ValueError, msgspec.ValidationError) as error:
             raise ValueError(f"steps[{index}] is no step or chat message: {error}") from None
     return tuple(steps)
+
+
+def _is_bare_call(item: Any) -> bool:
+    """Whether it is a tool call as many logs list them: `{name, arguments}`."""
+    is_call = isinstance(item, dict) and item.keys() >= {"name", "arguments"}
+    return is_call and not item.keys() & {"kind", "role"}
+
+
+def _call_fields(call: dict[str, Any]) -> dict[str, Any]:
+    """A bare call as a step's fields. `failed: true` stands for an error without a message."""
+    fields = {key: value for key, value in call.items() if key not in ("id", "failed")}
+    if call.get("failed") not in (True, False, None):
+        raise ValueError(f'its "failed" is {shown(call["failed"])}, but must be true or false')
+    if call.get("failed") and not call.get("error"):
+        fields["error"] = "failed"
+    return fields | {"kind": "tool"}
 
 
 def _step(fields: dict[str, Any]) -> Step:
@@ -173,6 +191,7 @@ def looks_like_steps(value: Any) -> bool:
         return False
     return not value or any(
         isinstance(item, Step)
+        or _is_bare_call(item)
         or (isinstance(item, dict) and (item.get("role") in _ROLES or item.get("kind") in _KINDS))
         for item in value
     )

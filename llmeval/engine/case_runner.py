@@ -18,6 +18,7 @@ from llmeval.engine import context
 from llmeval.engine.client import Client
 from llmeval.engine.job import Job
 from llmeval.engine.subject import TrySubject
+from llmeval.judges import images_in
 from llmeval.metrics.samples import sample_at
 from llmeval.usercode import FileChange
 
@@ -164,7 +165,7 @@ class CaseRunner:
         outer, entry = context.RUN_CONTEXT.get(), self.progress
         assert outer
         slot = Slot(entry.variant.id, entry.case.position, number)
-        return context.user_code(outer._replace(slot=slot))
+        return context.user_code(outer._replace(slot=slot, images=images_in(entry.messages)))
 
     def _watch(self, number: int, metric: str, score: Score | None) -> None:
         kind: Kind = "evaluation_completed" if score else "running_evaluation"

@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from llmeval.core.types import Slot
+from llmeval.judges import Image
 from llmeval.models import ModelClient
 from llmeval.tracing.collector import Collector
 from llmeval.tracing.recording import unrecorded
@@ -26,6 +27,8 @@ class RunContext(NamedTuple):
     """The try that is being made or scored."""
     collector: Collector | None = None
     """Set within an application, whose calls are the steps of its reply."""
+    images: Sequence[Image] | None = ()
+    """Within a metric, those of the prompt. None if it is not known which prompt that is."""
 
 
 RUN_CONTEXT = contextvars.ContextVar[RunContext | None]("run_context", default=None)
@@ -63,4 +66,5 @@ def current() -> RunContext | None:
     for collector in collectors:
         collector.incomplete = True
     stray = Collector(collectors[0].purpose) if collectors else None
-    return busy[0]._replace(slot=None, collector=stray)
+    images = busy[0].images if all(other.images == busy[0].images for other in busy) else None
+    return busy[0]._replace(slot=None, collector=stray, images=images)

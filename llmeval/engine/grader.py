@@ -35,7 +35,9 @@ class Grader:
         """The models of the metrics that have been built so far."""
         self.judge_models = JudgeModels(models, settings)
         images = any(message.images for message in variant.prompt.messages)
-        self._context = metrics.Context(models.root, settings, self.judge_models, reviewer, images)
+        self._context = metrics.Context(
+            models.root, settings, self.judge_models, reviewer, images, self.has_application
+        )
         self.structure = None
         if output := settings.structured_output:
             self.structure = metrics.Structure(output, variant.place("structured_output.schema"))
@@ -44,6 +46,15 @@ class Grader:
         self._scorer = Scorer(self.shared, self.structure, lenient=tests.from_python)
         self._scorers: dict[str, Scorer] = {}
         self._shared_key = _key(self._scorer, (tests.metrics, settings.structured_output))
+
+    def has_application(self) -> bool:
+        """Whether the subject is an application or a record, and no bare model."""
+        variant = self.variant
+        if variant.prompt.code:
+            return True
+        if variant.settings.model.startswith(("local/", "local:")):
+            return False
+        return self.models.provider(variant.settings, variant.place("model")) is None
 
     def build(self, specs: Iterable[Any], where: str, *, trusted: bool) -> list[Metric]:
         """Metrics from a list of them as written at `where`."""

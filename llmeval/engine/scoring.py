@@ -1,15 +1,16 @@
 """Applies a case's metrics to one reply."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from llmeval import usercode
 from llmeval.core.errors import LlmevalError, StoreError, shown
+from llmeval.core.names import unique_names
 from llmeval.core.types import Case, Score
 from llmeval.metrics import Metric, Sample, Structure
+from llmeval.metrics.base import Ungradable
 from llmeval.metrics.reading import is_blank
 from llmeval.models import ModelClient
 
@@ -28,7 +29,7 @@ class Scorer:
 
     def __init__(
         self,
-        metrics: Iterable[Metric],
+        metrics: Sequence[Metric],
         structure: Structure | None = None,
         prefix: str = "",
         *,
@@ -36,14 +37,8 @@ class Scorer:
     ) -> None:
         self._lenient = lenient
         self.structure = structure
-        self.metrics: dict[str, Metric] = {}
-        seen: Counter[str] = Counter()
-        for metric in metrics:
-            name = base = prefix + metric.name
-            while name in self.metrics:
-                seen[base] += 1
-                name = f"{base}_{seen[base] + 1}"
-            self.metrics[name] = metric
+        names = unique_names(prefix + metric.name for metric in metrics)
+        self.metrics = dict(zip(names, metrics, strict=True))
         waiting = sum(not metric.instant for metric in self.metrics.values())
         self.instant = not waiting and not structure
         self._together = waiting > 1
@@ -98,7 +93,7 @@ class Scorer:
         empty: bool,
     ) -> Score:
         metric = self.metrics[name]
-        if metric.reads_steps and sample.reply.finish_reason is None and sample.steps is not None:
+        if empty and metric.reads_steps and _only_acted(sample):
             empty = False  # an application may act, and report that, without saying anything
         if name in known:
             return self._for_empty(metric, known[name]) if empty else known[name]
@@ -111,6 +106,8 @@ class Scorer:
                 score = await metric.score(sample, client)
         except StoreError:
             raise
+        except Ungradable as error:
+            score = _ungradable(name, metric, str(error))
         except LlmevalError as error:
             score = Score(name, "error", reason=str(error))
         except Exception as error:
@@ -128,3 +125,14 @@ class Scorer:
         if watch:
             watch(name, score)
         return score
+
+
+def _only_acted(sample: Sample) -> bool:
+    """Whether an application that said nothing has reported what it did instead."""
+    reported = sample.steps, sample.context, sample.state
+    return sample.reply.finish_reason is None and any(part is not None for part in reported)
+
+
+def _ungradable(name: str, metric: Metric, reason: str) -> Score:
+    """A failure, with the lowest score where there is a scale, so that the mean feels it."""
+    return replace(metric.unasked(), name=name, status="fail", reason=reason)

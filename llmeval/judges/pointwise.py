@@ -12,21 +12,27 @@ from llmeval.core.parse import about, inside, parse
 from llmeval.core.placeholders import Template, Variables
 from llmeval.core.rules import Rule
 from llmeval.core.settings import ModelSettings, Options
-from llmeval.core.types import Message, Score, Status, total_usage
+from llmeval.core.types import Document, Message, Score, Status, total_usage
 from llmeval.judges import protocol
 from llmeval.judges.images import Image
 from llmeval.judges.models import JudgeModels
-from llmeval.judges.scales import CRITERIA, RUBRICS, Scale, find_scale
+from llmeval.judges.rubrics import CONTEXT, RUBRICS, documents_text, find_rubric, given_documents
+from llmeval.judges.scales import CRITERIA, Scale, find_scale
 from llmeval.models import Model, ModelClient
 
 _OWN_VARIABLES = ("prompt", "response", "rubric", "scoring_scale", "metrics")
-_MATERIAL = "The prompt that the assistant got:\n<<prompt>>\n\nIts response:\n<<response>>"
+_MATERIAL = {
+    "response": "The prompt that the assistant got:\n<<prompt>>\n\nIts response:\n<<response>>",
+    # A right response must not make up for documents that lack the answer.
+    "context": "The prompt that a context was retrieved for:\n<<prompt>>",
+    "conversation": "A conversation:\n<<prompt>>\n\nThe assistant's last response:\n<<response>>",
+}
 
 
 class JudgeSpec(Options, frozen=True):
     """A judge. It is scalar if it has a scale, criteria or pass_at. Model settings may be added."""
 
-    rubric: Annotated[str, about("What to judge, or factuality or faithfulness.")] = ""
+    rubric: Annotated[str, about(f"What to judge, or one of {', '.join(RUBRICS)}.")] = ""
     scale: Annotated[str, about("1-3, 1-5 or 1-10.")] | Scale | None = None
     pass_at: Annotated[float, about("The lowest score that passes.")] | None = None
     criteria: Annotated[
@@ -55,7 +61,11 @@ class Judge:
         self.scale = _scale(own, where)
         if not (own.rubric.strip() or self.scale or own.prompt):
             raise ConfigError(f'{where} needs a question to answer, in "rubric".')
-        self._rubric = Template(RUBRICS.get(own.rubric, own.rubric), where)
+        self.rubric = find_rubric(own.rubric, where)
+        self._rubric = Template(self.rubric.text, where)
+        self._rubric_with_documents = Template(
+            self.rubric.text.replace(CONTEXT, "<<context>>"), where
+        )
         self._task = self._template(inside(where, "prompt"))
         listed = "\n".join(f"- {name}: {text}" for name, text in self.criteria.items())
         self._criteria = Template(listed, inside(where, "criteria"))
@@ -78,10 +88,11 @@ class Judge:
         }
         parts = [f"{title}\n<<{name}>>" for name, (title, given) in needed.items() if given]
         if self.spec.prompt is None:
-            verb = "Score the response." if self.scale else "Decide whether the response passes."
+            judged = self.rubric.about
+            verb = f"Score the {judged}." if self.scale else f"Decide whether the {judged} passes."
             if not self.scale:
                 parts.append("It passes if it meets that requirement, or the answer to it is yes.")
-            return Template("\n\n".join([_MATERIAL, verb, *parts]), where)
+            return Template("\n\n".join([_MATERIAL[judged], verb, *parts]), where)
         template = Template(self.spec.prompt, where)
         names = ["prompt", "response", *(name for name, (_, given) in needed.items() if given)]
         if missing := [f"<<{name}>>" for name in names if name not in template.names]:
@@ -98,14 +109,28 @@ class Judge:
         )
 
     def messages(
-        self, prompt: str, response: str, variables: Mapping[str, Any], images: Sequence[Image] = ()
+        self,
+        prompt: str,
+        response: str,
+        variables: Mapping[str, Any],
+        images: Sequence[Image] = (),
+        documents: Sequence[Document] | None = None,
     ) -> list[Message]:
-        """What each member of the panel is sent. `images` are the prompt's."""
+        """What each member of the panel is sent.
+
+        `images` are the prompt's. `documents` were retrieved, and replace the variable `context`.
+        """
         values = {**variables, **dict.fromkeys(_OWN_VARIABLES, "")}
+        if documents is None and self.rubric.about == "context":
+            documents = given_documents(variables["context"])
+        rubric = self._rubric
+        if documents is not None:
+            rubric = self._rubric_with_documents
+            values["context"] = protocol.fenced(documents_text(documents))
         values |= {"prompt": protocol.fenced(prompt), "response": protocol.fenced(response)}
         values["metrics"] = self._criteria.fill(values)
         values["scoring_scale"] = self._scale.fill(values)
-        values["rubric"] = self._rubric.fill(values)
+        values["rubric"] = rubric.fill(values)
         return protocol.conversation(self._task.fill(values), self._schema, images)
 
     def lowest(self) -> Score:
@@ -122,9 +147,10 @@ class Judge:
         response: str,
         variables: Mapping[str, Any],
         images: Sequence[Image] = (),
+        documents: Sequence[Document] | None = None,
     ) -> Score:
         """A score named "judge". A judge that gives no verdict makes its status "error"."""
-        messages = self.messages(prompt, response, variables, images)
+        messages = self.messages(prompt, response, variables, images, documents)
         if len(self.models) == 1:
             return replace(await self._vote(client, self.models[0], messages), name="judge")
         votes = await asyncio.gather(*(self._vote(client, m, messages) for m in self.models))

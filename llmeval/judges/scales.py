@@ -1,4 +1,4 @@
-"""The scales, criteria and rubrics that come ready-made."""
+"""The scales and criteria that come ready-made."""
 
 from typing import Annotated
 
@@ -68,15 +68,6 @@ CRITERIA = {
 >>> CRITERIA["relevance"]
 'It keeps to what was asked.'
 """
-
-RUBRICS = {
-    "factuality": "The response must agree with the reference answer below. It may use other "
-    "words or add detail, but it must contain the reference's main claim and contradict no part "
-    "of it.\n\nReference answer:\n<<expected>>",
-    "faithfulness": "Every claim in the response must be supported by the context below. A claim "
-    "that the context does not support counts against the response even if it is true. Saying "
-    "that the context lacks the answer is faithful.\n\nContext:\n<<context:json-pretty>>",
-}
 
 
 def find_scale(scale: str | Scale, where: str) -> Scale:

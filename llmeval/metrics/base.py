@@ -51,6 +51,8 @@ class Metric:
     """The data files that its code has read so far."""
     reads_steps = False
     """It is about what the subject did, and not about what it said."""
+    spans_turns = False
+    """It takes in a whole conversation at once, so `not` need not repeat it for each reply."""
     every_reply = False
     """It is applied to each reply of a conversation, and not to the last alone."""
 
@@ -61,8 +63,12 @@ class Metric:
         """Whether its own value asks for an empty reply."""
         return False
 
+    def about_part(self, sample: Sample) -> Sample:
+        """Under `of`, the sample with its `data` put where this metric looks. Raises ValueError."""
+        return sample
+
     def unasked(self) -> Score:
-        """The score that a metric with `models` gives an empty reply, without calling them."""
+        """Its lowest score, for a reply that has nothing to grade. No model is called."""
         return Score(self.name, "fail" if self.decides else "ungraded")
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
@@ -72,6 +78,27 @@ class Metric:
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         """Raising anything makes the score an error."""
         raise NotImplementedError
+
+
+class Wrapper(Metric):
+    """A metric around another, whose properties it starts with."""
+
+    def __init__(self, inner: Metric) -> None:
+        self.inner, self.name, self.skip = inner, inner.name, inner.skip
+        self.instant, self.decides = inner.instant, inner.decides
+        self.runs_user_code, self.files = inner.runs_user_code, inner.files
+        self.identity, self.models, self.variables = inner.identity, inner.models, inner.variables
+        self.reads_steps, self.spans_turns = inner.reads_steps, inner.spans_turns
+
+    def validate(self, case: Case) -> None:
+        self.inner.validate(case)
+
+    def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
+        return self.inner.requests(sample)
+
+
+class Ungradable(Exception):
+    """The reply lacks what a metric is about. That is a failure, under `not` as well."""
 
 
 class Context(Data, frozen=True):
@@ -84,6 +111,8 @@ class Context(Data, frozen=True):
     """Builds `judge: {like: NAME}`, which needs the store, from its options and its place."""
     has_images: bool = False
     """The prompt has images, so its judges must be able to see."""
+    may_retrieve: Callable[[], bool] = lambda: True
+    """Whether the subject is an application or a record, and no bare model."""
 
 
 def variables(case: Case) -> dict[str, Any]:

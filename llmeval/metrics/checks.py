@@ -1,13 +1,14 @@
 """The frame of the built-in metrics: a struct of options, and a target to hold the reply to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.settings import Options
-from llmeval.core.types import Case, Score
+from llmeval.core.types import Case, Score, Status
 from llmeval.core.yamltext import as_typed
 from llmeval.metrics.base import Metric, variables
 from llmeval.metrics.samples import Sample
@@ -18,7 +19,8 @@ from llmeval.models import ModelClient
 class CheckResult(NamedTuple):
     """The reason states what was found, so that it holds under negation too."""
 
-    passed: bool
+    passed: bool | None
+    """None for a value that is only shown."""
     value: Any
     reason: str
 
@@ -31,9 +33,28 @@ class Check(Options, frozen=True):
     """Its option `value` defaults to the case's expectation, and may hold placeholders."""
     instant: ClassVar[bool] = True
     reads_steps: ClassVar[bool] = False
-    """See `Metric.reads_steps`."""
+    spans_turns: ClassVar[bool] = False
+    """These three are as in `Metric`."""
+    takes_part: ClassVar[bool] = True
+    """It can be applied to a part of the reply, with `of`."""
+    scale: ClassVar[tuple[float, float] | None] = None
+    """(0, 1) if its value is a share, which is then its normalised score too."""
     compares_data: ClassVar[bool] = False
     """A placeholder that stands alone in its value keeps the variable's type."""
+
+    @classmethod
+    def short_form(cls, value: Any, where: str) -> dict[str, Any]:
+        """The options that `kind: value` stands for."""
+        if isinstance(value, Mapping):
+            return dict(value)
+        if not cls.main and value is not True:
+            raise ConfigError(f"{where} takes no value. Write just its name.")
+        return {cls.main: value} if cls.main else {}
+
+    @property
+    def decides(self) -> bool:
+        """False if it gives a value with no pass or fail."""
+        return True
 
     @property
     def own_value(self) -> Any:
@@ -55,6 +76,10 @@ class Check(Options, frozen=True):
         """Whether it asks for empty text, and does not merely let that through."""
         return False
 
+    def about_part(self, sample: Sample) -> Sample:
+        """See `Metric.about_part`."""
+        return sample
+
     def __call__(self, sample: Sample, target: Any) -> CheckResult:
         raise NotImplementedError
 
@@ -65,6 +90,7 @@ class Builtin(Metric):
     def __init__(self, check: Check, kind: str, where: str) -> None:
         self._check, self._kind, self._where = check, kind, where
         self.instant, self.reads_steps = check.instant, check.reads_steps
+        self.spans_turns, self.decides = check.spans_turns, check.decides
         self._fixed = check.prepare(where)
         value = as_typed(check.own_value)
         self._own = OwnValue(value, where, typed=check.compares_data, quote=check.quoting())
@@ -105,8 +131,18 @@ class Builtin(Metric):
     def expects_empty(self, case: Case) -> bool:
         return self._check.expects_empty(self._target(case))
 
+    def unasked(self) -> Score:
+        lowest = super().unasked()
+        scale = self._check.scale
+        return replace(lowest, value=scale[0], normalized=0, scale=scale) if scale else lowest
+
+    def about_part(self, sample: Sample) -> Sample:
+        return self._check.about_part(sample)
+
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         target = self._target(sample.case)
         passed, value, reason = self._check(sample, target)
-        normalized = +value if type(value) is bool else None
-        return Score(self.name, "pass" if passed else "fail", value, reason, normalized)
+        status: Status = "ungraded" if passed is None else "pass" if passed else "fail"
+        if scale := self._check.scale:
+            return Score(self.name, status, value, reason, value, scale)
+        return Score(self.name, status, value, reason, +value if type(value) is bool else None)

@@ -27,6 +27,10 @@ _DIGITS_BEFORE = re.compile(r"\d\.?\Z")
 _DIGITS_AFTER = re.compile(r"\.?\d|,\d{3}")
 _MAY_SEPARATE = re.compile(r"(?<=\d)(?: |,(?!\d{3}\b))(?=\d)")  # 4,5 may be two numbers
 _FORMATTED_NUMBER = re.compile(r"\d[\d.,]*%?")
+_BEFORE_A_WORD = re.compile(r"""(?<![\w'])(?:[AaIi](?= +[*_"$]*([A-Za-z0-9][\w']*))|I(?='[a-z]))""")
+_SENTENCE_START = re.compile(r"""(?:^|[.!?:;\n"]|\s-)[\s*_'(#>-]*\Z""")
+_AFTER_I = {"is", "seems", "appears", "looks", "fits", "matches", "because", "since", "as", "or"}
+_AFTER_A = _AFTER_I | {"was", "would", "should", "has", "does", "and", "but", "for", "with"}
 
 
 class Contains(Check, frozen=True):
@@ -61,6 +65,8 @@ class Contains(Check, frozen=True):
         # A line break or an indent in a text that is asked for is meant.
         if self.forbids:
             wanted = unwrapped(wanted)
+        elif wanted in ("A", "a", "I", "i"):
+            reply = _without_one_letter_words(plain_forms(reply))
         reply = plain_forms(reply, ignore_case)
         if " " in wanted and unwrapped(wanted) == wanted:
             reply = unwrapped(reply)
@@ -110,6 +116,23 @@ class ContainsForbidden(Contains, frozen=True):
     """`contains` under `not`, where to overlook a text is to pass. In doubt, it is found."""
 
     forbids: ClassVar[bool] = True
+
+
+def _without_one_letter_words(text: str) -> str:
+    """English text without the article "a" and the pronoun "I", which name no choice.
+
+    Before another word, each is a letter only if that word shows it to be, as in "A is right".
+    """
+
+    def kept(match: re.Match[str]) -> str:
+        letter, following = match[0], (match[1] or "").lower()
+        is_listed = len(following) == 1 and following.isalpha()
+        before = text[max(0, match.start() - 20) : match.start()]
+        is_capital_mid_sentence = letter == "A" and not _SENTENCE_START.search(before)
+        is_shown = following in (_AFTER_A if letter in "Aa" else _AFTER_I)
+        return letter if is_listed or is_capital_mid_sentence or is_shown else ""
+
+    return _BEFORE_A_WORD.sub(kept, text)
 
 
 def _is_cased(character: str) -> bool:

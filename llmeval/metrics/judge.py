@@ -1,38 +1,119 @@
-"""A judge as a metric."""
+"""A judge as a metric, and what it is shown of a try."""
 
-from typing import Any
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from llmeval.core.transcript import as_paragraphs, reply_text
-from llmeval.core.types import Case, Message, Score
+from msgspec.structs import replace
+
+from llmeval.core.errors import LlmevalError, shown
+from llmeval.core.jsontext import as_text
+from llmeval.core.transcript import Passage, as_paragraphs, context_of, reply_text, transcript
+from llmeval.core.types import Case, Document, Message, Reply, Score, posed, with_only
 from llmeval.judges import Image, Judge, images_in
+from llmeval.judges.rubrics import given_documents
 from llmeval.metrics.base import Metric, variables
+from llmeval.metrics.reading import is_blank
+from llmeval.metrics.retrieval import NO_CONTEXT, retrieved
 from llmeval.metrics.samples import Sample
 from llmeval.models import Model, ModelClient
 
 
-class Judged(Metric):
-    """A judge, given the case's variables and its expectation."""
+class _Material(NamedTuple):
+    prompt: str
+    response: str
+    variables: dict[str, Any]
+    images: list[Image]
+    documents: Sequence[Document] | None
 
-    def __init__(self, judge: Judge) -> None:
+
+class Judged(Metric):
+    """A judge, given the case's variables and its expectation.
+
+    If the subject `may_retrieve`, a case needs no `context` of its own.
+    """
+
+    def __init__(self, judge: Judge, *, may_retrieve: bool = False) -> None:
         self._judge, self.models, self.variables = judge, judge.models, judge.variables.names
+        self._rubric, self._may_retrieve = judge.rubric, may_retrieve
         self.identity = [model.info.identity for model in judge.models]
         self.decides = judge.scale is None or judge.spec.pass_at is not None
+        self.reads_steps = self._rubric.about == "context"
+        self.spans_turns = self._rubric.about == "conversation"
 
     def validate(self, case: Case) -> None:
-        self._judge.variables.check(variables(case), case.where)
+        to_come = {"context": ""} if self._may_retrieve else {}
+        self._judge.variables.check(to_come | variables(case), case.where)
 
     def unasked(self) -> Score:
         return self._judge.lowest()
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        messages = self._judge.messages(*self._material(sample))
+        to_come = self._may_retrieve and "context" not in sample.input
+        messages = self._judge.messages(*self._material(sample, [] if to_come else None))
         return [(model, messages) for model in self.models]
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        return await self._judge.grade(client, *self._material(sample))
+        documents = self._documents(sample) if self._rubric.reads_context else None
+        if self._rubric.about == "context" and documents is not None and not documents:
+            return replace(self.unasked(), reason="nothing was retrieved, so no judge was asked")
+        return await self._judge.grade(client, *self._material(sample, documents))
 
-    @staticmethod
-    def _material(sample: Sample) -> tuple[str, str, dict[str, Any], list[Image]]:
-        *leading, _ = sample.transcript()
-        response = reply_text(sample.response, sample.reply.tool_calls)
-        return as_paragraphs(leading), response, variables(sample.case), images_in(sample.messages)
+    def _documents(self, sample: Sample) -> list[Document] | None:
+        """What was retrieved; None if the case's own `context` stands for that."""
+        documents, about_retrieval = retrieved(sample), self._rubric.about == "context"
+        if documents is None:
+            # A case's context says nothing of how well an application retrieves.
+            if "context" not in sample.input or (about_retrieval and self._may_retrieve):
+                raise LlmevalError(NO_CONTEXT)
+            return None
+        if not about_retrieval:
+            if _is_from_column(sample):
+                return None
+            # A reply may rest on what an earlier turn retrieved.
+            documents += (found for m in sample.before for found in context_of(m.reply) or ())
+        for document in documents:
+            if not isinstance(document, str) and is_blank(as_text(document.get("text") or "")):
+                raise LlmevalError(
+                    f"the retrieved document {shown(document)} has no text for the judge to read. "
+                    'Report each one as {"id": ..., "text": ...}.'
+                )
+        return documents
+
+    def _material(self, sample: Sample, documents: Sequence[Document] | None) -> _Material:
+        is_given = self._rubric.reads_context and self._rubric.about == "response"
+        if self._rubric.sees_steps or (is_given and documents is None):
+            *leading, _ = sample.transcript()
+        else:
+            leading = _conversation(sample)
+        if self._rubric.about == "conversation" and sample.state is not None:
+            leading.append(Passage("state at the end", as_text(sample.state)))
+        response = reply_text(sample.response, () if sample.part else sample.reply.tool_calls)
+        images = images_in(sample.messages)
+        return _Material(
+            as_paragraphs(leading), response, variables(sample.case), images, documents
+        )
+
+
+def _is_from_column(sample: Sample) -> bool:
+    """Whether a recorded reply's documents are the case's variable `context`."""
+    if sample.reply.latency is not None or "context" not in sample.input:
+        return False
+    return list(given_documents(sample.input["context"])) == sample.context
+
+
+def _conversation(sample: Sample) -> list[Passage]:
+    """What was asked and answered before the reply, without the steps in between."""
+    case, opening, reply = sample.from_the_start()
+    if _is_from_column(sample):
+        case = with_only(case, case.input.keys() - {"context"})
+    asked = posed(opening, case)
+    steps = transcript([], reply)[:-1]
+    said = [passage for passage in steps if passage.speaker in ("user", "assistant")]
+    # The assistant's last words before the user speaks are a reply. Its others are drafts.
+    kept = [
+        passage
+        for passage, after in itertools.zip_longest(said, said[1:])
+        if passage.speaker == "user" or (after and after.speaker == "user")
+    ]
+    return transcript(asked, Reply())[:-1] + kept

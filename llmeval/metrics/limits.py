@@ -52,6 +52,8 @@ class MinLength(MaxLength, frozen=True):
 class MaxLatency(_Limit, frozen=True):
     """The request took at most this many seconds."""
 
+    takes_part: ClassVar[bool] = False
+
     def measure(self, sample: Sample) -> tuple[float, str]:
         if sample.reply.latency is None:
             raise LlmevalError("a recorded reply has no latency.")
@@ -60,6 +62,8 @@ class MaxLatency(_Limit, frozen=True):
 
 class MaxCost(_Limit, frozen=True):
     """The reply would cost at most this many US dollars, without grouping or caching."""
+
+    takes_part: ClassVar[bool] = False
 
     def measure(self, sample: Sample) -> tuple[float, str]:
         if sample.reply.latency is None:

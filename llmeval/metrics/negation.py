@@ -3,37 +3,31 @@
 from msgspec.structs import replace
 
 from llmeval.core.steps import tool_calls_in
-from llmeval.core.types import Case, Message, Score, total_usage
-from llmeval.metrics.base import Metric
+from llmeval.core.types import Score, total_usage
+from llmeval.metrics.base import Metric, Ungradable, Wrapper
 from llmeval.metrics.reading import is_blank
 from llmeval.metrics.samples import Sample
-from llmeval.models import Model, ModelClient
+from llmeval.models import ModelClient
 
 
-class Negated(Metric):
+class Negated(Wrapper):
     """Swaps pass and fail. An error stays an error.
 
     In a conversation, the ban of a test or a case holds for every reply.
     """
 
     def __init__(self, inner: Metric) -> None:
-        self._inner, self.name, self.skip = inner, f"not_{inner.name}", inner.skip
-        self.instant, self.decides = inner.instant, inner.decides
-        self.runs_user_code, self.files = inner.runs_user_code, inner.files
-        self.identity, self.models, self.variables = inner.identity, inner.models, inner.variables
-        self.reads_steps, self.every_reply = inner.reads_steps, not inner.reads_steps
-
-    def validate(self, case: Case) -> None:
-        self._inner.validate(case)
-
-    def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
-        return self._inner.requests(sample)
+        super().__init__(inner)
+        self.name, self.every_reply = f"not_{inner.name}", not inner.spans_turns
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         scores = []
         for number, earlier in enumerate(sample.earlier_replies() if self.every_reply else (), 1):
-            if not is_blank(earlier.response):
-                score = await self._swapped(earlier, client)
+            if self.reads_steps or not is_blank(earlier.response):
+                try:
+                    score = await self._swapped(earlier, client)
+                except Ungradable as error:
+                    raise Ungradable(f"reply {number}: {error}") from None
             elif _may_be_empty(earlier):
                 continue
             else:
@@ -45,7 +39,7 @@ class Negated(Metric):
         return _worst([last, *scores]) if scores else last
 
     async def _swapped(self, sample: Sample, client: ModelClient) -> Score:
-        score = await self._inner.score(sample, client)
+        score = await self.inner.score(sample, client)
         if score.status not in ("pass", "fail"):
             return score
         return replace(

@@ -40,18 +40,32 @@ def _stored(number: Decimal) -> int | float | None:
     return int(number) if abs(approximate) < 2**53 and number == int(number) else approximate
 
 
+Tolerance = Annotated[str | float, about("A distance such as 0.01, or a share such as 1%.")]
+
+
+def check_tolerance(tolerance: str | float, where: str) -> None:
+    """Raise ConfigError unless it is a distance or a share."""
+    if _distance(tolerance) is None:
+        raise ConfigError(
+            f"{where} has the tolerance {shown(tolerance)}, but it must be a distance "
+            'such as 0.01, or a share such as "1%".'
+        )
+
+
+def leeway(tolerance: str | float, target: Decimal) -> Decimal:
+    """How far a number may be from the target."""
+    allowed = _distance(tolerance) or Decimal(0)
+    return allowed * abs(target) / 100 if str(tolerance).strip().endswith("%") else allowed
+
+
 class Number(Check, frozen=True):
     """The last number in the reply equals the expected one."""
 
     value: Expected = UNSET
-    tolerance: Annotated[str | float, about("A distance such as 0.01, or a share such as 1%.")] = 0
+    tolerance: Tolerance = 0
 
     def prepare(self, where: str) -> None:
-        if _distance(self.tolerance) is None:
-            raise ConfigError(
-                f"{where} has the tolerance {shown(self.tolerance)}, but it must be a distance "
-                'such as 0.01, or a share such as "1%".'
-            )
+        check_tolerance(self.tolerance, where)
 
     def aim(self, target: Any) -> Decimal:
         is_scalar = target is not UNSET and not isinstance(target, list | tuple | dict)
@@ -66,9 +80,7 @@ class Number(Check, frozen=True):
         last = numbers[-1]
         if (value := _stored(last)) is None and last != target:
             return CheckResult(False, None, "ends in an expression that has no plain value")
-        allowed = _distance(self.tolerance) or Decimal(0)
-        if str(self.tolerance).endswith("%"):
-            allowed *= abs(target) / 100
+        allowed = leeway(self.tolerance, target)
         passed = last == target or (allowed > 0 and abs(last - target) <= allowed)
         relation = f"within {allowed} of " if allowed else ""
         verb = "is" if passed else "is not"

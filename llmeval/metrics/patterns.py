@@ -65,7 +65,7 @@ class Regex(Check, frozen=True):
             )
         template = Template(self.own_value, where)
         try:
-            _compiled(template.fill(dict.fromkeys(template.names, 1)), self.ignore_case)
+            compiled(template.fill(dict.fromkeys(template.names, 1)), self.ignore_case)
         except ValueError as error:
             raise ConfigError(
                 f"{where}: {shown(self.pattern)} is not a pattern: {error}."
@@ -73,7 +73,7 @@ class Regex(Check, frozen=True):
 
     def aim(self, target: str) -> Pattern:
         try:
-            return _compiled(target, self.ignore_case)
+            return compiled(target, self.ignore_case)
         except ValueError as error:
             raise ValueError(f"a pattern ({error})") from None
 
@@ -86,12 +86,7 @@ class Regex(Check, frozen=True):
         if self.forbids and target.spells_words:
             texts += reading.readings(reading.plain_forms(sample.response))
         for text in dict.fromkeys(texts):
-            try:
-                match = target.compiled.search(text, timeout=REGEX_SECONDS)
-            except TimeoutError:
-                problem = f"the pattern took over {REGEX_SECONDS} s. Simplify it."
-                raise LlmevalError(problem) from None
-            if match:
+            if match := search(target, text):
                 return CheckResult(True, True, f"{shown(match[0])} matches /{target.text}/")
         return CheckResult(False, False, f"nothing matches /{target.text}/")
 
@@ -108,21 +103,30 @@ def _escaped(variable: str) -> str:
     return re.escape(variable)
 
 
+def search(pattern: Pattern, text: str) -> Any:
+    """The first match, or None. Raises LlmevalError if that takes too long."""
+    try:
+        return pattern.compiled.search(text, timeout=REGEX_SECONDS)
+    except TimeoutError:
+        raise LlmevalError(f"the pattern took over {REGEX_SECONDS} s. Simplify it.") from None
+
+
 @functools.lru_cache(maxsize=512)
-def _compiled(text: str, ignore_case: bool) -> Pattern:
+def compiled(text: str, ignore_case: bool) -> Pattern:
+    """A pattern, ready for `search`. Raises ValueError."""
     import regex  # unlike re, it can give up on a pattern that backtracks without end
 
     flags = regex.IGNORECASE if ignore_case else 0
     tokens = _TOKEN.findall(text)
     spells_words = any(token.isalpha() for token in tokens)
     try:
-        compiled = regex.compile(text, flags)
+        program = regex.compile(text, flags)
         if spells_words:
             verbose = bool(re.search(r"\(\?[a-zA-Z]*x", text))
-            compiled = regex.compile(_widened(tokens, verbose=verbose), flags)
+            program = regex.compile(_widened(tokens, verbose=verbose), flags)
     except regex.error as error:
         raise ValueError(str(error)) from None
-    return Pattern(text, compiled, spells_words)
+    return Pattern(text, program, spells_words)
 
 
 def _widened(tokens: list[str], *, verbose: bool) -> str:

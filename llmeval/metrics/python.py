@@ -9,16 +9,20 @@ from typing import Annotated, Any
 import msgspec
 
 from llmeval import usercode
-from llmeval.core.errors import UserCodeError, shown
+from llmeval.core.errors import ConfigError, UserCodeError, shown
 from llmeval.core.jsontext import plain
-from llmeval.core.parse import about
+from llmeval.core.parse import about, inside
 from llmeval.core.settings import Options
-from llmeval.core.types import Score, Status
-from llmeval.metrics.base import Grade, Metric
+from llmeval.core.types import Case, Score, Status
+from llmeval.core.yamltext import as_values
+from llmeval.metrics.base import Grade, Metric, variables
 from llmeval.metrics.samples import Sample
+from llmeval.metrics.targets import OwnValue
 from llmeval.models import ModelClient
 
 AT_ONCE = 32
+
+_INLINE_NAMES = {"actual", "expected", "sample", "prompt", "input", "result", "metric", "reason"}
 
 
 class PythonOptions(Options, frozen=True):
@@ -26,6 +30,9 @@ class PythonOptions(Options, frozen=True):
 
     pass_at: Annotated[float, about("The lowest value that passes.")] | None = None
     timeout: Annotated[float, about("Seconds. Default: the setting timeout.", gt=0)] | None = None
+    keywords: Annotated[
+        dict[str, Any], about("Keyword arguments. Values may hold <<placeholders>>.")
+    ] = msgspec.field(name="with", default={})
 
 
 def truth(value: Any) -> bool | None:
@@ -36,12 +43,17 @@ def truth(value: Any) -> bool | None:
     return bool(value) if isinstance(value, int) and value in (0, 1) else None
 
 
-def inline(snippet: usercode.Snippet, options: PythonOptions) -> Callable[[Sample], Grade]:
+def inline(snippet: usercode.Snippet, options: PythonOptions) -> Callable[..., Grade]:
     """Inline code as a function. It sets `result`, and may set `metric` and `reason`."""
+    if taken := _INLINE_NAMES & options.keywords.keys():
+        raise ConfigError(
+            f'{snippet.where} has "{min(taken)}" under "with", but that name has a meaning in '
+            "inline code already. Choose another."
+        )
 
-    def run(sample: Sample) -> Grade:
+    def run(sample: Sample, /, **keywords: Any) -> Grade:
         names = {"actual": sample.response, "expected": sample.expected, "sample": sample}
-        names = snippet(names | {"prompt": sample.prompt, "input": sample.input})
+        names = snippet(names | {"prompt": sample.prompt, "input": sample.input} | keywords)
         reason = "" if names.get("reason") is None else str(names["reason"])
         if "result" not in names:
             if options.pass_at is None or "metric" not in names:
@@ -60,19 +72,34 @@ class PythonMetric(Metric):
 
     runs_user_code = True
 
-    def __init__(self, function: usercode.UserFunction, options: PythonOptions, timeout: float):
+    def __init__(
+        self, function: usercode.UserFunction, options: PythonOptions, timeout: float, where: str
+    ) -> None:
         self._function, self._pass_at = function, options.pass_at
         self._timeout = options.timeout or timeout
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._hung = 0
         self.files = function.files
+        place = inside(where, "with")
+        try:  # a run must be able to store them, to tell later whether they have changed
+            keywords = plain(as_values(options.keywords), strict=True)
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"{place} must hold only text and data: {error}.") from None
+        self._keywords = OwnValue(keywords, place, typed=True, quote=None)
+        self.variables = self._keywords.variables.names
+
+    def validate(self, case: Case) -> None:
+        if self._keywords.templates:
+            self._keywords.variables.check(variables(case), case.where)
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
+        keywords = self._keywords.fill(variables(sample.case))
+        what = f'The metric "{self.name}"'
         async with self._slots:
             if self._hung >= AT_ONCE:
                 raise UserCodeError(f"not run, after it hung {AT_ONCE} times in a row.")
             try:
-                result = await self._function(sample, self._timeout, f'The metric "{self.name}"')
+                result = await self._function(sample, self._timeout, what, keywords)
             except usercode.Hung:
                 self._hung += 1
                 raise

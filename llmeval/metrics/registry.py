@@ -8,11 +8,22 @@ from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
 from llmeval.judges import Judge, require_vision
-from llmeval.metrics import containing, limits, numbers, patterns, structure, text, trajectory
+from llmeval.judges.rubrics import RUBRICS
+from llmeval.metrics import (
+    containing,
+    limits,
+    numbers,
+    patterns,
+    retrieval,
+    structure,
+    text,
+    trajectory,
+)
 from llmeval.metrics.base import Context, Metric
 from llmeval.metrics.checks import Builtin, Check
 from llmeval.metrics.judge import Judged
 from llmeval.metrics.negation import Negated
+from llmeval.metrics.parts import OfPart
 from llmeval.metrics.python import PythonMetric, PythonOptions, inline
 
 CHECKS: dict[str, type[Check]] = {
@@ -29,6 +40,11 @@ CHECKS: dict[str, type[Check]] = {
     "max_latency": limits.MaxLatency,
     "max_cost": limits.MaxCost,
     "tool_calls": trajectory.ToolCalls,
+    "max_steps": trajectory.MaxSteps,
+    "recall": retrieval.Recall,
+    "precision": retrieval.Precision,
+    "mrr": retrieval.Mrr,
+    "ndcg": retrieval.Ndcg,
 }
 _UNDER_NOT: dict[str, type[Check]] = {
     "contains": containing.ContainsForbidden,
@@ -45,6 +61,10 @@ class Common(Options, frozen=True):
 
     name: Annotated[str, about("What reports call it.")] = ""
     skip: Annotated[bool, about("Run and show it, but do not gate on it.")] = False
+    of: Annotated[
+        str,
+        about("JMESPath into a JSON reply, or into $state. Only that is graded.", min_length=1),
+    ] = ""
 
 
 def is_skipped(spec: Any, where: str) -> bool:
@@ -73,10 +93,32 @@ def build(
             )
         place = inside(where, kind)
         metric: Metric = Negated(build(inner, context, place, trusted=trusted, negated=not negated))
-    elif kind in CHECKS:
-        metric = _check(kind, value, options, where, negated)
+    else:
+        metric = _single(kind, value, options, context, where, trusted=trusted, negated=negated)
+    metric.name = common.name or metric.name or kind
+    metric.skip = common.skip or metric.skip
+    return metric
+
+
+def _single(
+    kind: str,
+    value: Any,
+    options: dict[str, Any],
+    context: Context,
+    where: str,
+    *,
+    trusted: bool,
+    negated: bool,
+) -> Metric:
+    """Any metric but `not`."""
+    if kind in CHECKS and value is not None:
+        options |= CHECKS[kind].short_form(value, inside(where, kind))
     elif kind == "judge":
         options |= value if isinstance(value, Mapping) else {"rubric": value or ""}
+    path = parse({"of": options.pop("of")}, Common, where).of if "of" in options else ""
+    if kind in CHECKS:
+        metric = _check(kind, options, where, negated)
+    elif kind == "judge":
         if not trusted and (other := options.keys() - _HARMLESS):
             raise _untrusted(where, f'a judge\'s "{min(other)}"')
         metric = _judge(options, context, inside(where, kind))
@@ -86,9 +128,14 @@ def build(
         metric = _python(kind, value, parse(options, PythonOptions, where), context, where)
     else:
         raise _untrusted(where, f'"{kind}"')
-    metric.name = common.name or metric.name or kind
-    metric.skip = common.skip or metric.skip
-    return metric
+    if not path:
+        return metric
+    if not (CHECKS[kind].takes_part if kind in CHECKS else not metric.reads_steps):
+        raise ConfigError(
+            f'{where}: {metric.name or kind} does not read the reply, so it takes no "of". '
+            "Remove that."
+        )
+    return OfPart(metric, path, inside(where, "of"))
 
 
 def _untrusted(where: str, what: str) -> ConfigError:
@@ -115,14 +162,8 @@ def _kind(options: dict[str, Any], where: str) -> str:
     return kinds[0]
 
 
-def _check(kind: str, value: Any, options: dict[str, Any], where: str, negated: bool) -> Metric:
+def _check(kind: str, options: dict[str, Any], where: str, negated: bool) -> Metric:
     check = (CHECKS | _UNDER_NOT if negated else CHECKS)[kind]
-    if isinstance(value, Mapping) and not (kind == "tool_calls" and "name" in value):
-        options |= value
-    elif value is not None:
-        if not check.main and value is not True:
-            raise ConfigError(f'{where}: {kind} takes no value. Write just "- {kind}".')
-        options |= {check.main: value} if check.main else {}
     if negated:  # "none of these", rather than "not just all of them"
         options = {
             key: True for key in ("any", "other_arguments") if key in check.__struct_fields__
@@ -132,9 +173,10 @@ def _check(kind: str, value: Any, options: dict[str, Any], where: str, negated: 
 
 def _judge(options: dict[str, Any], context: Context, where: str) -> Metric:
     if "like" not in options:
-        metric = Judged(Judge(options, context.judges, where))
-        if options.get("rubric") in ("factuality", "faithfulness"):
-            metric.name = options["rubric"]
+        judge = Judge(options, context.judges, where)
+        metric = Judged(judge, may_retrieve=judge.rubric.reads_context and context.may_retrieve())
+        if judge.spec.rubric in RUBRICS:
+            metric.name = judge.spec.rubric
         return metric
     if context.reviewer is None:
         raise ConfigError(f'{where}: "like" needs a project that has reviews.')
@@ -147,10 +189,11 @@ def _python(kind: str, value: Any, options: PythonOptions, context: Context, whe
     if kind == "code":
         snippet = usercode.Snippet(parse(value, str, place), context.root, place)
         code = usercode.UserFunction(inline(snippet, options), context.root, snippet)
-        metric, source = PythonMetric(code, options, timeout), fingerprint(snippet)
+        metric, source = PythonMetric(code, options, timeout, where), fingerprint(snippet)
     else:
-        function = usercode.load(value, context.root, place)
-        metric = PythonMetric(usercode.UserFunction(function, context.root), options, timeout)
+        function = usercode.load(value, context.root, place, options.keywords)
+        own = usercode.UserFunction(function, context.root)
+        metric = PythonMetric(own, options, timeout, where)
         source = fingerprint(function, value)
         metric.name = getattr(function, "__name__", type(function).__name__).strip("<>")
     metric.identity = source, context.settings.judge_model  # which its code may ask

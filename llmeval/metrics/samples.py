@@ -42,6 +42,8 @@ class Sample(Struct, frozen=True, gc=False):
     """In a conversation, the replies before this one."""
     earlier_steps: Sequence[Step] | None = None
     """For a check on one turn, the steps of the turns before it. None for one on the whole try."""
+    part: str = ""
+    """The metric's `of`. Then `data` is what that found, and `response` is the same as text."""
 
     @property
     def prompt(self) -> str:
@@ -76,6 +78,9 @@ class Sample(Struct, frozen=True, gc=False):
     def from_the_start(self) -> tuple[Case, list[Message], Reply]:
         """The case as it was asked, the first messages, and the reply with every step since."""
         reply = self.reply
+        if self.part:
+            steps = (*reading.leading_steps(reply), Step("model", text=self.response))
+            reply = replace(reply, text=self.response, steps=steps, tool_calls=())
         if self.earlier_steps:
             reply = replace(reply, steps=(*self.earlier_steps, *reading.whole_steps(reply)))
         opening = self.before[0].messages if self.before else self.messages

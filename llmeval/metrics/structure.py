@@ -1,5 +1,6 @@
 """Metrics on data: JSON replies and structured output."""
 
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import UNSET
@@ -13,15 +14,22 @@ from llmeval.core.schemas import Schema
 from llmeval.core.settings import StructuredOutput
 from llmeval.core.types import Score
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.numbers import Tolerance, check_tolerance, leeway
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import texts_in
 from llmeval.metrics.text import fence_hint
 
 
-def difference(actual: Any, expected: Any, path: str = "$") -> str | None:
-    """The first place where two values differ. `1.0` is `1`, but `true` is not."""
+def difference(
+    actual: Any, expected: Any, path: str = "$", *, subset: bool = False, tolerance: str | float = 0
+) -> str | None:
+    """The first place where two values differ. `1.0` is `1`, but `true` is not.
+
+    With `subset`, a mapping at any depth may have keys that are not expected.
+    """
     if isinstance(actual, dict) and isinstance(expected, dict):
-        if odd := sorted(actual.keys() ^ expected.keys()):
+        extra = set() if subset else actual.keys() - expected.keys()
+        if odd := sorted(extra | (expected.keys() - actual.keys())):
             return f'{path} {"lacks" if odd[0] in expected else "should not have"} "{odd[0]}"'
         pairs = [(actual[key], expected[key], f"{path}.{key}") for key in expected]
     elif isinstance(actual, list) and isinstance(expected, list | tuple):
@@ -33,8 +41,19 @@ def difference(actual: Any, expected: Any, path: str = "$") -> str | None:
             # In a case, an unquoted 1.50 or True is text, yet was surely meant as a value here.
             expected = getattr(yamltext.scalar(expected), "value", expected)
         same = actual == expected and isinstance(actual, bool) == isinstance(expected, bool)
-        return None if same else f"{path} is {shown(actual)}, not {shown(expected)}"
-    return next(filter(None, (difference(*pair) for pair in pairs)), None)
+        if same or (tolerance and _is_close(actual, expected, tolerance)):
+            return None
+        return f"{path} is {shown(actual)}, not {shown(expected)}"
+    found = (difference(*pair, subset=subset, tolerance=tolerance) for pair in pairs)
+    return next(filter(None, found), None)
+
+
+def _is_close(actual: Any, expected: Any, tolerance: str | float) -> bool:
+    if not {type(actual), type(expected)} <= {int, float}:
+        return False
+    found, wanted = Decimal(str(actual)), Decimal(str(expected))
+    are_finite = found.is_finite() and wanted.is_finite()
+    return are_finite and abs(found - wanted) <= leeway(tolerance, wanted)
 
 
 def decoded(target: Any) -> Any:
@@ -54,14 +73,19 @@ class Json(Check, frozen=True, dict=True):
     compares_data: ClassVar[bool] = True
 
     check: Annotated[
-        Literal["auto", "valid", "equal"],
-        about("valid ignores the expectation, equal insists on one, auto compares if it is data."),
+        Literal["auto", "valid", "equal", "subset"],
+        about(
+            "valid ignores the expectation, equal insists on one, subset allows further keys, "
+            "auto compares if it is data."
+        ),
     ] = "auto"
     schema: Annotated[dict[str, Any], about("A JSON Schema.")] | None = None
     value: Annotated[Any, about("Default: the case's expected.")] = UNSET
     fenced: Annotated[bool, about("Accept one Markdown code block too.")] = False
+    tolerance: Tolerance = 0
 
     def prepare(self, where: str) -> None:
+        check_tolerance(self.tolerance, where)
         for text in texts_in(self.schema):
             if names := Template(text, where).names:
                 raise ConfigError(
@@ -74,15 +98,17 @@ class Json(Check, frozen=True, dict=True):
     def aim(self, target: Any) -> Any:
         if self.check == "valid":
             return UNSET
-        if self.check == "equal" and target is UNSET:
+        insists = self.check != "auto" or self.value is not UNSET or bool(self.tolerance)
+        if insists and target is UNSET:
             raise ValueError("given")
         target = decoded(target)
-        insists = self.check == "equal" or self.value is not UNSET
+        if self.check == "subset" and target == {}:
+            raise ValueError("some data, as every mapping has an empty subset")
         return target if insists or isinstance(target, dict | list | tuple) else UNSET
 
     def __call__(self, sample: Sample, target: Any) -> CheckResult:
         data = sample.data
-        if data is None:
+        if data is None or (sample.part and self._is_embedded(data, target)):
             text = jsontext.unfenced(sample.response) if self.fenced else sample.response
             try:
                 data = jsontext.loads(text)
@@ -92,8 +118,18 @@ class Json(Check, frozen=True, dict=True):
             return CheckResult(False, False, f"does not fit the schema: {problem}")
         if target is UNSET:
             return CheckResult(True, True, "is JSON" if self.schema is None else "fits the schema")
-        problem = difference(data, target)
-        return CheckResult(not problem, not problem, problem or "equals the expected data")
+        subset = self.check == "subset"
+        if problem := difference(data, target, subset=subset, tolerance=self.tolerance):
+            return CheckResult(False, False, problem)
+        return CheckResult(True, True, f"{'holds' if subset else 'equals'} the expected data")
+
+    def _is_embedded(self, part: Any, target: Any) -> bool:
+        """Whether a text that `of` found is to be read as JSON, and not compared as it is."""
+        if not isinstance(part, str):
+            return False
+        if target is UNSET and self.schema is not None:
+            return self.schema.get("type") in ("object", "array")
+        return target is UNSET or isinstance(target, dict | list | tuple)
 
 
 class Structure:

@@ -1,20 +1,26 @@
 """Metrics on the steps that a subject took."""
 
 import contextlib
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from llmeval.core.errors import LlmevalError, shown
+from llmeval.core.errors import ConfigError, LlmevalError, plural, shown
+from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
-from llmeval.core.steps import read_arguments, tool_calls_in
-from llmeval.core.types import ToolCall
+from llmeval.core.steps import read_arguments, read_tool_call, tool_calls_in, tool_step
+from llmeval.core.transcript import known_steps
+from llmeval.core.types import Reply, Step, ToolCall
 from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.patterns import compiled, search
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.structure import decoded, difference
 
 NO_STEPS = (
-    "the subject reported no steps, so its tool calls are not known. Return them in "
+    "the subject reported no steps, so what it did is not known. Return them in "
     'llmeval.Reply(text, steps=[...]), or record them under "steps"; an empty list means none.'
 )
 
@@ -24,12 +30,44 @@ class ToolCalls(Check, frozen=True):
 
     compares_data: ClassVar[bool] = True
     reads_steps: ClassVar[bool] = True
+    spans_turns: ClassVar[bool] = True
 
     value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
     ordered: Annotated[bool, about("The calls must come in this order.")] = False
     any: Annotated[bool, about("One of them is enough. The default under not.")] = False
     other_calls: Annotated[bool, about("Allow further calls.")] = False
     other_arguments: Annotated[bool, about("Allow arguments that are not listed.")] = False
+    only: (
+        Annotated[list[str], about("Count only these tools. * matches any text.", min_length=1)]
+        | None
+    ) = None
+    ignore_failed: Annotated[
+        bool | str,
+        about("Leave out calls with an error. A pattern also leaves out results that match it."),
+    ] = False
+
+    @classmethod
+    def short_form(cls, value: Any, where: str) -> dict[str, Any]:
+        is_one_call = isinstance(value, Mapping) and "name" in value
+        return {"value": value} if is_one_call else super().short_form(value, where)
+
+    def prepare(self, where: str) -> None:
+        if not isinstance(self.ignore_failed, str):
+            return
+        try:
+            pattern = compiled(self.ignore_failed, False)
+        except ValueError as error:
+            problem = f"is not a pattern: {error}"
+        else:
+            if not search(pattern, ""):
+                return
+            problem = "matches empty text, and so perhaps any result. Write true, or ^Error"
+        raise ConfigError(f"{where}.ignore_failed: {shown(self.ignore_failed)} {problem}.")
+
+    def about_part(self, sample: Sample) -> Sample:
+        items = sample.data if isinstance(sample.data, list) else [sample.data]
+        calls = [item if isinstance(item, dict) else {"name": item} for item in items]
+        return replace(sample, reply=Reply(steps=[tool_step(read_tool_call(c)) for c in calls]))
 
     def aim(self, target: Any) -> list[ToolCall]:
         target = decoded(target)
@@ -40,18 +78,40 @@ class ToolCalls(Check, frozen=True):
             if not named or call.keys() - {"name", "arguments"}:
                 raise ValueError("a list of tool names, or of mappings with name and arguments")
             calls.append(ToolCall(call["name"], read_arguments(call.get("arguments"))))
+        # A case may list the calls that `only` is there to leave out, and a check's own value not.
+        is_own = self.value is not UNSET and "<<" not in as_text(self.value)
+        if is_own and not all(self._counts(call.name) for call in calls):
+            raise ValueError('a list of tools that "only" includes')
         return calls
 
     def __call__(self, sample: Sample, target: list[ToolCall]) -> CheckResult:
-        made = tool_calls_in(sample.steps or ())
-        passed = (self.other_calls or len(made) == len(target)) and self._matched(target, made)
-        if self.any and target:
-            passed = any(self._fits(call, want) for call in made for want in target)
-        # Of a subject that does not report its steps, only a call that was seen proves anything.
-        if sample.reply.unreported and not (passed and target and (self.any or self.other_calls)):
+        steps = [s for s in sample.steps or () if s.kind == "tool" and self._counts(s.name)]
+        made = tool_calls_in(step for step in steps if not self._is_ignored(step))
+        wanted = [call for call in target if self._counts(call.name)]
+        passed = (self.other_calls or len(made) == len(wanted)) and self._matched(wanted, made)
+        if self.any and wanted:
+            passed = any(self._fits(call, want) for call in made for want in wanted)
+        # Of a subject that does not report its steps, only a call that was seen proves anything,
+        # and whether that call then failed was not seen.
+        is_proven = passed and wanted and (self.any or self.other_calls) and not self.ignore_failed
+        if sample.reply.unreported and not is_proven:
             raise LlmevalError(NO_STEPS)
-        reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(target)}")
+        reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(wanted)}")
+        if self.only:
+            reason = f"of {', '.join(self.only)}, {reason}"
+        if ignored := len(steps) - len(made):
+            reason += f" ({plural(ignored, 'failed call')} ignored)"
         return CheckResult(passed, passed, reason)
+
+    def _counts(self, name: str) -> bool:
+        return not self.only or any(fnmatchcase(name, pattern) for pattern in self.only)
+
+    def _is_ignored(self, step: Step) -> bool:
+        if not self.ignore_failed or step.error:
+            return bool(self.ignore_failed)
+        if self.ignore_failed is True or step.result is None:
+            return False
+        return bool(search(compiled(self.ignore_failed, False), as_text(step.result)))
 
     def _matched(self, wanted: list[ToolCall], made: tuple[ToolCall, ...]) -> bool:
         """Whether each wanted call can have a call of its own."""
@@ -78,6 +138,25 @@ class ToolCalls(Check, frozen=True):
                 arguments = {key: arguments[key] for key in arguments if key in want.arguments}
         unchecked = want.arguments is None and not isinstance(arguments, str)
         return call.name == want.name and (unchecked or not difference(arguments, want.arguments))
+
+
+class MaxSteps(Check, frozen=True, kw_only=True):
+    """The subject took at most this many steps: model calls, tool calls and retrievals."""
+
+    main: ClassVar[str] = "limit"
+    targeted: ClassVar[bool] = False
+    takes_part: ClassVar[bool] = False
+    reads_steps: ClassVar[bool] = True
+    spans_turns: ClassVar[bool] = True
+
+    limit: Annotated[int, about("A try exactly at the limit passes.", ge=0)]
+
+    def __call__(self, sample: Sample, target: None) -> CheckResult:
+        count = sum(step.kind != "user" for step in known_steps(sample.reply) or ())
+        if sample.reply.unreported and count <= self.limit:
+            raise LlmevalError(NO_STEPS)
+        taken = ("at least " if sample.reply.unreported else "") + plural(count, "step")
+        return CheckResult(count <= self.limit, count, f"{taken}, against a limit of {self.limit}")
 
 
 def _listed(calls: "list[ToolCall] | tuple[ToolCall, ...]") -> str:

@@ -1,11 +1,13 @@
 """One of the user's functions, with a log of the data files that it reads."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from llmeval.usercode.calling import call
 from llmeval.usercode.copying import copied
+from llmeval.usercode.importing import owner, set_owner
 from llmeval.usercode.loading import files_read_on_import
 from llmeval.usercode.reading import FileReads
 
@@ -25,9 +27,16 @@ class UserFunction:
         """Only ever appended to, from any thread."""
         self._reads = FileReads(root, lambda path, content: self.files.append((path, content)))
 
-    async def __call__(self, argument: Any, timeout: float, what: str) -> Any:
+    async def __call__(
+        self, argument: Any, timeout: float, what: str, keywords: Mapping[str, Any] | None = None
+    ) -> Any:
         """Call it with a copy, so that what it changes affects nothing else. See `call`."""
-        return await self.call_other(self._function, copied(argument), timeout, what)
+        function = self._function
+        if keywords:
+            function = functools.partial(function, **copied(keywords))
+            if project := owner(self._function):
+                set_owner(function, project)
+        return await self.call_other(function, copied(argument), timeout, what)
 
     async def call_other(
         self, function: Callable[[Any], Any], argument: Any, timeout: float, what: str

@@ -8,7 +8,7 @@ import inspect
 import sys
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +47,21 @@ def _lacking(module: str) -> str:
     return f'it imports "{module}", which is not installed. Install the package "{package}"'
 
 
-def load(target: Any, root: Path, where: str) -> Callable[[Any], Any]:
-    """A function of one argument: given as such, as `file.py:name` or as `package.module:name`."""
+def load(
+    target: Any, root: Path, where: str, keywords: Collection[str] = ()
+) -> Callable[[Any], Any]:
+    """A function, given as such, as `file.py:name` or as `package.module:name`.
+
+    It must take one argument, and these `keywords`.
+    """
     function = find(target, root, where)
     try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise ConfigError(f"{where}: {shown(target)} must be a function of one argument.") from None
+        inspect.signature(function).bind(None, **dict.fromkeys(keywords))
+    except TypeError as error:
+        wanted = "one argument" + (' and the keywords under "with"' if keywords else "")
+        raise ConfigError(
+            f"{where}: {shown(target)} must be a function of {wanted}: {error}."
+        ) from None
     except ValueError:  # a built-in that does not tell its signature
         pass
     return function  # type: ignore[no-any-return]

@@ -28,7 +28,7 @@ GOLDEN = [
     (keys.step_key, ("r", 1, HI), "a88d0539a3045a14625a538d"),
     (keys.tool_key, ("p", "v", ToolCall("f", {"a": 1})), "7c643228cfae1682066b5dcd"),
     (keys.judge_call_key, ("m", 0, HI), "41c21434b1b893c58d71159e"),
-    (keys.metrics_key, (["number"], [None]), "323d8109b48859eae899b4ad"),
+    (keys.metrics_key, (["number"], [None]), "1025d44c74b2ea3eb15ec4be"),
     (keys.grading_key, ("s", CASE, None), "1b8bd6c035d9df5fe947968f"),
     (keys.variant_key, (HI, "m", {}, [None]), "e772c33d3a19849197ced8b1"),
     (keys.text_key, ("t",), "b4ec0dc38c4abd2d"),

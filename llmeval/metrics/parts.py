@@ -1,0 +1,110 @@
+"""`of:`, which applies a metric to one part of a JSON reply, or of the application's state."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from llmeval.core import jsontext
+from llmeval.core.errors import ConfigError, LlmevalError, shown
+from llmeval.core.types import Score
+from llmeval.metrics.base import Metric, Ungradable, Wrapper
+from llmeval.metrics.reading import is_blank
+from llmeval.metrics.samples import Sample
+from llmeval.models import ModelClient
+
+NO_STATE = "the subject reported no state. Return it in llmeval.Reply(text, state=...)."
+
+_STATE_OR_QUOTED = re.compile(r"""(\$state\b)|(["'`])(?:\\.|(?!\2).)*\2""")
+
+
+class OfPart(Wrapper):
+    """Gives another metric what a JMESPath expression finds, in place of the whole reply."""
+
+    def __init__(self, inner: Metric, path: str, where: str) -> None:
+        import jmespath
+
+        super().__init__(inner)
+        self._path = path
+        expression = _STATE_OR_QUOTED.sub(lambda m: "state" if m[1] else m[0], path)
+        self._of_state = expression != path
+        self.reads_steps = self.spans_turns = self._of_state
+        try:
+            self._expression = jmespath.compile(expression)
+        except (ValueError, RecursionError):
+            raise ConfigError(
+                f"{where} is {shown(path)}, but must be a JMESPath expression such as answer, "
+                "items[0].name or $state.cart. Put a key with a hyphen in double quotes."
+            ) from None
+
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
+        value = self._find(sample)
+        part = replace(sample, response=jsontext.as_text(value), data=value, part=self._path)
+        if is_blank(part.response) and not self._may_be_empty(sample):
+            raise Ungradable(f"{self._path} is empty")
+        try:
+            part = self.inner.about_part(part)
+        except ValueError as error:
+            raise Ungradable(f"{self._path}: {error}") from None
+        score = await self.inner.score(part, client)
+        return replace(score, reason=f"{self._path}: {score.reason}")
+
+    def unasked(self) -> Score:
+        return self.inner.unasked()
+
+    def _may_be_empty(self, sample: Sample) -> bool:
+        expected = sample.expected
+        is_expected = isinstance(expected, str) and is_blank(expected)
+        return is_expected or self.inner.expects_empty(sample.case)
+
+    def _find(self, sample: Sample) -> Any:
+        from jmespath.exceptions import JMESPathError, JMESPathTypeError
+
+        data = self._whole(sample)
+        try:
+            value = self._expression.search(data)
+        except (JMESPathTypeError, TypeError):  # such as the length of a key that is missing
+            value = None
+        except JMESPathError as error:
+            raise LlmevalError(f'"of" is {shown(self._path)}: {error}.') from None
+        if _is_nothing(value, data):
+            raise Ungradable(f"{self._path} finds nothing in {self._source(data)}")
+        return value
+
+    def _source(self, data: Any) -> str:
+        return f"the state {shown(data['state'])}" if self._of_state else "the reply"
+
+    def _whole(self, sample: Sample) -> Any:
+        if self._of_state:
+            if sample.state is None:
+                raise LlmevalError(NO_STATE)
+            return {"state": sample.state}
+        if sample.data is not None:
+            return sample.data
+        try:
+            return jsontext.loads(jsontext.unfenced(sample.response))
+        except ValueError as error:
+            raise Ungradable(f"the reply has no {self._path}, as it is not JSON: {error}") from None
+
+
+def _is_nothing(value: Any, data: Any) -> bool:
+    """Whether a search came up empty.
+
+    `items[*].nmae` gives a new empty list, and `[a, b]` one of nulls. An empty list that stands in
+    the data, such as an empty cart, is something.
+    """
+    if not isinstance(value, list | dict):
+        return value is None
+    items = value.values() if isinstance(value, dict) else value
+    return all(_is_nothing(item, data) for item in items) and not any(
+        value is container for container in _containers(data)
+    )
+
+
+def _containers(data: Any) -> Iterator[Any]:
+    pending = [data]
+    while pending:
+        if isinstance(item := pending.pop(), list | dict):
+            yield item
+            pending += item.values() if isinstance(item, dict) else item
