@@ -90,6 +90,23 @@ class Average(Data, frozen=True, kw_only=True):
     errors: int
 
 
+Stage = Literal["retrieval", "steps", "state", "answer", "limits", "rule"]
+"""Where a case can fail, in the order in which one failure leads to the next."""
+
+
+class FailureGroup(Data, frozen=True, kw_only=True):
+    """The cases that failed on the same metrics."""
+
+    stage: Stage
+    """The earliest among those metrics."""
+    retrieved: bool
+    """Retrieval was checked, and passed."""
+    metrics: list[str]
+    """Empty for the cases left over when there are too many groups."""
+    cases: int
+    examples: list[str]
+
+
 class VariantSummary(Data, frozen=True, kw_only=True):
     """One variant. Counts and rates leave out cases marked `skip`, unless it has no others."""
 
@@ -119,6 +136,7 @@ class VariantSummary(Data, frozen=True, kw_only=True):
     scores: list[ScoreSummary]
     tags: list[Average]
     confusion: Confusion | None
+    failures: list[FailureGroup]
     latency_p50: float | None
     """In seconds."""
     latency_p95: float | None

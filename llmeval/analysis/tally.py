@@ -11,6 +11,7 @@ from llmeval.analysis.counting import Tally
 from llmeval.analysis.entries import seriousness, stops_early
 from llmeval.analysis.gates import GateTally
 from llmeval.analysis.ranking import rank
+from llmeval.analysis.stages import StageTally
 from llmeval.analysis.summary import (
     Average,
     Cause,
@@ -26,7 +27,7 @@ from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.store import Store
 
-KIND = "summary-7"  # raise the number whenever a summary's fields or their meaning change
+KIND = "summary-8"  # raise the number whenever a summary's fields or their meaning change
 FIRST_PROBLEMS = 20
 _MAX_CAUSES = 50  # per variant; a provider may put a request's id in each message
 _OTHER_CAUSES = "Other causes, too many to list. The export has each try's own."
@@ -86,11 +87,13 @@ class _VariantTally(Tally):
         self._problems = defaultdict[tuple[bool, bool], list[int]](list)
         self._gates = [GateTally(gate, info) for gate in info.gates]
         self.causes = Counter[str]()
+        self._stages = {skip: StageTally(info) for skip in (False, True)}
 
     def add(self, info: VariantInfo, entry: Entry) -> None:
         super().add(info, entry)
         for gate in self._gates:
             gate.add(entry)
+        self._stages[entry.case.skip].add(entry)
         for attempt in entry.tries:
             if attempt.status == "error":
                 cause = attempt.error or "No cause was recorded."
@@ -136,6 +139,7 @@ class _VariantTally(Tally):
             scores=counted.scores.result(),
             tags=[counted.tags[tag].average(tag) for tag in sorted(counted.tags)],
             confusion=counted.labels.result() if counted.labels else None,
+            failures=self._stages[counted is self.skipped].result(),
             latency_p50=replies.latency(0.5),
             latency_p95=replies.latency(0.95),
             usage=replies.usage,

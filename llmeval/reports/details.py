@@ -13,16 +13,16 @@ from llmeval.analysis.tally import FIRST_PROBLEMS
 from llmeval.core.errors import plural
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import VariantInfo
-from llmeval.core.transcript import leading_steps, reply_text, step_passages
-from llmeval.core.types import Case, Entry, Reply, Score, Try
+from llmeval.core.transcript import reply_text
+from llmeval.core.types import Case, Entry, Score, Try
 from llmeval.reports.blocks import Block, Detail, Heading, Note
+from llmeval.reports.steps import step_rows
 from llmeval.reports.wording import number, quoted, shortened, visible
 from llmeval.store import Store
 
 MARKS = {"pass": "✓", "fail": "✗", "error": "!", "ungraded": "○", None: "·"}
 _MOST_MARKS = 20
 _MOST_REPLIES = 3
-_MOST_STEPS = 12
 _MOST_INPUTS = 6
 
 
@@ -73,13 +73,19 @@ def case_rows(case: Case) -> list[list[str]]:
 def _reason(score: Score) -> str:
     name = score.name
     if score.scale and type(score.value) in (int, float):
-        name += f" {number(score.value)}/{number(score.scale[1])}"
+        top = "" if score.scale[1] == 1 else f"/{number(score.scale[1])}"  # 0/1 reads as a count
+        name += f" {number(score.value)}{top}"
     reason = score.reason or ("failed" if score.status == "fail" else as_text(score.value))
     return visible(f"{name}: {shortened(reason, 300)}")
 
 
-def replies(entry: Entry, most: int = _MOST_REPLIES) -> Iterator[list[list[str]]]:
-    """Each distinct reply's rows: its count and text, then its faults. The verdict's kind leads."""
+def replies(
+    entry: Entry, most: int = _MOST_REPLIES, *, steps_first: bool = False
+) -> Iterator[list[list[str]]]:
+    """Each distinct reply's rows: its count and text, then its faults. The verdict's kind leads.
+
+    The steps of one that did not pass come after its text, unless `steps_first`.
+    """
     counts = Counter[tuple[str | None, str]]()
     first: dict[tuple[str | None, str], Try] = {}
     for attempt in entry.tries:
@@ -97,27 +103,20 @@ def replies(entry: Entry, most: int = _MOST_REPLIES) -> Iterator[list[list[str]]
         if attempt.reply is None or attempt.reply.error:
             yield [[f"error {count}", visible(shortened(text, 300))]]
             continue
-        rows = [[f"reply {count}", quoted(text)]]
-        if status != "pass":
-            rows += _step_rows(attempt.reply)
+        rows = [] if status == "pass" else step_rows(attempt.reply)
+        rows.insert(len(rows) if steps_first else 0, [f"reply {count}", quoted(text)])
+        if status != "pass" and attempt.reply.state is not None:
+            rows.append(["  state", visible(shortened(as_text(attempt.reply.state), 300))])
         telling = [score for score in attempt.scores if entry.case.skip or not score.skip]
-        rows += [["  why", _reason(score)] for score in telling if score.status != "pass"]
+        rows += [
+            ["  why", _reason(score)] for score in telling if score.status in ("fail", "error")
+        ]
+        rows += [["  score", _reason(score)] for score in telling if score.status == "ungraded"]
         if attempt.reply.finish_reason == "length" and status != "pass":
             rows.append(["  note", "The reply was cut off at the token limit."])
         yield rows
     if len(order) > most:
         yield [["", f"and {plural(len(order) - most, 'other reply')}"]]
-
-
-def _step_rows(reply: Reply) -> list[list[str]]:
-    """What led to a reply, in order. Of many steps, the first and the last are shown."""
-    lines = [
-        visible(f"{speaker}: {shortened(' '.join(text.split()), 160)}")
-        for speaker, text in step_passages(leading_steps(reply))
-    ]
-    if (more := len(lines) - _MOST_STEPS) > 1:
-        lines[_MOST_STEPS // 2 : -_MOST_STEPS // 2] = [f"… {more:,} more"]
-    return [["  after", "\n".join(lines)]] if lines else []
 
 
 def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detail:
@@ -129,7 +128,11 @@ def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detai
         "NOT GATING" if case.skip else entry.verdict.upper(),
         case_name(case) + (f" in {variant.label}" if named else ""),
         "muted" if case.skip else entry.verdict,
-        [["tries", tries], *case_rows(case), *chain.from_iterable(replies(entry))],
+        [
+            ["tries", tries],
+            *case_rows(case),
+            *chain.from_iterable(replies(entry, steps_first=True)),
+        ],
     )
 
 

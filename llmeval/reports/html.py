@@ -14,6 +14,7 @@ from llmeval.core.transcript import leading_steps, reply_text, step_passages
 from llmeval.core.types import Case, Message, Try
 from llmeval.reports import details, outline, tables, wording
 from llmeval.reports.blocks import Block
+from llmeval.reports.failures import failure_blocks
 from llmeval.reports.page import asset, page
 from llmeval.store import Store
 
@@ -46,7 +47,7 @@ def report_page(store: Store, summary: Summary, history: Sequence[Summary]) -> I
         "title": outline.title(summary.run),
         "verdict": list(outline.verdict_blocks(store, summary)),
         "ranking": list(outline.ranking_sentences(summary)),
-        "errors": list(outline.error_blocks(summary, _ROWS)),
+        "errors": [*failure_blocks(summary, outline.LIMIT), *outline.error_blocks(summary, _ROWS)],
         "variants": [_variant(variant, summary, earlier) for variant in variants],
         "runs": [{"id": each.run.id, "verdict": each.verdict} for each in earlier],
         "marks": {status or "missing": mark for status, mark in details.MARKS.items()},

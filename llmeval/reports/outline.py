@@ -10,6 +10,7 @@ from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
+from llmeval.reports.failures import failure_blocks
 from llmeval.reports.gates import gate_notes, gate_outcome
 from llmeval.reports.wording import listed, percent
 from llmeval.store import Store
@@ -62,6 +63,7 @@ def _standings(summary: Summary, limit: int) -> Iterator[Block]:
 
 
 def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
+    yield from failure_blocks(summary, LIMIT // 2)
     yield from problem_blocks(store, summary, limit)
     yield from error_blocks(summary, max(limit, LIMIT))
 

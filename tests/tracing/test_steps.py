@@ -72,7 +72,7 @@ def test_every_reader_has_the_early_call(project, server, deletes_in_turn_one):
     page = project("report", "--format", "html").out
     sheet = project("review", "export", "--pending").out
     for text in terminal, page, sheet, *judged(server):
-        assert "[calls delete_account({})]" in text
+        assert "calls delete_account({})" in text
 
 
 @pytest.mark.parametrize(
