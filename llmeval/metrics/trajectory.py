@@ -78,11 +78,22 @@ class ToolCalls(Check, frozen=True):
             if not named or call.keys() - {"name", "arguments"}:
                 raise ValueError("a list of tool names, or of mappings with name and arguments")
             calls.append(ToolCall(call["name"], read_arguments(call.get("arguments"))))
-        # A case may list the calls that `only` is there to leave out, and a check's own value not.
-        is_own = self.value is not UNSET and "<<" not in as_text(self.value)
-        if is_own and not all(self._counts(call.name) for call in calls):
-            raise ValueError('a list of tools that "only" includes')
+        if self.only:
+            self._refuse_idle(calls, is_list=isinstance(target, list | tuple))
         return calls
+
+    def _refuse_idle(self, calls: list[ToolCall], *, is_list: bool) -> None:
+        """A case's list may hold calls that `only` leaves out. Anywhere else, that is a slip.
+
+        An expected answer, taken for a tool's name and then left out, would come to mean "no call".
+        """
+        counted = [self._counts(call.name) for call in calls]
+        is_own = self.value is not UNSET and "<<" not in as_text(self.value)
+        if not all(counted) and (is_own or not is_list or (self.any and not any(counted))):
+            raise ValueError(
+                'a list of tools that "only" includes. To ban those tools, write "value: []" '
+                'beside "only", without "not"'
+            )
 
     def __call__(self, sample: Sample, target: list[ToolCall]) -> CheckResult:
         steps = [s for s in sample.steps or () if s.kind == "tool" and self._counts(s.name)]

@@ -139,6 +139,13 @@ def test_the_goal_is_judged_once_with_the_state(server):
         scored(judge("goal_reached"), "Done.")
 
 
+def test_the_goal_comes_from_the_simulated_user(project, server):
+    user = {"goal": "Buy <<x>>.", "model": "openai/gpt-4.1", "max_turns": 1}
+    project.prompt(metrics=[judge("goal_reached")], tests={"user": user})
+    assert (project("run", "--dry-run").code, project("run").code) == (0, 0)
+    assert "The user's goal:\nBuy hi." in server.requests[-1].prompt
+
+
 @pytest.mark.parametrize("name", ["context-recall", "answer_relevancy", "context-faithfulness"])
 def test_a_misspelt_rubric_is_no_question(server, name):
     with pytest.raises(llmeval.ConfigError, match="no ready-made rubric"):

@@ -54,6 +54,13 @@ def test_options_that_would_check_nothing_are_refused(options):
         scored({"tool_calls": options}, BOOKED, expected=[])
 
 
+def test_only_cannot_turn_an_answer_or_a_ban_into_no_call():
+    metric = {"tool_calls": {"only": "book_*"}}
+    for spec, expected in (metric, "Booked."), ({"not": metric}, ["search"]):
+        with pytest.raises(llmeval.ConfigError, match="To ban those tools"):
+            scored(spec, BOOKED, expected=expected)
+
+
 def test_max_steps():
     assert [scored({"max_steps": n}, BOOKED).status for n in (3, 4)] == ["fail", "pass"]
     talk = Reply("Hi.", steps=[Step("user", text="Hello."), Step("tool", "a")], context=["d"])
