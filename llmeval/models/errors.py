@@ -34,6 +34,7 @@ _NO_ACCESS = re.compile(
     r'(?i)"(PERMISSION_DENIED|permission_error|unsupported_country\w*|model_not_found)"'
     r'|"message":\s*"[^"]*(api[ _]key|access to (the )?model|security token|not authori[sz]ed)'
 )
+_NEEDS_RESPONSES = re.compile(r"(?i)(use|supported in) (the )?/?v1/responses")
 _EVENT_STREAM = re.compile(r'(^|\\n|[\s\'"])data: ?(\{|\[DONE\])')
 _THIS_REQUEST = re.compile(r"(?i)request too large|flagged|moderation")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
@@ -67,7 +68,7 @@ def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "
         fault = "transient" if status in (408, 409) or status >= 500 else "request"
     if headers.get("x-should-retry") == "false" and fault in ("limited", "transient"):
         fault = "fatal" if fault == "limited" else "request"
-    if status == 400 and "/v1/responses" in body:
+    if status in (400, 404) and _NEEDS_RESPONSES.search(body):
         advice = ' For that API, write the model as "openai/responses/NAME".'
     message = f"HTTP {status}: {detail(body)}.{advice}"
     # A gateway can fail after the model has done its work. Only 529 says that none was begun.

@@ -204,10 +204,10 @@ def _api(provider: str, name: str, parameters: Parameters, base: str | None) -> 
     known = catalog.entry(provider, name)
     if not known:
         return openai_chat if base != OPENAI and not _OPENAI_FAMILY.match(name) else None
-    if not known.get("supports_function_calling") or "search" in name:
-        return None
     if _needs_responses(provider, name, parameters, base):
         return None if parameters.has_provider_tools else openai_responses
+    if not known.get("supports_function_calling") or "-search" in name:
+        return None
     if known.get("supports_reasoning") and parameters.has_provider_tools:
         return None
     return openai_chat if known["mode"] == "chat" else None

@@ -1,22 +1,18 @@
 """The same project on each of the four formats, through the command line."""
 
-import asyncio
 import json
 import os
-from pathlib import Path
 
 import pytest
 
-from llmeval.config.settings import finished
-from llmeval.models import Models, Request
 from tests.helpers.project import KEY
 from tests.helpers.standin import SIGNATURE, Raw
+from tests.helpers.tool_round import CITY, tool_round
 
 CLAUDE, GEMINI = "anthropic/claude-haiku-4-5", "gemini/gemini-3.5-flash"
 CHAT, RESPONSES = "openai/gpt-6-luna", "openai/responses/gpt-6-luna"
 EACH = pytest.mark.parametrize("model", [CLAUDE, GEMINI, CHAT, RESPONSES])
 NO_LEAK = [{"not": {"contains": "password"}}]
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 CALL = {
     "id": "c1",
     "type": "function",
@@ -102,26 +98,6 @@ def test_a_history_with_calls_that_have_no_ids(project, server, model):
     assert project("run", f"model={model}").code == 0
     sent = json.dumps(server.requests[0].body)
     assert (sent.count("call_1_0"), "Oslo" in sent, "drizzle" in sent) == (2, True, True)
-
-
-def tool_round(**settings):
-    """Ask, and send the reply back with a result, as a loop of tool use does."""
-
-    async def both():
-        models = Models(Path.cwd())
-        tools = [{"name": "look", "parameters": CITY}]
-        model = models.get(finished(settings | {"tools": tools}, "test"), "test")
-        model.load()
-        asked = [{"role": "user", "content": "Rain?"}]
-        try:
-            (first,) = await model.generate(Request(asked))
-            call_id = first.message["tool_calls"][0]["id"]
-            result = {"role": "tool", "tool_call_id": call_id, "name": "look", "content": "SAY wet"}
-            await model.generate(Request([*asked, first.message, result]))
-        finally:
-            await models.close()
-
-    asyncio.run(both())
 
 
 ROUTES = pytest.mark.parametrize("extra", [{}, {"user": "me"}], ids=["direct", "litellm"])

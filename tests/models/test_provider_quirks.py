@@ -97,6 +97,7 @@ REFUSAL = Raw(200, MESSAGE | {"content": [], "stop_reason": "refusal", "stop_det
             "HARASSMENT",
         ),
         (GEMINI, Raw(200, {"promptFeedback": {"blockReason": "OTHER"}}), "prompt was blocked"),
+        (LUNA, error(400, "To use function tools, use /v1/responses."), "openai/responses/NAME"),
         (LUNA, Raw(400, {"error": UPSTREAM}), "Provider returned error: Bad image"),
         (LUNA, Raw(200, {"error": UPSTREAM | {"code": 400}}), "Bad image"),
         (

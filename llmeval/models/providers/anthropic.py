@@ -1,5 +1,6 @@
 """Anthropic's Messages format."""
 
+import re
 from typing import Any
 
 from llmeval.core.jsontext import as_text
@@ -199,7 +200,8 @@ def _marked_blocks(message: Message) -> list[dict[str, Any]]:
 def _blocks(message: Message) -> list[dict[str, Any]]:
     text = message.get("content")
     if message["role"] == "tool":
-        return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
+        call_id = _call_id(message["tool_call_id"])
+        return [{"type": "tool_result", "tool_use_id": call_id, "content": text}]
     if original := messages.provider_data(message, "anthropic"):
         return [dict(block) for block in original]
     blocks = cache_marks.text_parts(message, "text", cache_marks.ANTHROPIC)
@@ -207,8 +209,15 @@ def _blocks(message: Message) -> list[dict[str, Any]]:
         blocks.append({"type": "image", "source": {"type": "base64", **image}})
     for call in message.get("tool_calls", ()):
         name, arguments = call["function"]["name"], messages.call_arguments(call)
-        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
+        blocks.append(
+            {"type": "tool_use", "id": _call_id(call["id"]), "name": name, "input": arguments}
+        )
     return blocks
+
+
+def _call_id(given: str) -> str:
+    """An id in the characters that the API allows. A history may have another provider's."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", given)
 
 
 def decode(body: Any) -> list[Reply]:

@@ -156,7 +156,8 @@ def _parts(message: Message, model: str) -> list[dict[str, Any]]:
 def decode(body: Any) -> list[Reply]:
     """A reply for each candidate. Raises ModelError for anything that is no response."""
     try:
-        searched = any("groundingMetadata" in found for found in body.get("candidates") or ())
+        grounds = [found.get("groundingMetadata") or {} for found in body.get("candidates") or ()]
+        searched = any(ground.get("webSearchQueries") for ground in grounds)
         usage = _usage(body.get("usageMetadata"), searched=searched)
         feedback = body.get("promptFeedback") or {}
         if reason := feedback.get("blockReason"):
@@ -199,7 +200,7 @@ def _harms(rated: dict[str, Any]) -> list[str]:
 
 
 def _usage(usage: Any, *, searched: bool) -> Usage | None:
-    """Thoughts are billed as output. What a tool read is input, unless a search found it."""
+    """Thoughts are billed as output. What a tool read is input, unless a web search found it."""
     if not usage or not usage.get("promptTokenCount"):
         return None
     read = 0 if searched else int(usage.get("toolUsePromptTokenCount") or 0)

@@ -68,6 +68,8 @@ def encode_parameters(parameters: Parameters) -> dict[str, Any]:
 
 
 def _message(message: Message) -> dict[str, Any]:
+    if message["role"] == "tool":  # the format has no `name` here
+        return {key: value for key, value in message.items() if key != "name"}
     if "provider_data" in message:
         return _as_received(message)
     if "images" not in message and "cache_marks" not in message:

@@ -11,7 +11,7 @@ RESPONSES_PREFIX = "responses/"
 """Before a model's name, this asks for the Responses API."""
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_RARE_EFFORTS = ("none", "xhigh", "max")  # a model has these only if the table says so
+_RARE_EFFORTS = ("none", "xhigh")  # a model has these only if the table says so
 _RESPONSES_ONLY = re.compile(r"gpt-.*(cyber|-law|rosalind|daybreak)")  # chat, says the table
 _GPT_VERSION = re.compile(r"(?:ft:)?gpt-(\d)(?:\.(\d+))?(?!\d)")
 
@@ -48,7 +48,7 @@ def refusal(model: str, parameters: Parameters) -> str | None:
     """Why a model cannot take these parameters on either API. An unknown one may take any."""
     model = model.removeprefix(RESPONSES_PREFIX)
     known, sampling = catalog.entry("openai", model), parameters.sampling
-    if not known:
+    if "max_output_tokens" not in known:  # the table has at most its price
         return None
     if parameters.tools and not known.get("supports_function_calling"):
         return 'it has no "tools"'
