@@ -37,13 +37,16 @@ def isolate() -> None:
 
 @contextlib.contextmanager
 def standin(*options: str, program: Path = HELPERS / "standin.py") -> Iterator[str]:
-    """Start a server, point OpenAI's and Anthropic's clients at it, and give its URL."""
+    """Start a server, point every provider's client at it, and give its URL."""
     command = [sys.executable, str(program), *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         url = server.stdout.readline().strip()
         os.environ.update(OPENAI_BASE_URL=f"{url}/v1", ANTHROPIC_API_BASE=url)
-        os.environ.update(OPENAI_API_KEY="stand-in", ANTHROPIC_API_KEY="stand-in")
+        os.environ["GEMINI_API_BASE"] = url
+        for provider in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE"):
+            os.environ[f"{provider}_API_KEY"] = "stand-in"
+        os.environ["ANTHROPIC_BASE_URL"] = url
         try:
             yield url
         finally:
@@ -89,7 +92,7 @@ def sums_project(folder: Path, count: int) -> Path:
     """A project of `count` different sums, with one try and one request for each."""
     (folder / "prompts").mkdir(parents=True)
     (folder / "llmeval.yaml").write_text(
-        "model: openai/gpt-4o-mini\nn_tries: 1\ngroup_tries: false\n"
+        "model: openai/gpt-6-luna\nn_tries: 1\ngroup_tries: false\n"
     )
     (folder / "prompts/sums.yaml").write_text(
         "prompt: What is <<a>> + <<b>>?\ndataset: sums.jsonl\ntests: {metrics: [exact_match]}\n"

@@ -17,7 +17,7 @@ rows = map(json.loads, Path("sums.jsonl").read_text().splitlines())
 async def work() -> None:
     for row in rows:
         messages = [{"role": "user", "content": f"What is {row['a']} + {row['b']}?"}]
-        response = await litellm.acompletion(sys.argv[1], messages, max_retries=0)
+        response = await litellm.acompletion(sys.argv[1], messages, max_retries=0, user="me")
         assert response.choices[0].message.content == row["expected"]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import llmeval
 
 results = llmeval.run_experiment(
-    models="openai/gpt-4o-mini",
+    models="openai/gpt-6-luna",
     prompts="What is <<a>> + <<b>>?",
     dataset=[json.loads(line) for line in Path("sums.jsonl").read_text().splitlines()],
     metrics=["exact_match"],
