@@ -52,7 +52,7 @@ class TrySubject:
         self.state: Any = {} if has_context else None
         self._replaying = True
         # An application may keep the conversation's state, so it never takes one up midway.
-        self._replaying_tools = is_chat
+        self._can_replay = self._replaying_tools = is_chat
         self._last_key = ""
         self.cached = is_chat
         """Whether every reply of the subject came from the cache."""
@@ -126,7 +126,9 @@ class TrySubject:
         self._replaying_tools = False
         before = self.state
         step = await self._run_python(call)
-        if self._model.info.kind == "chat":
+        # What lives in this process can only be had again by running the tools again.
+        self._can_replay = self._can_replay and not tools.keeps_in_memory(call.name, self._session)
+        if self._can_replay:
             state = None if self.state == before else self.state
             record = Reply(self._session, steps=(step,), state=state)
             self._client.ledger.close(

@@ -162,6 +162,11 @@ class Toolbox:
         """Each Python tool's log of the data files that it has read."""
         return [tool.function.files for tool in self._python.values()]
 
+    def keeps_in_memory(self, name: str, session: str) -> bool:
+        """Whether a Python tool has filed something under a session that a kill would lose."""
+        tool = self._python[name]
+        return tool.takes_context and tool.function.has_global_entry(session)
+
     def answers(self, name: str) -> bool:
         """Whether a call gets a result or an error. False for a tool that is only checked."""
         return name in self._python or name in self._results or name not in self._names

@@ -2,6 +2,7 @@
 
 import inspect
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from llmeval.core.errors import ConfigError, shown
@@ -31,6 +32,15 @@ class KeywordFunction:
             set_owner(self._spread, project)
         self._function = UserFunction(self._spread, root, source)
         self.files = self._function.files
+
+    def has_global_entry(self, key: str) -> bool:
+        """Whether a global dict has this key: in its module, or in one of the project's there."""
+        values = list(getattr(inspect.unwrap(self.source), "__globals__", {}).values())
+        own = project.imported if (project := owner(self.source)) else {}
+        for module in [value for value in values if isinstance(value, ModuleType)]:
+            if module.__name__ in own:
+                values += list(vars(module).values())
+        return any(isinstance(value, dict) and key in value for value in values)
 
     async def __call__(self, keywords: dict[str, Any], timeout: float, what: str) -> Any:
         """Call it with these very objects, so that the caller sees what it changes in them."""

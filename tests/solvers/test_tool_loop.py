@@ -251,6 +251,28 @@ def test_resume_repeats_only_the_step_that_failed(project, server, agent):
     assert len((project.root / "orders.log").read_text().split()) == 1
 
 
+@pytest.mark.parametrize("carts", ["CARTS", "store.CARTS"])
+def test_state_in_a_global_dict_is_made_again_after_a_resume(project, server, agent, carts):
+    project.write("store.py", "CARTS = {}")
+    project.write(
+        "memory.py",
+        f"""
+        import store
+        CARTS = {{}}
+        def add(call):
+            {carts}.setdefault(call.session, []).append(1)
+            return len({carts}[call.session])
+        """,
+    )
+    agent(tool("add", python="memory.py:add"), metrics=[{"exact_match": "1 | 2"}])
+    script = in_order(("add", {}), ("add", {}))
+    server.script = lambda asked: error(400) if results(asked) else script(asked)
+    assert project.process("run").code == 3
+    server.script = script
+    assert project("run", "--resume").code == 0
+    assert len(server.requests) == 4
+
+
 @pytest.mark.parametrize(
     ("file", "edited", "told"),
     [
