@@ -6,12 +6,11 @@ take turns, after one untimed run each, and every figure is a median. Each must 
 
 import argparse
 import json
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from measure import LLMEVAL, Timing, isolate, median, served, standin, timed
+from measure import LLMEVAL, Timing, isolate, standin, take_turns
 from peers import HERE, PEER_PYTHON, install_peers
 
 STEPS = 5
@@ -49,19 +48,12 @@ def agent_project(folder: Path, count: int) -> Path:
 
 
 def race(names: Sequence[str], tries: int, rounds: int) -> list[Timing]:
-    timings: dict[str, list[Timing]] = {name: [] for name in names}
     server = HERE / "programs/adding_server.py"
     with tempfile.TemporaryDirectory() as temporary, standin(program=server) as url:
         warm_up = agent_project(Path(temporary, "1"), 1)
         work = agent_project(Path(temporary, "n"), tries)
-        for name in names:
-            timed(PROGRAMS[name], warm_up)
-        for name in list(names) * rounds:
-            shutil.rmtree(work / ".llmeval", ignore_errors=True)
-            before = served(url)
-            timings[name].append(timed(PROGRAMS[name], work))
-            assert served(url) - before == tries * STEPS, f"{name} did not take every step once"
-    return [median(timings[name]) for name in names]
+        programs = {name: PROGRAMS[name] for name in names}
+        return take_turns(programs, warm_up, work, rounds, url, samples=tries * STEPS)
 
 
 def main() -> None:

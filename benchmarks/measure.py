@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,6 +87,27 @@ def timed(command: Sequence[object], folder: Path, codes: Sequence[int] = (0,)) 
 def median(timings: Sequence[Timing]) -> Timing:
     seconds, megabytes, outputs = zip(*timings, strict=True)
     return Timing(statistics.median(seconds), statistics.median(megabytes), outputs[-1])
+
+
+def take_turns(
+    programs: Mapping[str, Sequence[object]],
+    warm_up: Path,
+    work: Path,
+    rounds: int,
+    url: str,
+    *,
+    samples: int,
+) -> list[Timing]:
+    """Each program's median in `work`, where it must get just `samples` replies from `url`."""
+    timings: dict[str, list[Timing]] = {name: [] for name in programs}
+    for command in programs.values():
+        timed(command, warm_up)
+    for name in list(programs) * rounds:
+        shutil.rmtree(work / ".llmeval", ignore_errors=True)
+        before = served(url)
+        timings[name].append(timed(programs[name], work))
+        assert served(url) - before == samples, f"{name} did not ask for {samples} replies"
+    return [median(found) for found in timings.values()]
 
 
 def sums_project(folder: Path, count: int) -> Path:

@@ -5,7 +5,6 @@ run each, and every figure is a median. Each must get a right answer to every ca
 """
 
 import argparse
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,14 @@ import venv
 from collections.abc import Sequence
 from pathlib import Path
 
-from measure import LLMEVAL, Timing, isolate, median, served, standin, sums_project, timed
+from measure import (
+    LLMEVAL,
+    Timing,
+    isolate,
+    standin,
+    sums_project,
+    take_turns,
+)
 
 HERE = Path(__file__).resolve().parent
 PEERS = [
@@ -61,20 +67,13 @@ def install_peers() -> None:
 
 
 def race(names: Sequence[str], tries: int, rounds: int, *server: str) -> list[Timing]:
-    timings: dict[str, list[Timing]] = {name: [] for name in names}
     with tempfile.TemporaryDirectory() as temporary, standin(*server) as url:
         warm_up, work = (
             sums_project(Path(temporary, "1"), 1),
             sums_project(Path(temporary, "n"), tries),
         )
-        for name in names:
-            timed(PROGRAMS[name], warm_up)
-        for name in list(names) * rounds:
-            shutil.rmtree(work / ".llmeval", ignore_errors=True)
-            before = served(url)
-            timings[name].append(timed(PROGRAMS[name], work))
-            assert served(url) - before == tries, f"{name} did not make {tries} tries"
-    return [median(timings[name]) for name in names]
+        programs = {name: PROGRAMS[name] for name in names}
+        return take_turns(programs, warm_up, work, rounds, url, samples=tries)
 
 
 def row(work: str, ours: Timing, name: str, theirs: Timing, ratio: str, target: str) -> None:
