@@ -61,7 +61,8 @@ for wire, (_, overrides) in FORMATS.items():
 
 def install_peers() -> None:
     if not (done := HERE / ".peers/installed").exists() or done.read_text() != str(PEERS):
-        venv.create((HERE / ".peers").resolve(), with_pip=True, clear=True)
+        if not PEER_PYTHON.exists():  # never cleared, as it may be a link to a shared one
+            venv.create((HERE / ".peers").resolve(), with_pip=True)
         subprocess.run([PEER_PYTHON, "-m", "pip", "install", "-q", *PEERS], check=True)
         done.write_text(str(PEERS))
 
