@@ -76,3 +76,18 @@ class Comparison(Data, frozen=True, kw_only=True):
     def label(self) -> str:
         """`a to b`, or the one label that both variants have."""
         return " to ".join(dict.fromkeys([self.before.label, self.after.label]))
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """What to call each side. Variants of two runs may share a name but not a label."""
+        before, after = self.before, self.after
+        if before.label == after.label:
+            return after.name, after.name
+        if before.name == after.name:
+            return before.label, after.label
+        return before.name, after.name
+
+    @property
+    def name(self) -> str:
+        """`small to large`, or the one name that both sides have."""
+        return " to ".join(dict.fromkeys(self.names))

@@ -142,7 +142,7 @@ def variant_doubts(
     partners = Counter(new.label for _, new in pairs)
     matched = {old.label for old, new in pairs if partners[new.label] == 1}
     if lacking := [
-        variant.label
+        variant.name
         for variant in before.variants
         if variant.label not in matched and any(not e.case.skip for e in before.entries(variant))
     ]:

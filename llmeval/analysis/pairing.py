@@ -32,7 +32,7 @@ def run_side(store: Store, run: RunInfo) -> Side:
 
 
 def find_side(store: Store, name: str) -> Side:
-    """A run's number, `latest` or a baseline file; after a colon, a variant's number or label."""
+    """A run's number, `latest` or a baseline file; after a colon, a variant's name or number."""
     splits = [(name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == ":"]
     for source, variant in [*splits, (name, None)]:
         if source.isdecimal() or source == "latest":
@@ -50,17 +50,17 @@ def find_side(store: Store, name: str) -> Side:
 
 
 def _narrowed(side: Side, name: str) -> Side:
-    """A variant may also be named by words that only its label has, such as `model=a`."""
+    """A variant may also be named by words that only its label or name has, such as `model=a`."""
     found = (
-        [variant for variant in side.variants if variant.label == name]
+        [variant for variant in side.variants if name in (variant.label, variant.name)]
         or [variant for number, variant in enumerate(side.variants, 1) if str(number) == name]
-        or [v for v in side.variants if set(name.split()) <= set(v.label.split())]
+        or [v for v in side.variants if set(name.split()) <= {*v.label.split(), *v.name.split()}]
     )
     if len(found) != 1:
-        numbered = [f"{number} {v.label}" for number, v in enumerate(side.variants, 1)]
+        numbered = [f"{number} {v.name}" for number, v in enumerate(side.variants, 1)]
         raise ConfigError(
             f"{shown(name)} does not name one variant of {side.name}. Give a number from 1 to "
-            f"{len(side.variants)}, or a label: {'; '.join(numbered[:30])}."
+            f"{len(side.variants)}, or a name: {'; '.join(numbered[:30])}."
         )
     return replace(side, variants=found)
 

@@ -215,6 +215,11 @@ class Summary(Data, frozen=True, kw_only=True):
     def truncated_tries(self) -> int:
         return sum(variant.truncated_tries for variant in self.variants)
 
+    @property
+    def names(self) -> dict[str, str]:
+        """Each variant's short name, by the label that rankings and causes know it by."""
+        return {variant.info.label: variant.info.name for variant in self.variants}
+
 
 def superseded(history: Sequence[Summary]) -> set[int]:
     """The inconclusive runs that a later one has continued. A failed run is never among them."""

@@ -53,7 +53,7 @@ class Watcher:
         self.obstacles = list(variant_doubts(baseline, planned, variants))
         """What keeps the gate from passing, however the run comes out."""
         for pair in pairs:
-            where = f"{pair.new.label}: " if len(pairs) > 1 else ""
+            where = f"{pair.new.name}: " if len(pairs) > 1 else ""
             self.obstacles += [where + text for text in pair.obstacles]
         if pairs and not any(pair.gates for pair in pairs):
             self.obstacles.append(f"Every case of {baseline.name} is marked skip, so none gates.")
@@ -76,7 +76,7 @@ class Watcher:
                 pair.take(entry)
                 if sequential.is_proven(pair.evidence, len(self._pairs)):
                     cases = f"{pair.evidence.cases:,} of {pair.cases:,} cases"
-                    return f"a regression in {pair.new.label} was proven after {cases}."
+                    return f"a regression in {pair.new.name} was proven after {cases}."
         return None
 
     def looks(self) -> sequential.EarlyLooks:

@@ -39,6 +39,7 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
         prompt=variant.prompt.name,
         model="code" if variant.prompt.code else settings.model,
         label=variant.label,
+        name=variant.label,
         params=settings.sampling | extra | {f"vars.{key}": value for key, value in shared.items()},
         params_name=variant.params_name,
         dataset=variant.dataset_name,

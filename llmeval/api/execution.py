@@ -7,10 +7,14 @@ import inspect
 from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
+from msgspec.structs import replace
+
 from llmeval import usercode
+from llmeval.api import git
 from llmeval.api.blocking import GRACE, wait_for
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
+from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Listener, Progress, broadcast
 from llmeval.core.runs import RunState
 from llmeval.core.transcript import moments
@@ -41,6 +45,14 @@ class Prepared(NamedTuple):
     """The user's own, which hear of every event."""
     stored: bool = True
     """Whether the run goes into the project's store, and not into a temporary one."""
+
+    def named(self, name: str | None) -> "Prepared":
+        """The same with a name for the run. Without one, it keeps any that it has."""
+        if name is None:
+            return self
+        if not (name := " ".join(name.split())) or not name.isprintable():
+            raise ConfigError('A run\'s name must be visible text, as in --name "new prompt".')
+        return self._replace(start=replace(self.start, name=name))
 
 
 class OpenRun:
@@ -140,12 +152,26 @@ class OpenRun:
         return self.results
 
     async def __aenter__(self) -> Self:
+        self._asking_git = asyncio.create_task(self._note_revision())
         return self
+
+    async def _note_revision(self) -> None:
+        """Git is asked beside the first calls, so that a large repository delays none of them."""
+        prepared, root = self._prepared, self._prepared.plan.root
+        if not prepared.stored or prepared.replay or not git.in_repository(root):
+            return
+        if revision := await asyncio.to_thread(git.revision, root):
+            with contextlib.suppress(StoreError):  # the writer reports a full disk by itself
+                self._writer.note_revision(revision)
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         state: RunState = "stopped" if self.notices.stopped else "finished"
         try:
             await self.client.close()
+            if kind:
+                self._asking_git.cancel()
+            else:
+                await self._asking_git
             self._writer.finish("interrupted" if kind else state)
         finally:
             await self._prepared.plan.models.close()

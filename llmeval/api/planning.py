@@ -16,6 +16,7 @@ from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
+from llmeval.core.variant_names import named
 from llmeval.core.variants import Variant
 from llmeval.engine import Job
 from llmeval.engine.budget import require_price
@@ -47,7 +48,7 @@ class Plan:
         self._case_sets, self._sources = CaseSets(root), Sources(root)
         self._gates = GateMatcher()
         self._validated: dict[Any, Job] = {}
-        self.items = tuple(filter(None, map(self.planned, variants)))
+        self.items = _with_names(list(filter(None, map(self.planned, variants))))
         self._case_sets.refuse_unmatched()
         if not self.items:
             run = variants[0].settings.failed_in
@@ -153,7 +154,7 @@ class Plan:
 
     def _with(self, items: Sequence[Planned]) -> Self:
         other = copy.copy(self)
-        other.items = tuple(items)
+        other.items = _with_names(items)
         return other
 
     def load(self) -> None:
@@ -194,6 +195,11 @@ class Plan:
         factors = plural(len(infos), "variant"), span(cases, "case"), span(tries, "try")
         bound = "at most " if any(info.early_stop for info in infos) else ""
         return f"{' x '.join(factors)} = {bound}{plural(self.size, 'try')}"
+
+
+def _with_names(items: Sequence[Planned]) -> tuple[Planned, ...]:
+    infos = named([item.info for item in items])
+    return tuple(item._replace(info=info) for item, info in zip(items, infos, strict=True))
 
 
 def _models(variants: Sequence[Variant], root: Path) -> Models:

@@ -77,20 +77,21 @@ def _run(
     *,
     path: Folder = ".",
     resume: bool | int = False,
+    name: str | None = None,
     listeners: Sequence[Listener] = (),
 ) -> Prepared:
     """Run the project in `path`, as `llmeval run` does with these overrides.
 
-    With `resume`, it goes on with the latest run, or with the run of that number. Raises
-    ConfigError, before any call, for anything wrong with the project.
+    With `resume`, it goes on with the latest run, or with the run of that number. Reports show
+    `name`. Raises ConfigError, before any call, for anything wrong with the project.
 
     >>> import llmeval
     >>> results = llmeval.run(["prompts=math", "n_tries=2"])
     >>> results.verdict, [result.response for result in results]
     ('pass', ['9', '9'])
     """
-    name = "latest" if resume is True else resume or None
-    return prepare_run(overrides, path, resume=name)._replace(listeners=listeners)
+    resumed = "latest" if resume is True else resume or None
+    return prepare_run(overrides, path, resume=resumed).named(name)._replace(listeners=listeners)
 
 
 def _rescore(

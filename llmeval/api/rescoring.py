@@ -59,7 +59,7 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
     project, variants = Project(root), []
     for info in before.values():
         if file and any(is_gone(root, text) for text in info.overrides):
-            notices.append(f'"{info.label}" is left out, as its file is gone.')
+            notices.append(f'"{info.name}" is left out, as its file is gone.')
             continue
         found = load_variants(project, merged(info.overrides, overrides), configured=False)
         if len(found) > 1:
@@ -78,6 +78,8 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
         origin="rescore",
         source=None if file else run.id,
         overrides=[*map(without_secrets, merged(run.overrides, overrides))],
+        name=run.name,
+        revision=run.revision,
     )
     return Prepared(plan, start, notices, lambda entry: _replayed(entry, find))
 

@@ -67,7 +67,7 @@ def resumption(store: Store, run: RunInfo, fresh: Prepared) -> Prepared:
     notice = f"This run continues run {run.id}, which keeps its own verdict."
     if gone := _cases_gone(store, before, plan):
         notice += f" Edited or removed since then: {plural(gone, 'case')}."
-    start = replace(fresh.start, source=run.id)
+    start = replace(fresh.start, source=run.id, name=run.name)
     return Prepared(plan, start, [*fresh.notices, notice], stale_metrics=stale)
 
 

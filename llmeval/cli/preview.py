@@ -19,13 +19,13 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
     for _, info, _ in plan.items[:MOST_VARIANTS]:
         size = f"{plural(info.n_cases, 'case')} x {plural(info.rule.total, 'try')}"
         model = "" if "model=" in info.label else f" on {info.model}"
-        lines.append(f"  {info.label}{model}: {size}")
+        lines.append(f"  {info.name}{model}: {size}")
     if len(plan.items) > MOST_VARIANTS:
         lines.append(f"  and {len(plan.items) - MOST_VARIANTS:,} more")
     firsts = {info.prompt: (job, info, cases) for job, info, cases in reversed(plan.items)}
     for job, info, cases in list(firsts.values())[::-1][:MOST_PROMPTS]:
         case = next(iter(cases))
-        lines += ["", f"{info.label}, case {case.label}"]
+        lines += ["", f"{info.name}, case {case.label}"]
         if job.simulated:
             lines.append(
                 f"  the user's goal: {shortened(job.simulated.goal(job.bound(case)), 2000)}"

@@ -40,6 +40,10 @@ Overrides = Annotated[
     ),
 ]
 
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="TEXT", help="What reports call this run.")
+]
+
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = HERE,
@@ -99,6 +103,7 @@ def run(
             help='Fail only on a regression from this, or by "gates". Stop once one is proven.',
         ),
     ] = None,
+    name: Name = None,
     path: ProjectPath = HERE,
 ) -> None:
     """Run every variant of the sweep, store each try, and report.
@@ -106,7 +111,7 @@ def run(
     Exits 0 on a pass, 1 on a fail, 2 on a config error, 3 if inconclusive.
 
     \b
-    llmeval run prompts=math n_tries=1
+    llmeval run prompts=math n_tries=1 --name "shorter prompt"
     llmeval run model=openai/gpt-6-luna,anthropic/claude-haiku-4-5
     llmeval run temperature=0,0.7 vars.tone=warm,curt --dry-run
     llmeval run --baseline baseline.json
@@ -116,9 +121,9 @@ def run(
     from llmeval.api.projects import prepare_run
     from llmeval.api.resuming import nothing_to_resume
 
-    name, overrides = _run_and_overrides(overrides) if resume else (None, overrides or [])
-    resumed = (name or "latest") if resume else None
-    prepared = prepare_run(overrides, path, resume=resumed, failed=failed)
+    earlier, overrides = _run_and_overrides(overrides) if resume else (None, overrides or [])
+    resumed = (earlier or "latest") if resume else None
+    prepared = prepare_run(overrides, path, resume=resumed, failed=failed).named(name)
     if baseline is not None:
         _run_against(prepared, baseline, dry_run=dry_run)
     if dry_run:
@@ -169,6 +174,7 @@ def rescore(
             help="A run's number, or a baseline file. Default: the latest run.",
         ),
     ] = None,
+    name: Name = None,
     path: ProjectPath = HERE,
 ) -> None:
     """Grade a run's replies again, by today's metrics and rule.
@@ -183,9 +189,9 @@ def rescore(
     from llmeval.api.projects import prepare_rescore
     from llmeval.config.overrides import without_secrets
 
-    name, overrides = _run_and_overrides(arguments)
-    prepared = prepare_rescore(name, overrides, path)
-    source = str(prepared.start.source or name)
+    earlier, overrides = _run_and_overrides(arguments)
+    prepared = prepare_rescore(earlier, overrides, path).named(name)
+    source = str(prepared.start.source or earlier)
     go_on = shlex.join(["rescore", source, *map(without_secrets, overrides)])
     _report(_execute(prepared, go_on))
 

@@ -1,7 +1,7 @@
 """What is kept about a run and its variants, apart from the tries."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from llmeval.core.rules import Rule
 from llmeval.core.settings import Gate
@@ -27,6 +27,8 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     model: str
     label: str
     """Unique in its run, such as `math temperature=0.7`: the prompt, and what the sweep varies."""
+    name: str = ""
+    """What reports call it, such as `temperature=0.7`: only what tells it apart in its run."""
     params: dict[str, Any] = {}
     """The sampling parameters that were set, `extra`, and each shared variable as `vars.<name>`."""
     params_name: str | None = None
@@ -78,6 +80,13 @@ Origin = Literal["run", "rescore", "experiment", "pytest"]
 RunState = Literal["running", "finished", "stopped", "interrupted"]
 
 
+class Revision(NamedTuple):
+    """A git commit, and whether the working tree differed from it."""
+
+    commit: str
+    dirty: bool
+
+
 class RunInfo(Data, frozen=True, kw_only=True):
     """One invocation. Times are UTC, in ISO 8601."""
 
@@ -92,6 +101,18 @@ class RunInfo(Data, frozen=True, kw_only=True):
     overrides: list[str]
     notices: list[str]
     """Each warning, and each reason why work was stopped, once."""
+    name: str | None = None
+    """What `--name` gave."""
+    commit: str | None = None
+    """The git commit at which the replies were made. None if git could not tell."""
+    dirty: bool | None = None
+    """Whether the working tree differed from `commit`."""
+    imported: str | None = None
+    """The baseline file that it came from. Such a run is never the project's latest."""
+
+    @property
+    def revision(self) -> Revision | None:
+        return Revision(self.commit, bool(self.dirty)) if self.commit else None
 
     @property
     def continues(self) -> int | None:

@@ -77,24 +77,24 @@ def comparison_blocks(
     pairs = sorted(result.pairs, key=lambda pair: order.index(pair.outcome))
     if len(pairs) > 1:
         yield Heading(f"From {result.before.name} to {result.after.name}")
+        yield from provenance_notes(result)
         yield Table.of([_row(pair) for pair in pairs], names=2)
     shown = pairs[: max(limit, 1)]
     for pair in shown:
-        yield Heading(
-            f"From {result.before.name} ({pair.before.label}) "
-            f"to {result.after.name} ({pair.after.label})"
-        )
+        old, new = pair.names
+        yield Heading(f"From {result.before.name} ({old}) to {result.after.name} ({new})")
+        if len(pairs) == 1:
+            yield from provenance_notes(result)
         yield from _finding(pair)
         yield from _causes(pair)
         yield from _cases(pair, -(-limit // len(shown)))
     for pair, preference in zip(result.pairs, preferences, strict=False):
-        yield from preference_blocks(preference, pair.label, -(-limit // len(preferences)))
+        yield from preference_blocks(preference, pair.name, -(-limit // len(preferences)))
     sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)
     for side, labels in sides:
-        if labels:
-            yield Note(
-                f"Only in {side.name}, so not compared: {listed(labels, 5)}.", "inconclusive"
-            )
+        unpaired = set(labels)
+        if names := [variant.name for variant in side.variants if variant.label in unpaired]:
+            yield Note(f"Only in {side.name}, so not compared: {listed(names, 5)}.", "inconclusive")
     for name in dict.fromkeys(side.name for side, _ in sides if side.run.state != "finished"):
         yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
@@ -103,9 +103,17 @@ def comparison_blocks(
         yield Note(way_forward(result.before, result.after.run.id), "muted")
 
 
+def provenance_notes(result: Comparisons) -> Iterator[Note]:
+    """The name and the commit of each side's run, where it has them."""
+    runs = {side.name: side.run for side in (result.before, result.after)}
+    for name, run in runs.items():
+        if facts := wording.provenance(run):
+            yield Note(f"{name}: {', '.join(facts)}", "muted")
+
+
 def _row(pair: Comparison) -> dict[str, str]:
     return {
-        "Variant": pair.label,
+        "Variant": pair.name,
         "Outcome": pair.outcome,
         "Scored": f"{pair.scored_cases:,}/{pair.shared_cases:,}",
         "Points": "-" if pair.difference is None else points(pair.difference),
@@ -207,7 +215,7 @@ def gate_banner(result: Comparisons, preferences: Sequence[PreferenceSummary] = 
     gating = [pair for pair in result.pairs if pair.gating]
     verdict = result.verdict_with(preferences)
     if result.verdict == "fail":
-        worse = [pair.after.label for pair in gating if pair.outcome == "worse"]
+        worse = [pair.after.name for pair in gating if pair.outcome == "worse"]
         text = f"Significant regression in {listed(worse)}."
     elif verdict == "fail":
         text = "The judge prefers the earlier replies."
@@ -216,7 +224,7 @@ def gate_banner(result: Comparisons, preferences: Sequence[PreferenceSummary] = 
     else:
         doubts = dict.fromkeys(result.doubts)
         for pair in result.pairs:
-            where = f"{pair.label}: " if len(result.pairs) > 1 else ""
+            where = f"{pair.name}: " if len(result.pairs) > 1 else ""
             doubts |= dict.fromkeys(where + text for text in [*pair.changed_checks, *pair.doubts])
         causes = first_few(list(doubts), 3) or ["The judge did not decide every case."]
         text = " ".join(["A regression cannot be ruled out.", *causes])

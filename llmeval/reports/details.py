@@ -120,13 +120,13 @@ def replies(
 
 
 def explain(variant: VariantInfo, entry: Entry, *, named: bool = False) -> Detail:
-    """One case, with its variant's label if `named`."""
+    """One case, with its variant's name if `named`."""
     case = entry.case
     needs = f"rule {variant.rule_name}" if variant.python_rule else f"needs {variant.rule.need:,}"
     tries = marks(variant, entry) + ("" if case.skip else f" ({needs})")
     return Detail(
         "NOT GATING" if case.skip else entry.verdict.upper(),
-        case_name(case) + (f" in {variant.label}" if named else ""),
+        case_name(case) + (f" in {variant.name}" if named else ""),
         "muted" if case.skip else entry.verdict,
         [
             ["tries", tries],

@@ -33,7 +33,7 @@ def failure_blocks(summary: Summary, limit: int) -> Iterator[Block]:
     yield Heading("Where cases failed")
     named = len(summary.variants) > 1
     for variant in variants[:limit]:
-        yield Note((f"{variant.info.label}: " if named else "") + stage_sentence(variant))
+        yield Note((f"{variant.info.name}: " if named else "") + stage_sentence(variant))
         if len(variant.failures) > 1:
             yield _table(variant.failures)
     if len(variants) > limit:

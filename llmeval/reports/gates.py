@@ -26,7 +26,7 @@ def sentence(result: GateSummary, variant: str = "") -> str:
 
 def gate_notes(variants: Sequence[VariantSummary]) -> Iterator[Note]:
     """Each gate that does not hold, failures first; or else that all do."""
-    results = [(gate, variant.info.label) for variant in variants for gate in variant.gates]
+    results = [(gate, variant.info.name) for variant in variants for gate in variant.gates]
     unmet = [(gate, label) for gate, label in results if gate.verdict != "pass"]
     unmet.sort(key=lambda pair: pair[0].verdict != "fail")
     for gate, label in unmet[:_MOST_NOTES]:

@@ -69,12 +69,13 @@ def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
 
 
 def title(run: RunInfo) -> str:
-    """`Run 3, 2026-01-31 09:30 (model=a,b)`."""
+    """`Run 3, 2026-01-31 09:30, "shorter prompt", commit 1a2b3c4 (model=a,b)`."""
     origin = _ORIGINS.get(run.origin, "")
     if run.source:
         origin = f", {'continues' if run.continues else 'a rescore of'} run {run.source}"
     overrides = f" ({wording.clipped(' '.join(run.overrides), 120)})" if run.overrides else ""
-    return f"Run {run.id}, {wording.moment(run.started)}{origin}{overrides}"
+    facts = ", ".join([f"Run {run.id}", wording.moment(run.started), *wording.provenance(run)])
+    return facts + origin + overrides
 
 
 def statistics_blocks(summary: Summary, limit: int) -> Iterator[Block]:
@@ -193,25 +194,27 @@ def ranking_sentences(summary: Summary) -> Iterator[str]:
 
 def _ranking_sentence(ranking: Ranking, variants: dict[str, VariantSummary]) -> str:
     best, *others = ranking.places
-    tied = [place.label for place in others if place.standing == "tied"]
+    name = variants[best.label].info.name
+    tied = [variants[place.label].info.name for place in others if place.standing == "tied"]
     rate, cases = percent(variants[best.label].pass_rate), plural(ranking.cases, "case")
     if not tied:
-        text = f"Best: {best.label} ({rate}), ahead of the rest by more than noise on {cases}."
+        text = f"Best: {name} ({rate}), ahead of the rest by more than noise on {cases}."
     elif not any(place.difference for place in others):
         text = f"No variant is ahead: each has a pass rate of {rate} on {cases}."
     elif ranking.cases < fewest_cases():
-        text = f"Highest: {best.label} ({rate}), but {cases} cannot tell variants apart."
+        text = f"Highest: {name} ({rate}), but {cases} cannot tell variants apart."
     else:
-        text = f"Highest: {best.label} ({rate}), but on {cases} it is not distinguishable from "
+        text = f"Highest: {name} ({rate}), but on {cases} it is not distinguishable from "
         text += f"{listed(tied)}."
         if worse := len(others) - len(tied):
             text += f" {plural(worse, 'variant')} {'is' if worse == 1 else 'are'} worse."
     if ranking.cheapest:
         cheapest = variants[ranking.cheapest]
-        text += f" Cheapest within noise of the best: {ranking.cheapest} "
+        text += f" Cheapest within noise of the best: {cheapest.info.name} "
         text += f"({percent(cheapest.pass_rate)}, {wording.dollars(cheapest.cost_per_try)} a try)."
     if ranking.unranked:
-        text += f" Too few cases were scored to rank {listed(ranking.unranked)}."
+        unranked = [variants[label].info.name for label in ranking.unranked]
+        text += f" Too few cases were scored to rank {listed(unranked)}."
     return text
 
 
@@ -223,8 +226,10 @@ def error_blocks(summary: Summary, limit: int) -> Iterator[Block]:
     # Each variant's main cause comes first, so that one noisy model cannot hide another's.
     main = {label: c.message for c in reversed(causes) for label in c.variants}.values()
     causes.sort(key=lambda cause: cause.message not in main)
+    names = summary.names
     for cause in causes[:limit]:
-        where = f" of {listed(cause.variants, 2)}" if len(summary.variants) > 1 else ""
+        affected = [names[label] for label in cause.variants]
+        where = f" of {listed(affected, 2)}" if len(names) > 1 else ""
         yield Note(f"{plural(cause.tries, 'try')}{where}: {wording.shortened(cause.message, 600)}")
     if rest := causes[limit:]:
         tries = plural(sum(cause.tries for cause in rest), "try")

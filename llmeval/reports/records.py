@@ -62,8 +62,10 @@ def _run(summary: Summary) -> dict[str, Any]:
 def _variant(variant: VariantSummary) -> dict[str, Any]:
     info, fields = variant.info, asdict(variant)
     del fields["info"], fields["first_problems"]
-    named = ("label", "prompt", "model", "params", "params_name", "dataset", "min_pass_rate")
+    named = "prompt", "model", "params", "params_name", "dataset", "min_pass_rate"
     return {
+        "label": info.label,
+        "name": info.name,
         **{name: getattr(info, name) for name in named},
         "n_tries": info.rule.total,
         "rule": info.rule_name,
@@ -81,6 +83,8 @@ def comparison_json(
             "verdict": result.verdict_with(preferences),
             "before": result.before.name,
             "after": result.after.name,
+            "before_run": _origin(result.before.run),
+            "after_run": _origin(result.after.run),
             "unpaired_before": result.unpaired_before,
             "unpaired_after": result.unpaired_after,
             "doubts": result.doubts,
@@ -93,11 +97,17 @@ def comparison_json(
     )
 
 
+def _origin(run: RunInfo) -> dict[str, Any]:
+    return {field: getattr(run, field) for field in ("name", "commit", "dirty", "started")}
+
+
 def _comparison(pair: Comparison) -> dict[str, Any]:
     return {
         **asdict(pair),
         "before": pair.before.label,
         "after": pair.after.label,
+        "before_name": pair.before.name,
+        "after_name": pair.after.name,
         "sentence": sentence(pair),
         "fixed": len(pair.fixed),
         "broken": len(pair.broken),

@@ -30,7 +30,7 @@ def variant_row(variant: VariantSummary) -> dict[str, str]:
     """A variant's headline figures. One whose metrics only give values has no rate."""
     cases, graded = variant.cases, variant.scored_cases or not variant.ungraded_tries
     return {
-        "Variant": variant.info.label + ("" if variant.gating else " (not gating)"),
+        "Variant": variant.info.name + ("" if variant.gating else " (not gating)"),
         "Verdict": variant.verdict.upper(),
         "Cases": f"{cases.passed:,}/{cases.total:,}" if graded else "-",
         "Pass rate": rate(variant.pass_rate, variant.scored_cases, cases.total) if graded else "-",
@@ -59,7 +59,7 @@ def reliability_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
         return
     rows = [
         {
-            "Variant": variant.info.label,
+            "Variant": variant.info.name,
             "k": str(k := max(variant.pass_at_k)),
             "pass@k": percent(variant.pass_at_k[k]),
             "pass^k": percent(variant.pass_all_k[k]),
@@ -110,7 +110,7 @@ def score_table(variants: Sequence[VariantSummary], limit: int) -> Iterator[Bloc
                 for score in scores
                 for row in _score_rows(score, score.name + " (not gating)" * (not score.gating))
             ]
-            rows += [{"Variant": variant.info.label * (i == 0), **r} for i, r in enumerate(own)]
+            rows += [{"Variant": "" if i else variant.info.name, **r} for i, r in enumerate(own)]
     if rows:
         yield Heading("Metrics")
         yield Table.of(rows[:limit], names=2)
@@ -129,7 +129,7 @@ def usage_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
     """Latency, tokens and cost, where a model was called."""
     rows = [
         {
-            "Variant": variant.info.label,
+            "Variant": variant.info.name,
             "p50": wording.seconds(variant.latency_p50),
             "p95": wording.seconds(variant.latency_p95),
             "Tokens in": f"{variant.usage.input_tokens:,}" if variant.usage else "-",
@@ -173,7 +173,7 @@ def confusion_tables(variants: Sequence[VariantSummary]) -> Iterator[Block]:
     """Expected labels down and given ones across, for each variant that confused any."""
     for variant in variants:
         if (matrix := variant.confusion) and variant.tries.failed:
-            yield Heading(f"Labels given by {variant.info.label}")
+            yield Heading(f"Labels given by {variant.info.name}")
             figures = zip(matrix.precision, matrix.recall, matrix.f1, strict=True)
             yield Table(
                 ["Expected", *matrix.labels, "(other)", "Precision", "Recall", "F1"],
@@ -188,25 +188,30 @@ def confusion_tables(variants: Sequence[VariantSummary]) -> Iterator[Block]:
 
 
 def run_table(history: Sequence[Summary]) -> Table:
-    """A row for each run."""
+    """A row for each run. A star after its commit means that the tree had other changes."""
     rows = []
     for summary in history:
         run, gating = summary.run, [variant for variant in summary.variants if variant.gating]
         what = " ".join(run.overrides) or wording.listed(
             list(dict.fromkeys(variant.info.prompt for variant in summary.variants))
         )
-        if run.continues:
+        what = run.name or what
+        if run.imported:
+            what = f"imported: {run.name or run.imported}"
+        elif run.continues:
             what = f"continues run {run.continues}: {what}"
         elif run.origin != "run":
             what = f"{run.origin}{f' of {run.source}' if run.source else ':'} {what}"
+        finished = run.state == "finished"
         rows.append(
             {
                 "Run": str(run.id),
                 "Started": wording.moment(run.started),
-                "Verdict": summary.verdict.upper() + " (partial)" * (run.state != "finished"),
+                "Verdict": summary.verdict.upper() + ("" if finished else " (partial)"),
                 "What": wording.clipped(what, 28),
+                "Commit": run.commit[:7] + ("*" if run.dirty else "") if run.commit else "-",
                 "Cases": f"{sum(v.cases.passed for v in gating):,}"
                 f"/{sum(v.cases.total for v in gating):,}",
             }
         )
-    return Table.of(rows, names=4)
+    return Table.of(rows, names=4 + any(summary.run.commit for summary in history))

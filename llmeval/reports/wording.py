@@ -7,6 +7,7 @@ from pathlib import Path
 
 from llmeval.analysis.summary import Spend
 from llmeval.core.errors import listed as listed
+from llmeval.core.runs import RunInfo
 from llmeval.core.stats import Interval
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of how Persian, Hindi and emoji are spelt
@@ -129,6 +130,16 @@ def seconds(time: float | None) -> str:
 def moment(iso: str) -> str:
     """A stored time on the reader's clock."""
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def provenance(run: RunInfo) -> list[str]:
+    """What is known of where a run came from: `"shorter prompt"`, `commit 1a2b3c4 with changes`."""
+    facts = [f'"{clipped(run.name, 80)}"'] if run.name else []
+    if run.commit:
+        facts.append(f"commit {run.commit[:7]}" + (" with changes" if run.dirty else ""))
+    if run.imported:
+        facts.append(f"imported from {run.imported}")
+    return facts
 
 
 def command(words: str, root: Path | None) -> str:

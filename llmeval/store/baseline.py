@@ -12,6 +12,7 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import dumps
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Data, Entry
+from llmeval.core.variant_names import named
 from llmeval.store import format2
 from llmeval.store.reader import Store
 from llmeval.store.rows import DAMAGE
@@ -73,7 +74,7 @@ class Baseline:
                 raise ConfigError(f"{path} was written by a newer llmeval. Upgrade llmeval.")
             self._file = msgspec.convert(data, _File)
         self.run = self._file.run
-        self.variants = [saved.info for saved in self._file.variants]
+        self.variants = named([saved.info for saved in self._file.variants])
         self._entries = {saved.info.label: saved.entries for saved in self._file.variants}
 
     @contextmanager

@@ -68,6 +68,7 @@ _TABLES = [
         PRIMARY KEY (variant, reader, path)
     ) WITHOUT ROWID""",
 ]
+_RUN_COLUMNS = "name TEXT", "git_commit TEXT", "dirty INTEGER", "imported TEXT", "import_key TEXT"
 _INDEXES = [
     "CREATE INDEX calls_by_request ON calls (request) WHERE request IS NOT NULL",
     "CREATE INDEX calls_by_run ON calls (run)",
@@ -95,6 +96,8 @@ _DAMAGE = ValueError, TypeError, LookupError, AttributeError
 
 def add_steps_ledger_and_texts(db: sqlite3.Connection) -> None:
     """Rebuild the tables of entries, tries and calls. A damaged row is carried over as it is."""
+    for column in _RUN_COLUMNS:
+        db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
     for table in _REPLACED:
         db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     for statement in (*_TABLES, _CALLS, _CALLS_OF_TRIES):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from llmeval.core.errors import ConfigError, StoreError, shown
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Case, Entry, Try
+from llmeval.core.variant_names import named
 from llmeval.store.database import Database, is_disk_fault
 from llmeval.store.rows import DAMAGE, TRY_COLUMNS, RowReader
 
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
 
 FOLDER = ".llmeval"
 
-_RUNS = "SELECT id, started, finished, state, origin, source, overrides, notices FROM runs"
+_RUNS = """
+    SELECT id, started, finished, state, origin, source, overrides, notices,
+        name, git_commit, dirty, imported
+    FROM runs"""
 _CASES = """
     SELECT c.position, c.body, e.verdict, {messages}
     FROM variants v JOIN cases c USING (case_set)
@@ -114,7 +118,8 @@ class Store:
         raise ConfigError(f'There is no run {shown(name)}. "llmeval runs" lists them.')
 
     def _run(self, row: Any) -> RunInfo:
-        number, started, finished, state, origin, source, overrides, notices = row
+        number, started, finished, state, origin, source, overrides, notices = row[:8]
+        name, commit, dirty, imported = row[8:]
         if state == "running" and self._is_abandoned(number):
             state = "interrupted"
         try:
@@ -130,6 +135,10 @@ class Store:
             source=source,
             overrides=lists[0],
             notices=lists[1],
+            name=name,
+            commit=commit,
+            dirty=None if dirty is None else bool(dirty),
+            imported=imported,
         )
 
     def lineage(self, run: int) -> list[int]:
@@ -153,7 +162,7 @@ class Store:
     def variants(self, run: int) -> list[VariantInfo]:
         """A run's variants, in the order of its sweep."""
         sql = "SELECT id, body FROM variants WHERE run = ? AND current ORDER BY id"
-        return [self._variant(*row) for row in list(self.db.rows(sql, [run]))]
+        return named([self._variant(*row) for row in list(self.db.rows(sql, [run]))])
 
     def _variant(self, id: int, body: str) -> VariantInfo:
         files: dict[str, dict[str, str]] = {}

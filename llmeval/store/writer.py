@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Event, Progress
-from llmeval.core.runs import Origin, RunState, VariantInfo
+from llmeval.core.runs import Origin, Revision, RunState, VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Data
 from llmeval.store.caseset import CaseSet
@@ -28,6 +28,12 @@ _WRITE_ENTRY = """
     VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (variant, position)
     DO UPDATE SET verdict = excluded.verdict, request = excluded.request, grading = excluded.grading
 """
+_NAME = "UPDATE runs SET name = ? WHERE id = ?"
+# A run that is resumed at another commit keeps its first, from which the tree then differed.
+_NOTE_REVISION = """
+    UPDATE runs SET git_commit = coalesce(git_commit, ?1),
+        dirty = ?2 OR coalesce(dirty OR git_commit != ?1, 0)
+    WHERE id = ?3"""
 _PACKERS = 32  # variants whose long texts are remembered
 _WRITE_FILE = "REPLACE INTO files VALUES (?, ?, ?, ?)"
 _FORGET_FILE = "DELETE FROM files WHERE variant = ? AND reader = ? AND path = ?"
@@ -42,6 +48,9 @@ class RunStart(Data, frozen=True, kw_only=True):
     """The run that a new one continues, or whose replies it grades again."""
     reopens: int | None = None
     """An unfinished run to go on with. It must have the same variants and cases."""
+    name: str | None = None
+    revision: Revision | None = None
+    """For a rescore, that of the run which made the replies."""
 
 
 def _now() -> str:
@@ -68,6 +77,10 @@ class RunWriter:
             self._create(start, variants)
         else:
             self._reopen(start.reopens, start.overrides, [info for info, _ in variants])
+        if start.name:
+            store.db.write(_NAME, [(redact(start.name), self.run)])
+        if start.revision:
+            self.note_revision(start.revision)
         self._commits = Commits(store.db)
         self._commits.buffers.append(self)
         self.ledger = StoredLedger(store, self.run, self._commits)
@@ -195,6 +208,10 @@ class RunWriter:
         place = entry.variant.id, entry.case.position
         return *place, entry.verdict, entry.request, entry.grading, messages
 
+    def note_revision(self, revision: Revision) -> None:
+        """Store the state of the project's git repository."""
+        self._store.db.write(_NOTE_REVISION, [(*revision, self.run)])
+
     def notice(self, text: str) -> None:
         """Keep a warning, or a reason why work stopped, for the run's report."""
         self._notices.append(text)
@@ -213,4 +230,4 @@ class RunWriter:
 
 
 def _body(info: VariantInfo) -> str:
-    return stored(replace(info, id=0, files={}))
+    return stored(replace(info, id=0, name="", files={}))

@@ -90,7 +90,7 @@ def test_variants_are_paired_across_runs(project):
     record(project, "+", name="other")
     assert pairs(1, 2) == [(zero, two), (one, one)]
     assert pairs(1, 3) == [(one, "p")]
-    assert "Only in run 1, so not compared: p temperature=0." in project("compare", 1, 3).text
+    assert "Only in run 1, so not compared: temperature=0." in project("compare", 1, 3).text
     assert pairs(4, 1) == [("p", zero), ("p", one)]
     assert pairs() == [("p", "other")]
     assert pairs("1:1", f"2:{two}") == pairs("1:temperature=0", "2:1") == [(zero, two)]

@@ -110,7 +110,7 @@ def test_one_of_several_variants_with_several_tries(project, server, accept):
     accept(120, lambda number: False, *sweep)
     server.script = lambda asked: "wrong" if asked.body["temperature"] else None
     outcome = project(*AGAINST, *sweep)
-    assert (outcome.code, "regression in p temperature=1." in outcome.text) == (1, True)
+    assert (outcome.code, "regression in temperature=1." in outcome.text) == (1, True)
     assert len(server.requests) <= 80
 
 

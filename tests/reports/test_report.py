@@ -202,7 +202,7 @@ def test_each_cause_of_an_error_is_shown_once(project, server):
     project("run", "prompts=p", "model=openai/a,openai/b,openai/c")
     text = project("report").text
     assert (text.count("the key is wrong"), text.count("the prompt is too long")) == (1, 1)
-    assert "5 tries of p model=openai/b:" in text
+    assert "5 tries of b:" in text
 
 
 def sweep(project, server, skill, *overrides, cases=30):
@@ -226,7 +226,7 @@ def test_the_ranking_names_the_cheapest_of_the_best(project, server):
         ("poor", "worse"),
     ]
     assert ranking["cheapest"] == "p model=openai/fair"
-    assert "not distinguishable from p model=openai/fair. 1 variant is" in project("report").text
+    assert "not distinguishable from fair. 1 variant is" in project("report").text
 
 
 def test_the_ranking_allows_for_the_number_of_comparisons(project, server):
