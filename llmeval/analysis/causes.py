@@ -12,6 +12,7 @@ from llmeval.core.settings import Settings
 
 _ASIDE = {
     *("n_tries", "rule", "metrics", "min_pass_rate", "gates", "judge_model", "budget", "failed_in"),
+    *("batch", "prompt_cache"),
 }
 _DEFAULTS = {
     field.name: field.default

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
-from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -24,8 +24,12 @@ from llmeval.engine.case_runner import Services, Stored
 from llmeval.engine.notices import Notices
 from llmeval.models.replies import why_not_whole
 from llmeval.store import Store
+from llmeval.store.batches import StoredBatches
 from llmeval.store.reuse import EarlierTries
 from llmeval.store.writer import RunStart, RunWriter
+
+if TYPE_CHECKING:
+    from llmeval.api.batching import Passes
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +49,8 @@ class Prepared(NamedTuple):
     """The user's own, which hear of every event."""
     stored: bool = True
     """Whether the run goes into the project's store, and not into a temporary one."""
+    wait: bool = True
+    """Whether it waits for its batch jobs, or leaves them for a resumption."""
 
     def named(self, name: str | None) -> "Prepared":
         """The same with a name for the run. Without one, it keeps any that it has."""
@@ -94,9 +100,29 @@ class OpenRun:
         self.client = Client(writer.ledger, self.notices, budget=budget, cache=cache)
         guarded = [self._guarded(listener) for listener in prepared.listeners]
         tell = broadcast([writer, *filter(None, [progress]), *guarded])
+        self._passes = self._batch_passes()
+        put_aside = self._passes.put_aside if self._passes else lambda entry: None
         self._scheduler = Scheduler(
-            Services(self.client, self._find_stored, writer.note_files, tell, bool(guarded))
+            Services(
+                self.client, self._find_stored, writer.note_files, tell, bool(guarded), put_aside
+            )
         )
+
+    def _batch_passes(self) -> "Passes | None":
+        """Even without `batch`, a run collects the jobs of those that it goes on from."""
+        plan, book = self._prepared.plan, StoredBatches(self.store, self._writer.run)
+        for run in book.elsewhere():
+            self.notices.warn(f'Run {run} has batch jobs to collect: "llmeval run --resume {run}".')
+        if not (plan.batch or book.models()):
+            return None
+        from llmeval.api.batching import Passes
+
+        return Passes(plan, book, self._writer.ledger, self.client, wait=self._prepared.wait)
+
+    @property
+    def waiting_for(self) -> str:
+        """The batch jobs that it is waiting for, in a sentence; empty if there are none."""
+        return self._passes.description if self._passes else ""
 
     def _rest_of(self, limit: float) -> Budget:
         """A budget that knows what this run, and those that it continues, have spent."""
@@ -120,7 +146,10 @@ class OpenRun:
         If it is cancelled, replies in flight get a few seconds to arrive, as they are paid for.
         Cancelling it again ends that wait.
         """
-        await self._with_grace(self._scheduler.run(work))
+        if self._passes:
+            await self._with_grace(self._passes.run(self._scheduler, list(work)))
+        else:
+            await self._with_grace(self._scheduler.run(work))
 
     async def _with_grace(self, working: Coroutine[Any, Any, None]) -> None:
         if self._prepared.start.origin != "run":
@@ -172,6 +201,8 @@ class OpenRun:
                 self._asking_git.cancel()
             else:
                 await self._asking_git
+            if self._passes and not kind:
+                self._passes.close(is_complete=state == "finished")
             self._writer.finish("interrupted" if kind else state)
         finally:
             await self._prepared.plan.models.close()
@@ -181,6 +212,8 @@ class OpenRun:
         self._notify(text)
 
     def _find_stored(self, job: Job, entry: Progress) -> Stored:
+        if self._passes and (waited := self._passes.take_up(entry)):
+            return waited
         if self._prepared.replay:
             return self._prepared.replay(entry)
         assert job.subject
@@ -199,6 +232,15 @@ class OpenRun:
                 self.notices.warn(f"A listener raised {usercode.explain(error)}.")
 
         return tell
+
+
+def uses_batches(prepared: Prepared) -> bool:
+    """Whether a run will submit batch jobs, or has some to collect."""
+    earlier = prepared.start.reopens or prepared.start.source
+    if prepared.plan.batch or not earlier:
+        return prepared.plan.batch
+    with Store(prepared.plan.root) as store:
+        return bool(StoredBatches(store, earlier).models())
 
 
 def _is_whole(reply: Reply, *, own_limit: bool) -> bool:

@@ -19,6 +19,7 @@ from llmeval.core.types import Case
 from llmeval.core.variant_names import named
 from llmeval.core.variants import Variant
 from llmeval.engine import Job
+from llmeval.engine.batch_rules import is_batched, validate_for_batch
 from llmeval.engine.budget import require_price
 from llmeval.engine.grader import Grader
 from llmeval.engine.ray import Cluster, ClusterGrader
@@ -60,6 +61,9 @@ class Plan:
         if len(budgets) > 1:
             raise ConfigError('"budget" covers the whole run. Give it one value, such as 0.5.')
         self.budget = min(budgets, default=None)
+        self.batch = is_batched(self.jobs)
+        for job, _, cases in self.items if self.batch else ():
+            validate_for_batch(job, cases)
         self.cache = all(s.cache for s in settings)
         for job in self.jobs if self.budget is not None else ():
             for model in job.called:

@@ -78,12 +78,14 @@ def _run(
     path: Folder = ".",
     resume: bool | int = False,
     name: str | None = None,
+    wait: bool = True,
     listeners: Sequence[Listener] = (),
 ) -> Prepared:
     """Run the project in `path`, as `llmeval run` does with these overrides.
 
-    With `resume`, it goes on with the latest run, or with the run of that number. Reports show
-    `name`. Raises ConfigError, before any call, for anything wrong with the project.
+    With `resume`, it goes on with the latest run, or with the run of that number. Without
+    `wait`, it submits its batch jobs and leaves them for such a resumption. Reports show `name`.
+    Raises ConfigError, before any call, for anything wrong with the project.
 
     >>> import llmeval
     >>> results = llmeval.run(["prompts=math", "n_tries=2"])
@@ -91,7 +93,8 @@ def _run(
     ('pass', ['9', '9'])
     """
     resumed = "latest" if resume is True else resume or None
-    return prepare_run(overrides, path, resume=resumed).named(name)._replace(listeners=listeners)
+    prepared = prepare_run(overrides, path, resume=resumed).named(name)
+    return prepared._replace(listeners=listeners, wait=wait)
 
 
 def _rescore(

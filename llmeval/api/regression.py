@@ -10,7 +10,7 @@ import msgspec
 from llmeval.analysis.compare import Comparisons, compare
 from llmeval.analysis.pairing import Side, find_side, run_side
 from llmeval.analysis.watching import Watcher
-from llmeval.api.execution import OpenRun, Prepared, run_to_end
+from llmeval.api.execution import OpenRun, Prepared, run_to_end, uses_batches
 from llmeval.api.planning import Plan
 from llmeval.api.projects import Folder, prepare_run
 from llmeval.api.results import Results
@@ -92,7 +92,7 @@ class BaselineRun:
     def open(
         self, progress: Listener | None = None, notify: Callable[[str], None] = lambda text: None
     ) -> OpenRun:
-        if self._watcher.can_stop_early:
+        if self._watcher.can_stop_early and not uses_batches(self.prepared):
             return ShuffledRun(self.prepared, self, progress=progress, notify=notify)
         return OpenRun(self.prepared, progress=progress, notify=notify)
 

@@ -17,6 +17,7 @@ from llmeval.core.errors import ConfigError, plural
 from llmeval.core.runs import SUBJECT, RunInfo, VariantInfo
 from llmeval.core.types import Case
 from llmeval.store import Store
+from llmeval.store.batches import StoredBatches
 from llmeval.store.caseset import storable
 from llmeval.store.database import stored
 
@@ -103,13 +104,15 @@ def _refuse_other_subject(
 ) -> None:
     """Old and new replies must not be mixed, nor all of them be paid for again unawares."""
     todays = {item.info.identity for item in plan.items}
+    in_jobs = StoredBatches(store, run.id).labels()
     for info in before:
         edited = usercode.changed_files(plan.root, info.files.get(SUBJECT, {}))
         if info.identity in todays and not edited:
             continue
         tries = (t for entry in store.entries(info, messages=False) for t in entry.tries)
         has_replies = any(attempt.reply and not attempt.reply.error for attempt in tries)
-        if has_replies or (info.tools and store.has_tool_results(run.id, info.label)):
+        has_results = info.tools and store.has_tool_results(run.id, info.label)
+        if has_replies or has_results or info.label in in_jobs:
             what = (
                 "the prompt, model, application, tools, user, parameters or choice of cases of "
                 f'"{info.label}"'
@@ -118,9 +121,11 @@ def _refuse_other_subject(
             if edited:
                 reader = "a tool" if info.tools else "the application"
                 change = f'{edited[0]}, which {reader} of "{info.label}" read, has changed'
+            other_way = 'grade its replies again with "llmeval rescore"'
+            if info.label in in_jobs:
+                other_way = "undo the change to collect its batch jobs"
             raise ConfigError(
-                f"Run {run.id} cannot be resumed: {change}. Start a new run, or grade its replies "
-                'again with "llmeval rescore".'
+                f"Run {run.id} cannot be resumed: {change}. Start a new run, or {other_way}."
             )
 
 

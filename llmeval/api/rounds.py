@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 
 from llmeval.api.execution import OpenRun, Prepared
 from llmeval.api.results import Results
+from llmeval.core.errors import ConfigError
 from llmeval.core.events import Event, Listener, broadcast
 from llmeval.core.types import Entry
 from llmeval.engine import Work
@@ -88,6 +89,11 @@ class ShuffledRun(OpenRun):
         progress: Listener | None = None,
         notify: Callable[[str], None] = lambda text: None,
     ) -> None:
+        if prepared.plan.batch:
+            raise ConfigError(
+                "A run that decides as it goes cannot be batched, since each of its rounds could "
+                'take a day. Leave out "batch".'
+            )
         listener = broadcast([*filter(None, [progress]), self._hear])
         super().__init__(prepared, progress=listener, notify=notify)
         self._strategy = strategy

@@ -38,7 +38,7 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
             bound = job.bound(case)
             sent = str(job.service.sample(job.visible(bound), job.first_messages(bound)))
             lines.append(f"  {info.model}: {shortened(redact(sent, message=True), 2000)}")
-    found = Estimates()
+    found = Estimates(subject=Estimate(batch=plan.batch), judges=Estimate(batch=plan.batch))
     for job, _, cases in plan.items:
         estimate(job, cases, found)
     subject, users, judges = found.subject, found.users, found.judges
@@ -64,6 +64,8 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
     if plan.budget is not None and plan.budget < subject.cost[1] + users.cost[1] + judges.cost[1]:
         certain = plan.budget < subject.cost[0] + users.cost[0] + judges.cost[0]
         lines.append(f"The budget of ${plan.budget:g} {'will' if certain else 'may'} stop the run.")
+    if plan.batch:
+        lines.append("These are batch prices.")
     if any(job.settings.cache for job in plan.jobs):
         lines.append("Cached replies would lower these figures.")
     lines += [*plan.warnings, *notices, "No call was made."]

@@ -2,7 +2,9 @@
 
 import sys
 import threading
+import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, Self
 
 from llmeval.core.events import Event
@@ -10,6 +12,9 @@ from llmeval.core.secrets import redact
 from llmeval.reports.wording import inert, visible
 
 LOG_EVERY = 15  # seconds
+
+_LOOK_EVERY = 0.2
+_REPEAT_WAIT = 300
 
 
 class ProgressDisplay:
@@ -19,6 +24,8 @@ class ProgressDisplay:
         self._total = total
         self._counts: Counter[str | None] = Counter()
         self._notices: list[str] = []
+        self.waiting_for: Callable[[], str] = lambda: ""
+        """Gives a sentence on the batch jobs that the run waits for, if there are any."""
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._bar if sys.stderr.isatty() else self._log)
 
@@ -48,9 +55,16 @@ class ProgressDisplay:
         return sum(counts.values()), tally
 
     def _log(self) -> None:
-        while not self._done.wait(LOG_EVERY):
+        last, last_time = "", time.monotonic()
+        while not self._done.wait(_LOOK_EVERY):
             done, tally = self._state()
-            print(f"{done:,} of {self._total:,} tries: {tally}", file=sys.stderr, flush=True)
+            waiting, quiet = self.waiting_for(), time.monotonic() - last_time
+            line = waiting or f"{done:,} of {self._total:,} tries: {tally}"
+            # A wait is announced at once. It may last a day, so it is not repeated as often.
+            begins_waiting = waiting and not last.startswith("Waiting")
+            if begins_waiting or quiet >= (_REPEAT_WAIT if waiting and line == last else LOG_EVERY):
+                print(line, file=sys.stderr, flush=True)
+                last, last_time = line, time.monotonic()
 
     def _bar(self) -> None:
         if self._done.wait(0.1):
@@ -71,7 +85,9 @@ class ProgressDisplay:
         def draw() -> Any:
             done, tally = self._state()
             bar.update(task, completed=done, total=self._total, description=f"tries: {tally}")
-            return Group(bar.get_renderable(), *map(Text, self._notices))
+            return Group(
+                bar.get_renderable(), *map(Text, filter(None, [self.waiting_for(), *self._notices]))
+            )
 
         console = Console(stderr=True)
         with Live(

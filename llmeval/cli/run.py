@@ -96,6 +96,9 @@ def run(
     failed: Annotated[
         bool, typer.Option("--failed", help="Run the cases that did not pass in the latest run.")
     ] = False,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="With batch=true: submit the jobs, and exit 3.")
+    ] = False,
     baseline: Annotated[
         str | None,
         typer.Option(
@@ -115,15 +118,20 @@ def run(
     llmeval run model=openai/gpt-6-luna,anthropic/claude-haiku-4-5
     llmeval run temperature=0,0.7 vars.tone=warm,curt --dry-run
     llmeval run --baseline baseline.json
+    llmeval run batch=true --no-wait
     llmeval run --resume budget=5
     llmeval run --resume 3
     """
+    from llmeval.api.execution import uses_batches
     from llmeval.api.projects import prepare_run
     from llmeval.api.resuming import nothing_to_resume
 
     earlier, overrides = _run_and_overrides(overrides) if resume else (None, overrides or [])
     resumed = (earlier or "latest") if resume else None
     prepared = prepare_run(overrides, path, resume=resumed, failed=failed).named(name)
+    if no_wait and not uses_batches(prepared):
+        raise ConfigError('"--no-wait" is for batch jobs. Add "batch=true", or leave it out.')
+    prepared = prepared._replace(wait=not no_wait)
     if baseline is not None:
         _run_against(prepared, baseline, dry_run=dry_run)
     if dry_run:
@@ -221,6 +229,7 @@ def _execute(
     display = ProgressDisplay(plan.size)
     opener = opener or functools.partial(OpenRun, prepared)
     run = opener(progress=display, notify=display.notify)
+    display.waiting_for = lambda: run.waiting_for
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with display:

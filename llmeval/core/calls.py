@@ -1,6 +1,7 @@
 """The interface of the ledger, through which the engine has the store record each paid call."""
 
-from typing import Literal, Protocol
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -32,6 +33,33 @@ class PaidCall(Struct, kw_only=True, gc=False):
     key: str | None = None
     """The hash by which `Ledger.find` returns the reply. None if it must not be reused."""
     row: int | None = None
+
+    @property
+    def counted(self) -> float:
+        """What a budget counts for it: its cost, or its worst case if that is not known."""
+        return (self.worst_case or 0.0) if self.cost is None else self.cost
+
+
+class Charge(NamedTuple):
+    """How a call goes into the ledger."""
+
+    purpose: Purpose
+    slot: Slot | None = None
+    keep: bool = False
+    """Whether the ledger holds the reply, as no try will."""
+    key: str | None = None
+    """Finds the reply again, if it is whole and `usable`."""
+    usable: Callable[[Reply], bool] | None = None
+    nested: bool = False
+    """An application is waiting for it."""
+    may_wait: bool = False
+    """It may go into a batch job, since none of the user's code is waiting for it."""
+
+    def keep_reply(self, call: PaidCall, reply: Reply) -> None:
+        """Put a reply into its call, with the key if it may be reused."""
+        call.reply = reply
+        if not reply.error and (self.usable is None or self.usable(reply)):
+            call.key = self.key
 
 
 class Ledger(Protocol):

@@ -83,6 +83,8 @@ class ModelError(LlmevalError):
 
     repeatable = True
     """False if the request must not be sent again, whatever the fault."""
+    status: int | None = None
+    """The HTTP status behind it, if there was one."""
 
     def __init__(
         self,
@@ -110,6 +112,13 @@ class JudgeError(LlmevalError):
 
 class Stopped(_OwnWording):
     """A call was not made, because its model or the whole run has been stopped."""
+
+
+WAITING = "it waits for a batch job."
+
+
+class Deferred(Stopped):
+    """A call has no reply yet, because it waits for a batch job."""
 
 
 def shown(value: object, limit: int = 80) -> str:

@@ -64,6 +64,11 @@ def step_key(request: str, number: int, messages: list[Message]) -> str:
     return digest((request, number, messages))
 
 
+def batch_key(identity: str, messages: list[Message], number: int) -> str:
+    """A request in a batch job. `number` is that of the first try that it serves."""
+    return digest(("batch", identity, messages, number))
+
+
 def tool_key(previous: str, variant: str, call: ToolCall) -> str:
     """A tool's call under a variant's label. `previous` is the key of the step before it."""
     return digest((previous, variant, call.name, call.arguments))

@@ -220,6 +220,7 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     group_tries: Annotated[bool, about("Ask for a case's tries in one request.")]
     early_stop: Annotated[bool, about("Stop sampling a case once its verdict is certain.")]
     cache: Annotated[bool, about("Reuse replies stored by earlier runs.")]
+    batch: Annotated[bool, about("Use batch jobs: half the price, but up to a day.")] = False
     budget: Annotated[float, about("US dollars for the whole run.", ge=0)] | None = None
     engine: Annotated[Literal["local", "ray"], about("Where the work is done.")]
     ray_address: Annotated[str, about("The Ray cluster to join.")] | None = None

@@ -15,7 +15,7 @@ from llmeval.core.jsontext import dumps
 from llmeval.core.types import Message, Reply
 from llmeval.engine.rate_limiter import MOST
 from llmeval.models import Model, Request
-from llmeval.models.catalog import FREE
+from llmeval.models.catalog import BATCH_PRICE, FREE
 
 IMAGE_TOKENS = 50_000  # the dearest models count a large image as nearly this many
 TYPICAL_REPLY = 1000  # tokens
@@ -136,6 +136,29 @@ class Budget:
             return await wait_for_room()
         async with self._queue:  # or a stream of small calls would keep a large one waiting
             return await wait_for_room()
+
+    async def pledge(self, model: Model, request: Request, calls: int, *, alone: bool) -> Hold:
+        """Count a batched request's worst case as spent, until `settle`. Raises Stopped.
+
+        `calls` is about how many such requests share the budget. One that goes `alone`, before any
+        reply has been seen, may have a low limit: it shows how long replies are.
+        """
+        require_price(model, "settings")
+        seen, prompt = self._experience[model], most_tokens(model, request.messages)
+        while True:
+            left = self._left(nested=False) / BATCH_PRICE
+            hold = self._planned(model, prompt, request.count, calls, math.inf, left)
+            is_probe = alone and seen.longest is None
+            if hold.limit and hold.limit < _usual_limit(model, seen) and not is_probe:
+                raise self._exhausted()  # a reply that it cut off would cost another day
+            if self._fits(amount := hold.amount * BATCH_PRICE, nested=False):
+                self.spent += amount
+                return hold._replace(amount=amount)
+            await self._next_change()
+
+    def settle(self, pledged: float, cost: float) -> None:
+        """Replace a batched request's worst case by what it cost."""
+        self.spent += cost - pledged
 
     def _planned(
         self, model: Model, prompt: int, count: int, concurrency: float, ceiling: float, left: float
@@ -259,6 +282,13 @@ class Budget:
         seen.lowered = max(seen.lowered, limit)
 
 
+def _usual_limit(model: Model, seen: _Experience) -> int:
+    """The lowest limit that replies seldom reach."""
+    if seen.longest is None:
+        return min(longest_reply(model), typical_reply(model))
+    return min(longest_reply(model), max(_LOWEST_LIMIT, 2 * seen.longest))
+
+
 def _wanted_limit(model: Model, seen: _Experience, affordable: float, concurrency: float) -> float:
     """A limit that replies seldom reach, and that still lets many requests be in flight.
 
@@ -267,11 +297,10 @@ def _wanted_limit(model: Model, seen: _Experience, affordable: float, concurrenc
     typical, most = typical_reply(model), model.info.longest_reply
     if seen.too_short and (seen.longest or 0) <= seen.too_short:
         return min(longest_reply(model), most or 4 * seen.too_short)
-    lowest = typical if seen.longest is None else max(_LOWEST_LIMIT, 2 * seen.longest)
     roomy = min(_ROOMY * typical, affordable * _AT_RISK / (concurrency + _QUEUED))
     # A server whose own limit is not known may refuse a high one.
-    spare = affordable * _AT_RISK / (MOST + _QUEUED) if most else 0
-    wanted = max(lowest, roomy, spare, model.info.lowest_limit + _LOWEST_LIMIT)
+    spare = affordable * _AT_RISK / (max(MOST, concurrency) + _QUEUED) if most else 0
+    wanted = max(_usual_limit(model, seen), roomy, spare, model.info.lowest_limit + _LOWEST_LIMIT)
     if seen.lowered > seen.too_short:
         wanted = min(wanted, seen.lowered)
     return min(longest_reply(model), wanted)

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from llmeval.core.errors import LlmevalError, ModelError, Stopped, plural
+from llmeval.core.errors import WAITING, Deferred, LlmevalError, ModelError, Stopped, plural
 from llmeval.core.events import Event, Kind, Listener, Progress
 from llmeval.core.rules import status_of
 from llmeval.core.runs import SUBJECT, VariantInfo
 from llmeval.core.transcript import moments, with_opening_asked
 from llmeval.core.types import STEP_LIMIT, Case, Message, Reply, Score, Slot, Try
 from llmeval.engine import context
-from llmeval.engine.client import Client
+from llmeval.engine.client import Client, PatientClient
 from llmeval.engine.job import Job
 from llmeval.engine.subject import TrySubject
 from llmeval.judges import images_in
 from llmeval.metrics.samples import sample_at
+from llmeval.models import ModelClient
 from llmeval.usercode import FileChange
 
 
@@ -29,6 +30,8 @@ class Stored(NamedTuple):
     tries: Sequence[Try]
     messages: list[Message] | None = None
     """What was sent for them, where no subject renders the prompt anew."""
+    was_waiting: bool = False
+    """They are this run's own, from before it waited for a batch job. Listeners know of them."""
 
 
 class Services(NamedTuple):
@@ -41,12 +44,25 @@ class Services(NamedTuple):
     listener: Listener
     verbose: bool
     """Whether the listener hears of each request and each metric too."""
+    put_aside: Callable[[Progress], None]
+    """Keeps an entry that waits for a batch job."""
 
 
 class CaseRunner:
     """The scheduler asks for the `next_round` of tries, has each made and scored, and repeats."""
 
-    __slots__ = ("_case", "_counts", "_job", "_next", "_services", "_solver", "open", "progress")
+    __slots__ = (
+        "_case",
+        "_counts",
+        "_job",
+        "_next",
+        "_services",
+        "_solver",
+        "_waits",
+        "_was_waiting",
+        "open",
+        "progress",
+    )
 
     def __init__(self, job: Job, info: VariantInfo, case: Case, services: Services) -> None:
         self._job, self._services = job, services
@@ -64,7 +80,9 @@ class CaseRunner:
             entry.tries[attempt.number] = attempt
         if stored.messages is not None:
             entry.messages = stored.messages
-        services.listener(Event("entry_started", entry))
+        self._waits, self._was_waiting = False, stored.was_waiting
+        if not stored.was_waiting:
+            services.listener(Event("entry_started", entry))
 
     @property
     def instant(self) -> bool:
@@ -73,6 +91,8 @@ class CaseRunner:
 
     def next_round(self) -> list[Sequence[int]]:
         """The numbers of the tries to work on now, in groups that can share a request."""
+        if self._waits:
+            return []
         job, tries = self._job, self.progress.tries
         count = job.rule.total + 1 - self._next
         if self.progress.variant.early_stop:
@@ -89,7 +109,8 @@ class CaseRunner:
         """Get replies for these tries, and return the numbers that a server left for later."""
         progress, job, tell = self.progress, self._job, self._services.listener
         if numbers[0] in progress.tries:
-            tell(Event("response_generated", progress, numbers[0]))
+            if not self._was_waiting:
+                tell(Event("response_generated", progress, numbers[0]))
             return ()
         if job.subject is None:
             return ()
@@ -99,7 +120,8 @@ class CaseRunner:
         subject = TrySubject(client, job, progress, self._case, first, count, self._note_tool_files)
         try:
             replies = await self._solver.solve(subject, progress.messages)
-        except Stopped:
+        except Stopped as stopped:
+            self._waits |= isinstance(stopped, Deferred)
             return ()
         except ModelError as error:
             progress.tries |= {number: Try(number, error=str(error)) for number in numbers}
@@ -120,12 +142,20 @@ class CaseRunner:
         """Give a try its scores and status. A try that was never made stays missing."""
         if (attempt := self.progress.tries.get(number)) is None:
             return
+        if self._was_waiting and attempt.status:
+            self._counts[attempt.status] += 1
+            return
         reply = attempt.reply
         if reply is None or reply.error:
             error = reply.error if reply else attempt.error
             attempt = replace(attempt, status="error", error=error)
         else:
-            scores = await self._scores(attempt, reply)
+            client = self._services.client
+            patient = PatientClient(client) if client.sender.batches else None
+            scores = await self._scores(attempt, reply, patient or client)
+            if patient and patient.was_deferred:
+                self._wait_with(attempt, scores)
+                return
             status, error = status_of(scores), None
             if status == "error":
                 if self._services.client.sender.endpoints.stopped:
@@ -137,7 +167,19 @@ class CaseRunner:
         self.progress.tries[number] = attempt
         self._services.listener(Event("try_completed", self.progress, number))
 
-    async def _scores(self, attempt: Try, reply: Reply) -> list[Score]:
+    def _wait_with(self, attempt: Try, scores: list[Score]) -> None:
+        """Keep the scores that rest on no judge. A panel's may lack a vote that is to come."""
+        final = {
+            name
+            for _, scorer, _ in self._job.checks(self._case)
+            for name, metric in scorer.metrics.items()
+            if not metric.models
+        }
+        kept = tuple(score for score in scores if score.name in final)
+        self.progress.tries[attempt.number] = replace(attempt, scores=kept)
+        self._waits = True
+
+    async def _scores(self, attempt: Try, reply: Reply, client: ModelClient) -> list[Score]:
         if reply.step_limit:  # there is no answer to grade
             reason = f"still calling tools after {plural(reply.step_limit, 'model call')}"
             return [Score(STEP_LIMIT, "fail", False, reason, normalized=0)]
@@ -150,11 +192,11 @@ class CaseRunner:
         for turn, scorer, case in self._job.checks(self._case):
             sample = sample_at(entry.variant.prompt, replies, reply, case, turn, self._job.inputs)
             if scorer.instant:
-                scores += await scorer.score(sample, services.client, known, watch)
+                scores += await scorer.score(sample, client, known, watch)
                 continue
             await asyncio.sleep(0)  # lets the store commit the reply first
             with self._scoring(attempt.number):
-                scores += await scorer.score(sample, services.client, known, watch)
+                scores += await scorer.score(sample, client, known, watch)
             for name, metric in scorer.metrics.items():
                 for files in filter(None, [metric.files, *(m.files for m in metric.models)]):
                     services.note_files(entry.variant.id, name, files)
@@ -168,11 +210,16 @@ class CaseRunner:
         return context.user_code(outer._replace(slot=slot, images=images_in(entry.messages)))
 
     def _watch(self, number: int, metric: str, score: Score | None) -> None:
+        if score and score.status == "error" and WAITING in score.reason:
+            return
         kind: Kind = "evaluation_completed" if score else "running_evaluation"
         self._services.listener(Event(kind, self.progress, number, metric, score))
 
     async def finish(self) -> None:
         """Decide the case, once it has no further round."""
+        if self._waits:
+            self._services.put_aside(self.progress)
+            return
         progress, rule = self.progress, self._job.python_rule
         tries = progress.tries.values()
         progress.verdict = progress.variant.verdict_so_far(tries)

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable
 
 from llmeval.core import keys
-from llmeval.core.calls import Ledger, Purpose
-from llmeval.core.errors import LlmevalError, Stopped
+from llmeval.core.calls import Charge, Ledger, Purpose
+from llmeval.core.errors import Deferred, LlmevalError, Stopped
 from llmeval.core.types import Message, Reply
 from llmeval.engine import context
 from llmeval.engine.budget import Budget
 from llmeval.engine.notices import Notices
-from llmeval.engine.sender import Charge, Sender
+from llmeval.engine.sender import Sender
 from llmeval.models import Model, Request
 
 
@@ -35,7 +35,12 @@ class Client:
         self._pending: dict[object, asyncio.Task[Reply | LlmevalError]] = {}
 
     async def ask(
-        self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
+        self,
+        model: Model,
+        messages: list[Message],
+        usable: Callable[[Reply], bool] | None = None,
+        *,
+        may_wait: bool = False,
     ) -> Reply:
         """A reply for a judge, a metric or an application."""
         if not model.loaded:  # one that the user's code has only now named
@@ -46,7 +51,7 @@ class Client:
         key = None  # a subject's or a user's calls are samples, so no two tries share one
         if purpose not in ("subject", "user"):
             key = keys.judge_call_key(model.info.identity, model.info.instance, messages)
-        charge = Charge(purpose, slot, True, key, usable, nested=collector is not None)
+        charge = Charge(purpose, slot, True, key, usable, collector is not None, may_wait)
         cache = self._cache and model.info.kind == "chat"
         try:
             reply = await self._once(model, Request(messages), charge, cache=cache)
@@ -86,3 +91,20 @@ class Client:
         for task in (tasks := list(self._pending.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class PatientClient:
+    """The client of one try's judges, whose calls may go into a batch job."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.was_deferred = False
+
+    async def ask(
+        self, model: Model, messages: list[Message], usable: Callable[[Reply], bool] | None = None
+    ) -> Reply:
+        try:
+            return await self._client.ask(model, messages, usable, may_wait=True)
+        except Deferred:
+            self.was_deferred = True
+            raise

@@ -12,6 +12,7 @@ from llmeval.engine.job import Job
 from llmeval.judges.protocol import ATTEMPTS
 from llmeval.metrics import Sample
 from llmeval.models import Model
+from llmeval.models.catalog import BATCH_PRICE
 from llmeval.solvers.simulated_user import opens
 
 BYTES_PER_TOKEN = (5, 2)  # from plain English to code and other scripts
@@ -31,12 +32,18 @@ class Estimate(Struct):
     cost: list[float] = field(default_factory=lambda: [0.0, 0.0])
     most_cost: float = 0
     unpriced: set[str] = set()
+    batch: bool = False
+
+    def _share(self, model: Model) -> float:
+        """The share of its usual price that a call costs."""
+        return BATCH_PRICE if self.batch and model.info.takes_batches else 1
 
     def add(self, side: int, model: Model, calls: int, prompt: int, replies: int) -> None:
         """Count calls with prompts of `prompt` tokens each, and `replies` tokens in all."""
         self.calls[side] += calls
         if rates := model.info.rates:
-            self.cost[side] += calls * rates.cost(Usage(prompt, math.ceil(replies / calls)))
+            each = rates.cost(Usage(prompt, math.ceil(replies / calls)))
+            self.cost[side] += calls * each * self._share(model)
         else:
             self.unpriced.add(model.info.name)
 
@@ -44,7 +51,8 @@ class Estimate(Struct):
         """Count single calls whose every reply is as long as it can be."""
         if rates := model.info.rates:
             prompt_cost, token_cost = rates.most(prompt)
-            self.most_cost += calls * (prompt_cost + token_cost * longest_reply(model))
+            each = prompt_cost + token_cost * longest_reply(model)
+            self.most_cost += calls * each * self._share(model)
 
 
 def _tokens(model: Model, messages: list[Message], side: int) -> int:

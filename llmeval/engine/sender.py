@@ -3,68 +3,32 @@
 import asyncio
 import contextlib
 import math
-import random
-import re
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from llmeval.core.calls import Ledger, PaidCall, Purpose
+from llmeval.core.calls import Charge, Ledger, PaidCall
 from llmeval.core.errors import ModelError, Stopped
-from llmeval.core.types import Reply, Slot, Usage, total_usage
+from llmeval.core.types import Reply, total_usage
 from llmeval.engine import context
-from llmeval.engine.budget import Budget, Hold, longest_reply
-from llmeval.engine.circuit_breaker import LONGEST_WAIT
+from llmeval.engine.budget import Budget, Hold
 from llmeval.engine.endpoints import Endpoints
 from llmeval.engine.notices import Notices
 from llmeval.engine.prompt_cache import PromptCache, Ticket
 from llmeval.engine.rate_limiter import Flushed, RateLimiter
+from llmeval.engine.retries import pause
+from llmeval.engine.token_limits import LimitRefused, LimitSearch, refuses_limit, without_cut
 from llmeval.models import Model, Request
 from llmeval.models.catalog import FREE
-from llmeval.models.replies import LENGTH, cache_saving, checked
+from llmeval.models.replies import cache_saving, checked
 from llmeval.tracing.collector import Collector
 from llmeval.tracing.recording import unrecorded
 
+if TYPE_CHECKING:
+    from llmeval.engine.batch_queue import BatchQueue
+
 TIMEOUT_RETRIES = 2  # each may be billed
-
-_BACKOFF = {"limited": (0.5, 20), "timeout": (0, 0)}  # first and longest wait, in seconds
-_ABOUT_THE_LIMIT = re.compile(r"(?i)max_?\w*_?tokens|maximum context|context (length|window)")
-_SMALLEST_LIMIT = 128
-
-
-class Charge(NamedTuple):
-    """How a call goes into the ledger."""
-
-    purpose: Purpose
-    slot: Slot | None = None
-    keep: bool = False
-    """Whether the ledger holds the reply, as no try will."""
-    key: str | None = None
-    """Finds the reply again, if it is whole and `usable`."""
-    usable: Callable[[Reply], bool] | None = None
-    nested: bool = False
-    """An application is waiting for it."""
-
-
-class _LimitRefused(Exception):
-    """The server does not take as high a limit as the budget chose."""
-
-
-class _Limits:
-    """Narrows down a limit for one request that neither cuts its reply off nor is refused."""
-
-    cut = 0
-    refused = math.inf
-
-    @property
-    def ceiling(self) -> float:
-        return (self.cut + self.refused) / 2
-
-    @property
-    def exhausted(self) -> bool:
-        return self.refused - self.cut < 2 * _SMALLEST_LIMIT
 
 
 class Sender:
@@ -72,6 +36,7 @@ class Sender:
 
     def __init__(self, ledger: Ledger, notices: Notices, budget: Budget | None) -> None:
         self.endpoints = Endpoints(notices)
+        self.batches: BatchQueue | None = None
         self._ledger, self._notices, self._budget = ledger, notices, budget
         self._out_of_money: Stopped | None = None
         self._prompt_cache = PromptCache()
@@ -80,6 +45,9 @@ class Sender:
 
     async def send(self, model: Model, request: Request, charge: Charge) -> list[Reply]:
         """At least one of the replies asked for. Raises ModelError, or Stopped if it has none."""
+        batches = self.batches if charge.may_wait else None
+        if batches and (replies := await batches.answer(model, request, charge)):
+            return replies
         ticket = model.info.caching and self._prompt_cache.ticket(
             model.info.caching, request.messages
         )
@@ -97,14 +65,14 @@ class Sender:
         breaker = self.endpoints.breaker(model)
         failure: ModelError | None = None
         attempts = timeouts = 0
-        limits = _Limits()
+        limits = LimitSearch()
         answered, progress = breaker.answered, breaker.limiter.answered
         while True:
             try:
                 if replies := await self._attempt(model, request, charge, attempts, limits, ticket):
                     return replies
                 continue  # the budget's limit cut each one off, and the next will be higher
-            except _LimitRefused:
+            except LimitRefused:
                 continue
             except Stopped:
                 if failure and breaker.cause and not self.endpoints.stopped:
@@ -123,7 +91,7 @@ class Sender:
                 self.endpoints.gave_up(model, failure, answered)
                 raise failure
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(breaker.stopped.wait(), _pause(failure, attempts))
+                await asyncio.wait_for(breaker.stopped.wait(), pause(failure, attempts))
 
     async def _attempt(
         self,
@@ -131,7 +99,7 @@ class Sender:
         request: Request,
         charge: Charge,
         attempts: int,
-        limits: _Limits,
+        limits: LimitSearch,
         ticket: Ticket | None,
     ) -> list[Reply]:
         """One request, with its worst case set aside meanwhile. Gives the replies to keep."""
@@ -149,18 +117,18 @@ class Sender:
                 limits.cut = hold.limit  # which matters only if it has to be asked for again
                 if limits.refused < math.inf:
                     self._budget.was_lowered_to(model, hold.limit)
-                if hold.limit < longest_reply(model) and not limits.exhausted:
-                    replies = self._without_cut(self._budget, model, hold.limit, replies)
+                if not limits.exhausted:
+                    replies = without_cut(self._budget, self._notices, model, hold.limit, replies)
             self._budget.learn(model, hold, replies, call.cost)
             return self._record(model, call, charge, replies)
         except ModelError as error:
-            if hold.limit and _refuses_limit(request, error):
+            if hold.limit and refuses_limit(request, error):
                 limits.refused = hold.limit
                 if not limits.exhausted:
-                    raise _LimitRefused from None
+                    raise LimitRefused from None
             raise
         finally:
-            self._budget.release(model, hold, _counted(call))
+            self._budget.release(model, hold, call.counted)
 
     async def _reserve(
         self, budget: Budget, model: Model, request: Request, charge: Charge, ceiling: float
@@ -177,21 +145,6 @@ class Sender:
             self._out_of_money = stopped
             self._notices.stop(f"Stopped: {stopped}")
             raise
-
-    def _without_cut(
-        self, budget: Budget, model: Model, limit: int, replies: list[Reply]
-    ) -> list[Reply]:
-        """The replies that the budget's own limit did not cut off."""
-        # One that is far shorter than the limit was cut by something else.
-        reached = (total_usage(replies)[0] or Usage(0, limit)).output_tokens >= limit / 2
-        whole = [reply for reply in replies if reply.finish_reason != LENGTH or not reached]
-        if len(whole) < len(replies):
-            budget.was_too_short(model, limit)
-            self._notices.warn(
-                f"Replies of {model.info.name} reached the token limit that the budget had chosen. "
-                'They were not graded, and were asked for again. Setting "max_tokens" avoids that.'
-            )
-        return whole
 
     async def _generate(
         self, model: Model, request: Request, call: PaidCall, attempts: int, ticket: Ticket | None
@@ -251,8 +204,8 @@ class Sender:
                 call.cost = replies[0].cost if len(replies) == 1 else total_usage(replies)[1]
                 call.saved = cache_saving(replies, model.info.rates)
         except ModelError as error:
-            limiter.failed(error, _pause(error, attempts + 1))
-            if not _refuses_limit(request, error):  # which says nothing about the variant
+            limiter.failed(error, pause(error, attempts + 1))
+            if not refuses_limit(request, error):  # which says nothing about the variant
                 self.endpoints.failed(model, request, error, started)
             if error.fault == "timeout" and model.info.rates is not FREE:
                 name = model.info.name
@@ -273,9 +226,7 @@ class Sender:
         self, model: Model, call: PaidCall, charge: Charge, replies: list[Reply]
     ) -> list[Reply]:
         if charge.keep and replies:
-            call.reply = reply = replies[0]
-            if not reply.error and (charge.usable is None or charge.usable(reply)):
-                call.key = charge.key
+            charge.keep_reply(call, replies[0])
         if model.info.kind == "chat" or call.cost != 0 or call.reply or call.worst_case:
             self._ledger.close(call)
         return replies
@@ -305,24 +256,6 @@ async def _call_application(model: Model, request: Request, call: PaidCall) -> l
     return [reply] if passed_on else checked([reply], model.settings.token_limit)
 
 
-def _refuses_limit(request: Request, error: ModelError) -> bool:
-    """Whether a lower limit than the budget chose might be accepted."""
-    can_lower = (request.max_tokens or 0) >= 2 * _SMALLEST_LIMIT
-    return can_lower and error.fault == "request" and bool(_ABOUT_THE_LIMIT.search(str(error)))
-
-
 def _may_have_spent(model: Model, error: ModelError) -> bool:
     """Whether it is an application that may have failed after paying for a call of its own."""
     return model.info.kind == "application" and error.fault not in ("limited", "unreachable")
-
-
-def _counted(call: PaidCall) -> float:
-    """What a budget counts for a call: its cost, or its worst case if that is not known."""
-    return (call.worst_case or 0.0) if call.cost is None else call.cost
-
-
-def _pause(error: ModelError, attempts: int) -> float:
-    """Seconds before the next attempt: doubling, jittered, and never less than Retry-After."""
-    first, longest = _BACKOFF.get(error.fault, (0.1, 5))
-    backoff = min(longest, first * 2 ** max(0, attempts - 1)) * random.uniform(0.5, 1)
-    return float(max(backoff, min(error.retry_after or 0, LONGEST_WAIT)))

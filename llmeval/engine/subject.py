@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from llmeval import usercode
 from llmeval.core import keys
-from llmeval.core.calls import PaidCall, Purpose
+from llmeval.core.calls import Charge, PaidCall, Purpose
 from llmeval.core.errors import ModelError, Stopped
 from llmeval.core.events import Progress
 from llmeval.core.types import Case, Message, Reply, Slot, Step, ToolCall, total_usage
 from llmeval.engine import context
 from llmeval.engine.client import Client
 from llmeval.engine.job import Job
-from llmeval.engine.sender import Charge
 from llmeval.models import Model, Request
 from llmeval.models.replies import checked
 from llmeval.solvers.tools import ToolContext, kept_state
@@ -74,7 +73,8 @@ class TrySubject:
     async def final(self, messages: list[Message]) -> list[Reply]:
         self.cached = False
         request = Request(messages, self._slot.number, self._count, self._visible, self._session)
-        return await self._client.sender.send(self._model, request, Charge("subject", self._slot))
+        charge = Charge("subject", self._slot, may_wait=True)
+        return await self._client.sender.send(self._model, request, charge)
 
     async def ask_user(self, messages: list[Message], usable: Callable[[Reply], bool]) -> Reply:
         assert self._job.user
@@ -109,7 +109,9 @@ class TrySubject:
         usable: Callable[[Reply], bool] | None = None,
     ) -> Reply:
         request = Request(messages, self._slot.number, 1, case, self._session)
-        charge = Charge(purpose, self._slot, key is not None, key, usable)
+        charge = Charge(
+            purpose, self._slot, key is not None, key, usable, may_wait=purpose == "subject"
+        )
         return (await self._client.sender.send(model, request, charge))[0]
 
     async def run_tool(self, call: ToolCall) -> Step:

@@ -49,6 +49,9 @@ class Metric:
     """The names that its placeholders take from each case."""
     files: Sequence[FileChange] = ()
     """The data files that its code has read so far."""
+    reads_latency = False
+    calibrates = False
+    """It makes calls of its own to learn from, before it can score."""
     reads_steps = False
     """It is about what the subject did, and not about what it said."""
     spans_turns = False
@@ -89,6 +92,7 @@ class Wrapper(Metric):
         self.runs_user_code, self.files = inner.runs_user_code, inner.files
         self.identity, self.models, self.variables = inner.identity, inner.models, inner.variables
         self.reads_steps, self.spans_turns = inner.reads_steps, inner.spans_turns
+        self.reads_latency, self.calibrates = inner.reads_latency, inner.calibrates
 
     def validate(self, case: Case) -> None:
         self.inner.validate(case)

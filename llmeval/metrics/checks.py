@@ -32,6 +32,7 @@ class Check(Options, frozen=True):
     targeted: ClassVar[bool] = True
     """Its option `value` defaults to the case's expectation, and may hold placeholders."""
     instant: ClassVar[bool] = True
+    reads_latency: ClassVar[bool] = False
     reads_steps: ClassVar[bool] = False
     spans_turns: ClassVar[bool] = False
     """These three are as in `Metric`."""
@@ -91,6 +92,7 @@ class Builtin(Metric):
         self._check, self._kind, self._where = check, kind, where
         self.instant, self.reads_steps = check.instant, check.reads_steps
         self.spans_turns, self.decides = check.spans_turns, check.decides
+        self.reads_latency = check.reads_latency
         self._fixed = check.prepare(where)
         value = as_typed(check.own_value)
         self._own = OwnValue(value, where, typed=check.compares_data, quote=check.quoting())

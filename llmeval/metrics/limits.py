@@ -52,11 +52,15 @@ class MinLength(MaxLength, frozen=True):
 class MaxLatency(_Limit, frozen=True):
     """The request took at most this many seconds."""
 
+    reads_latency: ClassVar[bool] = True
+
     takes_part: ClassVar[bool] = False
 
     def measure(self, sample: Sample) -> tuple[float, str]:
         if sample.reply.latency is None:
-            raise LlmevalError("a recorded reply has no latency.")
+            raise LlmevalError(
+                "a reply that was recorded, or came from a batch job, has no latency."
+            )
         return sample.reply.latency, "seconds"
 
 
@@ -66,7 +70,7 @@ class MaxCost(_Limit, frozen=True):
     takes_part: ClassVar[bool] = False
 
     def measure(self, sample: Sample) -> tuple[float, str]:
-        if sample.reply.latency is None:
+        if sample.reply.latency is None and sample.reply.finish_reason is None:
             raise LlmevalError("what a recorded reply cost is not known.")
         if (cost := list_cost(sample.reply)) is None:
             raise LlmevalError('the cost is unknown. It needs usage, and a price in "prices".')

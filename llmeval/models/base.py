@@ -69,6 +69,7 @@ class ModelInfo(Data, frozen=True, kw_only=True):
     notice: str | None = None
     """What its user should be told before a run, such as that the model is about to end."""
     caching: Caching | None = None
+    takes_batches: bool = False
 
 
 class Model(Protocol):

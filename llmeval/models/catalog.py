@@ -67,6 +67,8 @@ class Rates(Data, frozen=True):
 
 
 FREE = Rates(0, 0)
+BATCH_PRICE = 0.5
+"""What a request costs in a batch job, as a share of its usual price."""
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,9 +15,15 @@ from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
 from llmeval.models import replies
 from llmeval.models.base import ModelInfo, Request
+from llmeval.models.catalog import BATCH_PRICE
+from llmeval.models.providers.direct import Direct
 from llmeval.models.requests import ChatRequest, Parameters, Provider, with_images
 from llmeval.usercode import FileChange
 
+if TYPE_CHECKING:
+    from llmeval.models.batches import BatchApi
+
+BATCH_PROVIDERS = ("openai", "anthropic", "gemini")
 SHORTFALLS = 3  # responses in a row with too few samples, which show that the server has a limit
 
 _LOADING = threading.Lock()  # metrics may ask for one model from several threads at once
@@ -77,6 +84,33 @@ class ChatModel:
         messages = [with_images(message, self._root) for message in request.messages]
         return ChatRequest(self._name, messages, parameters, count, request.cache_marks)
 
+    def batch_api(self) -> "BatchApi":
+        """Its provider's batch API, if it is loaded and `takes_batches`."""
+        from llmeval.models.batches import batch_api
+
+        assert isinstance(self._provider, Direct)
+        return batch_api(self._provider, self._name)
+
+    def batch_replies(self, found: list[Reply]) -> list[Reply]:
+        """One request's replies from a batch job: tidied, checked, and at their lower price."""
+        whole = replies.priced([*map(replies.tidied, found)], self.info.rates, None)
+        return [
+            replace(r, cost=r.cost * BATCH_PRICE, discount=r.discount + r.cost * (1 - BATCH_PRICE))
+            if r.cost
+            else r
+            for r in replies.checked(whole, self.settings.token_limit)
+        ]
+
+    def concede(self, error: ModelError, samples: int) -> bool:
+        """Ask for less from now on, if that may help with a refusal. Returns whether it may."""
+        if samples > 1 and _names_samples(error):
+            self.group = 1
+        elif relax := self._concession(self._parameters, error):
+            self._parameters = relax(self._parameters)
+        else:
+            return False
+        return True
+
     def _learn_group(self, asked: int, given: int) -> None:
         """One short response may be a filter's doing. Several show that `n` is limited."""
         self._shortfalls = [*self._shortfalls, given] if given < asked else []
@@ -131,4 +165,8 @@ class ChatModel:
 def _may_refuse_samples(error: ModelError) -> bool:
     """Whether asking for one sample might be answered. Some servers refuse with HTTP 500."""
     refused = error.fault == "request" and not error.billable
-    return refused or bool(re.search(r"(?<![\\\w])n\b|choices? is allowed", str(error).lower()))
+    return refused or _names_samples(error)
+
+
+def _names_samples(error: ModelError) -> bool:
+    return bool(re.search(r"(?<![\\\w])n\b|choices? is allowed", str(error).lower()))

@@ -73,7 +73,9 @@ def from_status(status: int, body: str, headers: Mapping[str, str], key: str = "
     message = f"HTTP {status}: {detail(body)}.{advice}"
     # A gateway can fail after the model has done its work. Only 529 says that none was begun.
     billable = status == 408 or (status >= 500 and status != 529)
-    return ModelError(message, fault, retry_after(headers, body), billable=billable)
+    error = ModelError(message, fault, retry_after(headers, body), billable=billable)
+    error.status = status
+    return error
 
 
 def no_completion(body: Any) -> ModelError:

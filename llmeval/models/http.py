@@ -5,14 +5,14 @@ import json
 import os
 import ssl
 import urllib.request
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import AsyncIterable, Mapping
+from typing import IO, Any
 
 import aiohttp
 import msgspec
 from yarl import URL
 
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, ModelError
 from llmeval.core.jsontext import dumps
 from llmeval.models import errors
 
@@ -69,22 +69,65 @@ class JsonClient(Connections):
     async def post(self, path: str, body: Any) -> Any:
         """The JSON in the response. Raises ModelError for any other outcome."""
         if (url := self._urls.get(path)) is None:
-            whole = self._base.path.rstrip("/") + path
-            url = self._urls[path] = self._base.with_path(whole, keep_query=True)
+            url = self._urls[path] = self._url(path, {})
+        return await self._json("POST", url, dumps(body).encode(), None)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: AsyncIterable[bytes] | None = None,
+        *,
+        query: Mapping[str, Any] = {},
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        """As `post`, for any method, and for a body that is streamed."""
+        return await self._json(method, self._url(path, query), body, headers)
+
+    async def _json(
+        self, method: str, url: URL, body: Any, headers: Mapping[str, str] | None
+    ) -> Any:
         try:
-            data = dumps(body).encode()
-            async with self.session.post(url, data=data, allow_redirects=False) as response:
+            async with self.session.request(
+                method, url, data=body, headers=headers, allow_redirects=False
+            ) as response:
                 data = await response.read()
         except (aiohttp.ClientError, ConnectionError) as error:
             raise errors.from_network(error) or error from None
         if response.status != 200:
-            raise errors.from_status(
-                response.status, data.decode(errors="replace"), response.headers, self._key
-            )
+            raise self._refusal(response, data)
         try:
             return msgspec.json.decode(data)
         except ValueError:
             return _forgiving(data.decode(errors="replace"))
+
+    async def download(
+        self, path: str, file: IO[bytes], query: Mapping[str, str], *, quiet_limit: float
+    ) -> None:
+        """Write a response's body to a file. It may take any time, but not be quiet for long."""
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=quiet_limit)
+        try:
+            url = self._url(path, query)
+            async with self.session.get(url, timeout=timeout, allow_redirects=False) as response:
+                if response.status != 200:
+                    raise self._refusal(response, await response.read())
+                async for chunk in response.content.iter_any():
+                    file.write(chunk)
+        except (aiohttp.ClientError, ConnectionError) as error:
+            raise errors.from_network(error) or error from None
+
+    def path_of(self, url: str) -> str | None:
+        """The path that leads to a URL; None if that is not under this client's own."""
+        base = str(self._base.with_user(None).with_query(None)).rstrip("/")
+        return url.removeprefix(base) if url.startswith(f"{base}/") else None
+
+    def _url(self, path: str, query: Mapping[str, Any]) -> URL:
+        url = self._base.with_path(self._base.path.rstrip("/") + path, keep_query=True)
+        return url.update_query(query) if query else url
+
+    def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> ModelError:
+        text = body.decode(errors="replace")
+        return errors.from_status(response.status, text, response.headers, self._key)
 
 
 def _forgiving(text: str) -> Any:

@@ -17,7 +17,7 @@ from llmeval.models.applications.definitions import unknown_application
 from llmeval.models.applications.python import Application, PromptCode
 from llmeval.models.applications.recorded import Recorded
 from llmeval.models.base import Model, ModelInfo
-from llmeval.models.chat import ChatModel
+from llmeval.models.chat import BATCH_PROVIDERS, ChatModel
 from llmeval.models.credentials import Credentials
 from llmeval.models.providers import openai_chat
 from llmeval.models.providers.direct import Api, Direct
@@ -130,6 +130,7 @@ class Models:
             longest_reply=known.get("max_output_tokens"),
             lowest_limit=route.lowest_limit,
             notice=catalog.end_notice(name, known),
+            takes_batches=route.direct and route.provider in BATCH_PROVIDERS,
             caching=route.caching if settings.prompt_cache else None,
         )
 

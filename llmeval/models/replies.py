@@ -114,7 +114,7 @@ def blocked(finish: str, *details: object) -> str | None:
     return f'the provider gave no whole answer (finish reason "{finish}"): {said[:400]}'
 
 
-def priced(replies: list[Reply], rates: Rates | None, latency: float) -> list[Reply]:
+def priced(replies: list[Reply], rates: Rates | None, latency: float | None) -> list[Reply]:
     """One request's replies, each with its share of the usage and the cost. They add up exactly."""
     usage, cost = replies[0].usage, replies[0].cost
     if usage and not is_plausible(usage):

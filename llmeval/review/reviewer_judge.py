@@ -41,6 +41,8 @@ class ReviewerJudge(Metric):
     a case has a part in that case's scores.
     """
 
+    calibrates = True
+
     def __init__(
         self,
         options: Mapping[str, Any],

@@ -54,6 +54,25 @@ _TABLES = [
         request TEXT,
         body TEXT
     )""",
+    """CREATE TABLE batch_jobs (
+        name TEXT PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        model TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        sent REAL NOT NULL,
+        remote TEXT NOT NULL
+    )""",
+    """CREATE TABLE batch_requests (
+        job TEXT NOT NULL REFERENCES batch_jobs ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        key TEXT NOT NULL,
+        call INTEGER NOT NULL,
+        token_limit INTEGER,
+        replies TEXT,
+        error TEXT,
+        UNIQUE (job, number)
+    )""",
     "CREATE TABLE texts (key TEXT PRIMARY KEY, text TEXT NOT NULL)",
     """CREATE TABLE text_uses (
         run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
@@ -72,6 +91,7 @@ _RUN_COLUMNS = "name TEXT", "git_commit TEXT", "dirty INTEGER", "imported TEXT",
 _INDEXES = [
     "CREATE INDEX calls_by_request ON calls (request) WHERE request IS NOT NULL",
     "CREATE INDEX calls_by_run ON calls (run)",
+    "CREATE INDEX batch_requests_by_key ON batch_requests (key)",
 ]
 _CALLS = """
     INSERT INTO calls (run, purpose, answered, cost, worst_case, request, body)

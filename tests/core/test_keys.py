@@ -93,3 +93,10 @@ def test_the_wording_that_reviews_are_keyed_by():
         "rae10363eccc420f634d7e73a",
         "r8dcd0254dc91270344342395",
     ]
+
+
+def test_the_key_of_a_batched_request():
+    assert (
+        keys.batch_key("model", [{"role": "user", "content": "Hi"}], 2)
+        == "30c7aca46aa1257f0f8cb6f4"
+    )

@@ -1,0 +1,190 @@
+"""The tables of batch jobs and their requests, which last until a run has used their results."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from llmeval.core.batches import BatchJob, BatchRequest, Outcome
+from llmeval.core.calls import PaidCall
+from llmeval.core.secrets import redact
+from llmeval.core.types import Reply, Slot
+from llmeval.store.database import stored
+from llmeval.store.reader import Store
+from llmeval.store.rows import marked
+
+_decode = msgspec.json.Decoder(list[Reply]).decode
+
+_IN_RUNS = "run IN (SELECT value FROM json_each(:runs))"
+_JOBS = f"SELECT name FROM batch_jobs WHERE {_IN_RUNS} AND state = :state"
+_CALLS = "SELECT call FROM batch_requests WHERE job = ?"
+_REQUESTS = """
+    SELECT r.number, r.key, r.token_limit, r.replies, r.error,
+        c.id, c.purpose, c.variant, c.position, c.number, c.samples, c.worst_case, c.answered,
+        c.cost, c.saved
+    FROM batch_requests r CROSS JOIN calls c ON c.id = r.call"""
+_BY_KEY = f"""{_REQUESTS} CROSS JOIN batch_jobs j ON j.name = r.job
+    WHERE r.key = :key AND j.{_IN_RUNS}"""
+_ADD_CALL = """
+    INSERT INTO calls (run, purpose, variant, position, number, samples, answered, worst_case)
+    VALUES (?, ?, ?, ?, ?, ?, 0, ?)"""
+_SETTLE_CALL = """
+    UPDATE calls SET samples = ?, answered = ?, cost = ?, worst_case = ?, saved = ? WHERE id = ?"""
+_REQUEST = "WHERE job = ? AND number = ?"
+_HELD_A_SECRET = "the reply held a secret, so it was not kept whole until it could be graded."
+
+
+class StoredBatches:
+    """One run's `core.batches.BatchBook`."""
+
+    def __init__(self, store: Store, run: int) -> None:
+        self._db, self._run = store.db, run
+        self._runs = {"runs": json.dumps(_related(store, run))}
+        rows = store.db.rows("SELECT id FROM variants WHERE run = ?", [run])
+        self._variants = {variant for (variant,) in rows}
+        self._unmasked: dict[int | None, list[Reply]] = {}  # by call, for as long as this process
+
+    def unfinished(self) -> list[BatchJob]:
+        for (name,) in list(self._db.rows(_JOBS, self._with(state="queued"))):
+            self.remove(BatchJob(name=name, model=""))  # a kill came before it was submitted
+        sql = f"""
+            SELECT name, model, size, state, sent, remote FROM batch_jobs
+            WHERE {_IN_RUNS} AND state != 'collected'"""
+        fields = BatchJob.__struct_fields__
+        rows = self._db.rows(sql, self._with())
+        return [BatchJob(**dict(zip(fields, row, strict=True))) for row in rows]
+
+    def models(self) -> set[str]:
+        """The identities of the models that have jobs, collected or not."""
+        sql = f"SELECT model FROM batch_jobs WHERE {_IN_RUNS} AND state != 'queued'"
+        return {model for (model,) in self._db.rows(sql, self._with())}
+
+    def labels(self) -> set[str]:
+        """The variants whose own replies are in a job."""
+        sql = f"""
+            SELECT DISTINCT v.label FROM batch_jobs j CROSS JOIN batch_requests r ON r.job = j.name
+            CROSS JOIN calls c ON c.id = r.call CROSS JOIN variants v ON v.id = c.variant
+            WHERE j.{_IN_RUNS} AND j.state != 'queued' AND c.purpose = 'subject' AND r.error IS NULL
+        """
+        return {label for (label,) in self._db.rows(sql, self._with())}
+
+    def elsewhere(self) -> list[int]:
+        """Other runs that have jobs to collect."""
+        sql = f"""
+            SELECT DISTINCT run FROM batch_jobs
+            WHERE NOT {_IN_RUNS} AND state IN ('sending', 'sent') ORDER BY run"""
+        return [run for (run,) in self._db.rows(sql, self._with())]
+
+    def _with(self, **values: Any) -> Any:
+        return self._runs | values
+
+    def add(self, job: BatchJob, requests: Sequence[BatchRequest]) -> None:
+        with self._db.transaction() as db:
+            db.execute(
+                "INSERT INTO batch_jobs VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (job.name, self._run, job.model, job.size, job.state, job.sent, job.remote),
+            )
+            for number, request in enumerate(requests):
+                call, slot = request.call, request.call.slot or (None, None, None)
+                values = self._run, call.purpose, *slot, call.samples, call.worst_case
+                row = db.execute(_ADD_CALL, values).lastrowid
+                db.execute(
+                    "INSERT INTO batch_requests VALUES (?, ?, ?, ?, ?, NULL, NULL)",
+                    (job.name, number, request.key, row, request.token_limit),
+                )
+
+    def update(self, job: BatchJob) -> None:
+        sql = "UPDATE batch_jobs SET state = ?, sent = ?, remote = ? WHERE name = ?"
+        self._db.write(sql, [(job.state, job.sent, job.remote, job.name)])
+
+    def remove(self, job: BatchJob) -> None:
+        with self._db.transaction() as db:
+            db.execute(f"DELETE FROM calls WHERE id IN ({_CALLS})", [job.name])
+            _drop_summary(db, job)
+            db.execute("DELETE FROM batch_jobs WHERE name = ?", [job.name])
+
+    def find(self, key: str, slot: Slot | None) -> BatchRequest | None:
+        spare = None
+        for row in list(self._db.rows(_BY_KEY, self._with(key=key))):
+            owner = Slot(*row[7:10])
+            if slot is None or owner == slot:
+                return self._request(row)
+            if owner.variant not in self._variants:  # it was made for a run that this continues
+                spare = spare or row
+        if not (spare and slot):
+            return None
+        sql = "UPDATE calls SET variant = ?, position = ?, number = ? WHERE id = ?"
+        self._db.write(sql, [(*slot, spare[5])])
+        return self.find(key, slot)
+
+    def open_requests(self, job: BatchJob) -> dict[int, BatchRequest]:
+        sql = f"{_REQUESTS} WHERE r.job = ? AND r.replies IS NULL AND r.error IS NULL"
+        return {row[0]: self._request(row) for row in self._db.rows(sql, [job.name])}
+
+    def _request(self, row: Sequence[Any]) -> BatchRequest:
+        key, limit, body, error, call_id, purpose = row[1:7]
+        slot, (samples, worst, answered, cost, saved) = row[7:10], row[10:]
+        call = PaidCall(
+            purpose=purpose,
+            slot=None if slot[0] is None else Slot(*slot),
+            samples=samples,
+            worst_case=worst,
+            answered=bool(answered),
+            cost=cost,
+            saved=saved,
+            row=call_id,
+        )
+        replies = self._unmasked.get(call_id) or (_decode(body) if body else None)
+        if replies and any(reply.redacted for reply in replies):
+            replies, error = None, _HELD_A_SECRET
+        return BatchRequest(key=key, call=call, token_limit=limit, replies=replies, error=error)
+
+    def settle(self, job: BatchJob, outcomes: Iterable[Outcome]) -> None:
+        with self._db.transaction() as db:
+            for number, request in outcomes:
+                call = request.call
+                figures = call.samples, call.answered, call.cost, call.worst_case, call.saved
+                db.execute(_SETTLE_CALL, (*figures, call.row))
+                if request.replies:
+                    sql, value = "UPDATE batch_requests SET replies = ?", self._body(request)
+                elif request.error:
+                    sql = "UPDATE batch_requests SET error = ?"
+                    value = redact(request.error, message=True)
+                else:
+                    db.execute(f"DELETE FROM batch_requests {_REQUEST}", (job.name, number))
+                    continue
+                db.execute(f"{sql} {_REQUEST}", (value, job.name, number))
+            _drop_summary(db, job)
+
+    def _body(self, request: BatchRequest) -> str:
+        assert request.replies
+        replies = [marked(reply) for reply in request.replies]
+        if any(reply.redacted for reply in replies):
+            self._unmasked[request.call.row] = request.replies
+        return stored(replies)
+
+    def forget(self, *, replies: bool) -> None:
+        if replies:
+            sql = f"DELETE FROM batch_jobs WHERE name IN ({_JOBS})"
+        else:
+            sql = f"DELETE FROM batch_requests WHERE error IS NOT NULL AND job IN ({_JOBS})"
+        self._db.write(sql, [self._with(state="collected")])
+
+
+def _related(store: Store, run: int) -> list[int]:
+    """A run, those that it goes on from, and for a rescore, earlier ones of the same replies."""
+    this = store.run(run)
+    earlier = [
+        other.id
+        for other in (store.runs() if this.origin == "rescore" else ())
+        if (other.origin, other.source) == (this.origin, this.source) and other.state != "running"
+    ]
+    return store.lineage(run) + earlier
+
+
+def _drop_summary(db: sqlite3.Connection, job: BatchJob) -> None:
+    """The job may be an earlier run's, whose cost has now changed."""
+    sql = "DELETE FROM summaries WHERE run = (SELECT run FROM batch_jobs WHERE name = ?)"
+    db.execute(sql, [job.name])

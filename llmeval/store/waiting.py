@@ -1,0 +1,31 @@
+"""Holds what is known of the entries that wait for a batch job, in a temporary file."""
+
+import pickle
+import sqlite3
+import weakref
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class WaitingEntries(Generic[T]):
+    """Something for each entry, by its variant's id and its case's position."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.execute("CREATE TABLE kept (variant, position, body, UNIQUE (variant, position))")
+
+    def put(self, variant: int, position: int, value: T) -> None:
+        values = variant, position, pickle.dumps(value)
+        self._db.execute("REPLACE INTO kept VALUES (?, ?, ?)", values)
+
+    def take(self, variant: int, position: int) -> T | None:
+        """What was put there, after which the entry no longer waits. None if it did not."""
+        sql = "DELETE FROM kept WHERE variant = ? AND position = ? RETURNING body"
+        rows = self._db.execute(sql, (variant, position)).fetchall()
+        return pickle.loads(rows[0][0]) if rows else None
+
+    def positions(self, variant: int) -> set[int]:
+        rows = self._db.execute("SELECT position FROM kept WHERE variant = ?", [variant])
+        return {position for (position,) in rows}
