@@ -42,7 +42,8 @@ class Comparisons(Data, frozen=True, kw_only=True):
 def compare(before: Side, after: Side, looks: EarlyLooks | None = None) -> Comparisons:
     """Compare each pair of variants, allowing for how many tests that makes, and for `looks`."""
     variants = paired_variants(before.variants, after.variants)
-    tallies = [PairTally(before, old, after, new) for old, new in variants]
+    strict = looks is not None
+    tallies = [PairTally(before, old, after, new, strict=strict) for old, new in variants]
     tests = [test for tally in tallies for test in tally.tests]
     adjusted = iter(stats.holm([t.p_value for t in tests], weights=[t.weight for t in tests]))
     size = len(variants) + METRICS_WEIGHT * sum(len(tally.tests) > 1 for tally in tallies)

@@ -10,6 +10,7 @@ from llmeval.analysis.comparison import SMALL_CHANGE, Comparison, Pair
 from llmeval.analysis.entries import is_truncated, matched_tries, pass_share
 from llmeval.analysis.gate import Proof, chosen_for_failing
 from llmeval.analysis.pairing import Side
+from llmeval.analysis.sequential import share_if
 from llmeval.core import stats
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry
@@ -34,6 +35,7 @@ class _SharedCases:
         self.errors, self.truncated = [0, 0], [0, 0]
         self.shares = Counter[float](), Counter[float]()
         self.differences, self._matched = Counter[float](), Counter[float]()
+        self._kindest = Counter[float]()
         self.changes = ChangesTally(before, after)
         self.fixed: list[Pair] = []
         self.broken: list[Pair] = []
@@ -53,6 +55,8 @@ class _SharedCases:
                 matched = matched_tries(*self._variants, old, new)
                 first, second = map(pass_share, self._variants, matched)
                 self._matched[0 if first is None or second is None else second - first] += 1
+        least = share_if(self._variants[0], old, unscored_pass=False)
+        self._kindest[share_if(self._variants[1], new, unscored_pass=True) - least] += 1
         if {old.verdict, new.verdict} == {"pass", "fail"}:
             (self.fixed if new.verdict == "pass" else self.broken).append((old, new))
 
@@ -63,11 +67,21 @@ class _SharedCases:
         matched = stats.paired(self._matched).p_value if self._matched else 0
         return stats.paired(self.differences, least_p_value=matched)
 
+    def p_value_whatever_errors_hide(self) -> float:
+        """For a fall in the pass rate, had each error been a fail before and a pass after."""
+        test = stats.paired(self._kindest)
+        return test.p_value if test.mean < 0 else 1
+
 
 class PairTally:
-    """`tests` has the pass rate's test, and then those of the gating metrics."""
+    """`tests` has the pass rate's test, and then those of the gating metrics.
 
-    def __init__(self, before: Side, old: VariantInfo, after: Side, new: VariantInfo) -> None:
+    With `strict`, a fall in the pass rate counts only if errors cannot explain it.
+    """
+
+    def __init__(
+        self, before: Side, old: VariantInfo, after: Side, new: VariantInfo, *, strict: bool
+    ) -> None:
         self._old, self._new = old, new
         self._chosen = chosen_for_failing(before, old, after, new)
         # A `--failed` run looks better than the run that it follows, so that one looks worse.
@@ -93,8 +107,11 @@ class PairTally:
             self._metrics = self._metrics._replace(tested=[])
         changes, tested, _ = self._metrics
         self.tests = []
+        self._p_value = self._test.p_value if self._test else 1
+        if strict and self.fell and any(self._shared.errors):
+            self._p_value = max(self._p_value, self._shared.p_value_whatever_errors_hide())
         if self._test or tested:
-            self.tests.append(GatingTest(self._test.p_value if self._test else 1, 1))
+            self.tests.append(GatingTest(self._p_value, 1))
         self.tests += (GatingTest(changes[i].p_value, METRICS_WEIGHT / len(tested)) for i in tested)
 
     @property
@@ -130,6 +147,8 @@ class PairTally:
             doubts.append(f"On the old side, {self._chosen}.")
         if self._gating and not doubts:
             doubts += shared.changes.doubts()
+        if self._gating and test and test.p_value * tests < stats.ALPHA <= self._p_value * tests:
+            doubts.append("The pass rate fell, but tries that ended in errors could explain it.")
         needed = None
         if test and not significant:
             needed = stats.cases_needed(shared.differences, test.mean or SMALL_CHANGE, tests)

@@ -4,9 +4,12 @@ import asyncio
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
+from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from llmeval import usercode
 from llmeval.analysis.compare import Comparisons, compare
 from llmeval.analysis.pairing import Side, find_side, run_side
 from llmeval.analysis.watching import Watcher
@@ -19,7 +22,7 @@ from llmeval.api.rounds import MOST_ENTRIES, Round, Row, ShuffledRun
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
 from llmeval.core.rules import worst
-from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.runs import SUBJECT, RunInfo, VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case, Entry, Verdict
 from llmeval.store import Store
@@ -81,7 +84,7 @@ class BaselineRun:
         store = Store(root if (root / FOLDER / "results.db").exists() else None)
         self.baseline = find_side(store, str(baseline))
         _refuse_unfit(self.baseline, store, prepared)
-        planned = _planned_side(prepared.plan)
+        planned = _planned_side(prepared.plan, _edited_files(self.baseline, root))
         self._labels = {
             item.info.label: info.label
             for item, info in zip(prepared.plan.items, planned.variants, strict=True)
@@ -130,9 +133,17 @@ def _refuse_unfit(baseline: Side, store: Store, prepared: Prepared) -> None:
             )
 
 
-def _planned_side(plan: Plan) -> Side:
+def _edited_files(baseline: Side, root: Path) -> dict[str, str]:
+    """The data files that the baseline's metrics read and that differ now, as a run notes files."""
+    read = (files for v in baseline.variants for name, files in v.files.items() if name != SUBJECT)
+    paths = {path for files in read for path in usercode.changed_files(root, files)}
+    return {path: "edited" for path in paths if (root / path).is_file()}
+
+
+def _planned_side(plan: Plan, edited_files: dict[str, str]) -> Side:
     """A plan as the store will hold it, without secrets, before any try."""
     infos = [msgspec.json.decode(stored(item.info), type=VariantInfo) for item in plan.items]
+    infos = [replace(info, files={"metrics": edited_files}) for info in infos]
     case_sets = {info.label: item.cases for info, item in zip(infos, plan.items, strict=True)}
 
     def entries(info: VariantInfo) -> Iterator[Entry]:

@@ -192,7 +192,7 @@ def test_the_documented_workflow(project):
     assert (shell(gate), shell(steps["Write the reports"])) == (1, 0)
     assert len(list((project.root / "out").iterdir())) == 3
     summary = (project.root / "summary").read_text(encoding="utf-8")
-    assert "Worse by 100 points" in summary
+    assert "Worse by 100 points" in project("compare", "baseline.json").text
     assert "0 of 8 cases passed" in summary
 
 

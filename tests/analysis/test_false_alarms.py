@@ -45,8 +45,10 @@ class Setting:
     variants: int = 1
     errors: float = 0
     early_stop: bool = False
+    biased: bool = False
+    """Errors strike only the new side's tries that would have passed."""
     budget: bool = False
-    """The run is cut short and resumed at each quarter, and errors strike only would-be passes."""
+    """The run is cut short and resumed at each quarter."""
 
 
 SETTINGS = {
@@ -61,7 +63,8 @@ SETTINGS = {
     "Five tries, a tenth of them errors": Setting(cases=50, tries=(5, 5), errors=0.1),
     "Five tries with `early_stop`": Setting(cases=50, tries=(5, 5), early_stop=True),
     "One try, then five": Setting(cases=25, tries=(1, 5), rates=(0.9, 0.9)),
-    "Stopped by a budget three times": Setting(errors=0.2, budget=True),
+    "A fifth of the new passes are errors": Setting(errors=0.2, biased=True),
+    "The same, stopped by a budget three times": Setting(errors=0.2, biased=True, budget=True),
 }
 
 
@@ -92,7 +95,7 @@ def simulated_side(rng, setting, side, rates):
         )
         for n in range(setting.variants)
     ]
-    spared = [("pass", "fail"), ("fail",)][side] if setting.budget else ()
+    spared = [("pass", "fail"), ("fail",)][side] if setting.biased else ()
     entries = {
         v.label: [simulated_entry(rng, setting, v, n, p, spared) for n, p in enumerate(rates)]
         for v in variants

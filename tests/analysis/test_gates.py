@@ -118,6 +118,14 @@ def test_a_rescore_takes_todays_gates_and_a_verdict_stays(project):
     assert [run.verdict for run in llmeval.load_runs()] == ["fail", "pass", "pass"]
 
 
+def test_an_unfinished_run_is_not_reopened_under_other_gates(project):
+    project.settings(gates=[{"metric": "max_length", "max_mean": 1}])
+    project.prompt(metrics=[{"max_length": 99}])
+    project("run", "budget=0")
+    assert project("run", "--resume", "budget=1", "gates=[]").code == 0
+    assert [run.verdict for run in llmeval.load_runs()] == ["inconclusive", "pass"]
+
+
 def test_gates_in_python():
     rows = [{"x": n, "expected": "a", "output": "ab"[n], "tags": ["tu"[n]]} for n in (0, 1)]
     given = {"models": "recorded", "prompts": "<<x>>", "dataset": rows, "metrics": "exact_match"}

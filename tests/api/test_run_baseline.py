@@ -6,6 +6,7 @@ import pytest
 
 import llmeval
 from tests.helpers.project import many
+from tests.helpers.recorded import record
 from tests.helpers.standin import error
 
 AGAINST = "run", "--baseline", "baseline.json"
@@ -84,6 +85,17 @@ def test_nothing_is_spent_on_a_gate_that_cannot_pass(project, server, accept, ov
     assert (len(server.requests), len(llmeval.load_runs())) == (0, 1)
 
 
+def test_an_edited_file_of_a_metric_is_seen_beforehand(project, server, accept):
+    project.write("banned.txt", "bad")
+    project.write("m.py", "def clean(s):\n    return open('banned.txt').read() not in s.response")
+    accept(8, metrics=[{"python": "m.py:clean"}])
+    project.write("banned.txt", "worse")
+    outcome = project(*AGAINST)
+    assert (outcome.code, "banned.txt" in outcome.text, len(server.requests)) == (3, True, 0)
+    project.write("banned.txt", "bad")
+    assert project(*AGAINST).code == 0
+
+
 def test_secrets_and_a_cases_own_checks_do_not_look_changed(project, server):
     judge = {"judge": {"rubric": "Fine?", "model": "openai/gpt-4o", "api_key": "sk-own-0123456789"}}
     cases = [{"input": {"x": "sk-own-0123456789"}, "metrics": [judge, {"contains": "<<x>>"}]}]
@@ -94,6 +106,13 @@ def test_secrets_and_a_cases_own_checks_do_not_look_changed(project, server):
 def test_errors_prove_no_regression(project, server, accept):
     accept(60, lambda number: number % 2, wrong=error(400))
     assert (project(*AGAINST).code, len(server.requests)) == (3, 60)
+
+
+def test_a_fall_that_errors_could_explain_is_inconclusive(project):
+    record(project, ["+xx"] * 8 + ["+++"] * 4)
+    record(project, ["!xx"] * 8 + ["+++"] * 4)
+    outcome = project("run", "model=recorded", "n_tries=3", "--baseline", 1)
+    assert (outcome.code, "errors could explain it" in outcome.text) == (3, True)
 
 
 def test_a_run_that_a_budget_cuts_short_is_decided_only_by_the_bet(project, server, accept):
