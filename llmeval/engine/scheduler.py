@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
+from llmeval.engine.admission import Admission, likely_cost
 from llmeval.engine.case_runner import CaseRunner, Services
 from llmeval.engine.context import RUN_CONTEXT, RunContext
 from llmeval.engine.job import Job
@@ -28,6 +29,9 @@ class Scheduler:
 
     def __init__(self, services: Services) -> None:
         self._services = services
+        budget, batches = services.client.budget, services.client.sender.batches
+        # In batch jobs, the budget pays for all of one step before any of the next in any case.
+        self._admission = Admission(budget) if budget and not batches else None
 
     async def run(self, work: Iterable[Work]) -> None:
         """Make and score every try. It may be called again, with other work."""
@@ -41,7 +45,8 @@ class Scheduler:
         try:
             async with asyncio.TaskGroup() as tasks:
                 for limiter, items in lanes.values():
-                    tasks.create_task(_Lane(self._services, tasks, limiter).run(items))
+                    lane = _Lane(self._services, tasks, limiter, self._admission)
+                    tasks.create_task(lane.run(items))
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
@@ -50,9 +55,14 @@ class _Lane:
     """One model's tasks. Each makes a group of tries and then scores them."""
 
     def __init__(
-        self, services: Services, tasks: asyncio.TaskGroup, limiter: RateLimiter | None
+        self,
+        services: Services,
+        tasks: asyncio.TaskGroup,
+        limiter: RateLimiter | None,
+        admission: Admission | None,
     ) -> None:
         self._services, self._tasks, self._limiter = services, tasks, limiter
+        self._admission = admission
         self._generating = self._working = 0
         # Under a budget, replies must not run ahead and spend what their judges need.
         self._backlog = AHEAD if services.client.budget else BACKLOG
@@ -62,14 +72,17 @@ class _Lane:
         client, loop = self._services.client, asyncio.get_running_loop()
         for job, info, cases in items:
             RUN_CONTEXT.set(RunContext(client, job, loop))
-            for case in cases:
+            guess = None
+            for index, case in enumerate(cases):
                 if client.sender.endpoints.stopped:
                     return
+                if self._admission and not index:
+                    guess = likely_cost(job, case)
                 runner = CaseRunner(job, info, case, self._services)
                 groups = runner.next_round()
                 runner.open += len(groups)
                 for numbers in groups:
-                    while self._full():
+                    while self._full() or self._cannot_afford(len(numbers), guess):
                         self._wake = loop.create_future()
                         await self._wake
                     self._start(runner, numbers)
@@ -78,16 +91,26 @@ class _Lane:
         limit = min(self._limiter.limit, BACKLOG) if self._limiter else AHEAD
         return self._generating >= limit + AHEAD or self._working >= self._backlog + limit
 
+    def _cannot_afford(self, tries: int, guess: float | None) -> bool:
+        """With nothing at work there is nothing to wait for, and the budget itself decides."""
+        if not (self._admission and self._working) or guess is None:
+            return False
+        return not self._admission.has_room(tries, guess)
+
     def _start(self, runner: CaseRunner, numbers: Sequence[int]) -> None:
         self._generating += 1
         self._working += 1
-        self._tasks.create_task(self._work(runner, numbers))
+        is_new = numbers[0] not in runner.progress.tries
+        admitted = len(numbers) if is_new else 0
+        if self._admission:
+            self._admission.begin(admitted)
+        self._tasks.create_task(self._work(runner, numbers, admitted))
 
     def _made_room(self) -> None:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)
 
-    async def _work(self, runner: CaseRunner, numbers: Sequence[int]) -> None:
+    async def _work(self, runner: CaseRunner, numbers: Sequence[int], admitted: int) -> None:
         if left := await runner.generate(numbers):
             runner.open += len(left)
             for number in left:
@@ -100,6 +123,8 @@ class _Lane:
                 await runner.score(number)
         else:
             await asyncio.gather(*map(runner.score, numbers))
+        if self._admission:
+            self._admission.end(admitted)
         runner.open -= 1
         if not runner.open:
             groups = runner.next_round()

@@ -13,6 +13,7 @@ from llmeval.review.exchanges import Exchange
 HI = [{"role": "user", "content": "Hi"}]
 CASE = Case({"a": 4, "id": "x"}, 9, "n", history=tuple(HI), turns=(Turn("é"),), key="k" * 24 + "-2")
 GOLDEN = [
+    (keys.batch_key, ("model", [{"role": "user", "content": "Hi"}], 2), "30c7aca46aa1257f0f8cb6f4"),
     (keys.case_key, (CASE, ["id"]), "bf8a2f158bce5e23ba3e82b4"),
     (keys.question_of, (CASE.key,), "k" * 24),
     (
@@ -93,10 +94,3 @@ def test_the_wording_that_reviews_are_keyed_by():
         "rae10363eccc420f634d7e73a",
         "r8dcd0254dc91270344342395",
     ]
-
-
-def test_the_key_of_a_batched_request():
-    assert (
-        keys.batch_key("model", [{"role": "user", "content": "Hi"}], 2)
-        == "30c7aca46aa1257f0f8cb6f4"
-    )

@@ -118,3 +118,20 @@ def test_deleting_the_runs_that_one_continues_frees_no_money(project, applicatio
     project("run", "--resume", "budget=6", "min_pass_rate=0.8")
     assert project("delete", *deleted).code == 0
     assert (project("run", "--resume", "budget=7").code, bill()) == (3, 7)
+
+
+@pytest.mark.parametrize("kind", ["conversation", "judge"])
+def test_a_tight_budget_goes_into_tries_that_finish(project, server, kind):
+    """Each call costs a cent, so a dollar pays for 33 conversations, or for 50 judged replies."""
+    turns = ["More.", "Again."] if kind == "conversation" else []
+    cases = [{"input": {"x": f"w{n}"}, "turns": turns} for n in range(300)]
+    metrics = [{"min_length": 1}] if turns else [{"judge": "Kind?"}]
+    project.prompt(metrics=metrics, cases=cases)
+    verdict = '{"explanation": "So.", "passed": true}'
+    server.script = lambda asked: (verdict if asked.schema else asked.prompt).ljust(39)
+    server.latency, prices = 0.002, {"openai/a": {"input": 0, "output": 1000}}
+    judge = {"model": "openai/a", "max_tokens": 10}
+    project.settings(model="openai/a", judge_model=judge, max_tokens=10, prices=prices, budget=1)
+    assert project("run").code == 3
+    finished = sum(row["status"] == "pass" for row in project.rows())
+    assert len(server.requests) <= 100 and finished >= (32 if turns else 49)
