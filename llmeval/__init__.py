@@ -33,5 +33,6 @@ if not TYPE_CHECKING:
 # `from llmeval import datasets` asks for the attribute before it imports the package.
 _PACKAGES = {
     *("analysis", "api", "cli", "config", "core", "datasets", "engine", "judges", "metrics"),
-    *("models", "pytest_plugin", "reports", "review", "solvers", "store", "tracing", "usercode"),
+    *("models", "optimize", "pytest_plugin", "reports", "review", "solvers", "store", "tracing"),
+    "usercode",
 }

@@ -228,6 +228,9 @@ def superseded(history: Sequence[Summary]) -> set[int]:
 
 
 def standing(history: Sequence[Summary]) -> list[Summary]:
-    """The runs that count in the overall verdict."""
+    """The runs that count in the overall verdict.
+
+    A race is meant to have losers and to leave cases out, so it never counts.
+    """
     left_out = superseded(history)
-    return [summary for summary in history if summary.run.id not in left_out]
+    return [s for s in history if s.run.id not in left_out and s.run.origin != "race"]

@@ -152,7 +152,9 @@ class OpenRun:
             await self._with_grace(self._scheduler.run(work))
 
     async def _with_grace(self, working: Coroutine[Any, Any, None]) -> None:
-        if self._prepared.start.origin != "run":
+        if self._prepared.start.origin == "race":
+            usercode.ADVICE.set('Then go on with "llmeval race --resume".')
+        elif self._prepared.start.origin != "run":
             usercode.ADVICE.set("Then start again.")
         task = asyncio.create_task(working)
         try:

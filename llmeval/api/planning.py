@@ -1,6 +1,7 @@
 """Makes variants ready to run, finding every fault that can be found before the first call."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -145,8 +146,9 @@ class Plan:
     def narrowed(self, keep: Callable[[VariantInfo, Case], bool]) -> Self:
         """The plan with only some cases, and without the variants that this leaves none."""
         items = []
+        subset = functools.cache(CaseSet.subset)  # variants that keep the same cases share them
         for job, info, cases in self.items:
-            kept = cases.subset({case.position for case in cases if keep(info, case)})
+            kept = subset(cases, frozenset(case.position for case in cases if keep(info, case)))
             if kept:
                 gates = GateMatcher().of(job, kept)
                 items.append(Planned(job, replace(info, n_cases=len(kept), gates=gates), kept))

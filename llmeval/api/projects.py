@@ -38,6 +38,11 @@ def prepare_run(
         if failed:
             if (run := store.run()).origin == "experiment":
                 raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
+            if run.origin == "race":
+                raise ConfigError(
+                    f"Run {run.id} is a race, which leaves cases out. To repeat the failures of "
+                    'another run, give its number, as in "llmeval run failed_in=3".'
+                )
             return _composed(root, merged(run.overrides, [*texts, f"failed_in={run.id}"]))
         run = resuming.run_to_resume(store, resume)
         return resuming.resumption(store, run, _composed(root, merged(run.overrides, texts)))

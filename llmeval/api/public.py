@@ -14,6 +14,7 @@ from llmeval.api.judging import (
     scalar_async,
 )
 from llmeval.api.projects import load_run, load_runs, rescore, rescore_async, run, run_async
+from llmeval.api.racing import race, race_async
 from llmeval.api.regression import BaselineResults, run_against, run_against_async
 from llmeval.api.results import Aggregate, Result, Results
 from llmeval.core import __version__ as __version__
@@ -23,6 +24,7 @@ from llmeval.core.types import Case, Preference, Reply, Score, Step, ToolCall, T
 from llmeval.judges import CRITERIA, SCALES, Scale
 from llmeval.metrics import Grade, Sample
 from llmeval.models import Call
+from llmeval.optimize.standings import RaceResult
 from llmeval.solvers import ToolContext
 
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "LlmevalError",
     "ModelError",
     "Preference",
+    "RaceResult",
     "Reply",
     "Result",
     "Results",
@@ -63,6 +66,8 @@ __all__ = [
     "load_runs",
     "pairwise",
     "pairwise_async",
+    "race",
+    "race_async",
     "rescore",
     "rescore_async",
     "run",

@@ -55,6 +55,11 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
     run, before = stored.run, stored.variants
     if run.origin == "experiment":
         raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
+    if run.origin == "race" and not file:
+        raise ConfigError(
+            f'Run {run.id} is a race. "llmeval race --resume {run.id}" grades its replies by '
+            "today's metrics, and asks for more only if it needs them."
+        )
     notices = [f"These are the replies of {file.name}, graded again."] if file else []
     project, variants = Project(root), []
     for info in before.values():

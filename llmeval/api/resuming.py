@@ -14,7 +14,7 @@ from llmeval.api.execution import Prepared
 from llmeval.api.planning import Plan, Planned
 from llmeval.api.results import Results
 from llmeval.core.errors import ConfigError, plural
-from llmeval.core.runs import SUBJECT, RunInfo, VariantInfo
+from llmeval.core.runs import SUBJECT, Origin, RunInfo, VariantInfo
 from llmeval.core.types import Case
 from llmeval.store import Store
 from llmeval.store.batches import StoredBatches
@@ -27,13 +27,20 @@ _DECISIVE = (
 )
 
 
-def run_to_resume(store: Store, name: int | str | None) -> RunInfo:
+def run_to_resume(store: Store, name: int | str | None, origin: Origin = "run") -> RunInfo:
     """The run with this id, or the latest. If another has continued it, that one."""
     run = store.run(name)
     for later in store.runs():
-        if later.origin == "run" and later.source == run.id:
+        if later.continues == run.id:
             run = later
-    if run.origin != "run":
+    if run.origin == "race" and origin != "race":
+        raise ConfigError(
+            f'Run {run.id} is a race. Go on with "llmeval race --resume {run.id}". To run every '
+            'case, start a new run with "cache=true", which reuses the race\'s replies.'
+        )
+    if origin == "race" and run.origin != "race":
+        raise ConfigError(f'Run {run.id} is not a race. "llmeval runs" shows which are.')
+    if run.origin != origin:
         raise ConfigError(
             f"Run {run.id} is {'an' if run.origin == 'experiment' else 'a'} {run.origin} run. "
             'Start it again instead, or name another run, as in "llmeval run --resume 3".'
@@ -122,6 +129,8 @@ def _refuse_other_subject(
                 reader = "a tool" if info.tools else "the application"
                 change = f'{edited[0]}, which {reader} of "{info.label}" read, has changed'
             other_way = 'grade its replies again with "llmeval rescore"'
+            if run.origin == "race":
+                other_way = 'a new race with "cache=true" to reuse the replies that still apply'
             if info.label in in_jobs:
                 other_way = "undo the change to collect its batch jobs"
             raise ConfigError(

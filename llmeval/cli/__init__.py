@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from llmeval.cli import reporting, review, run
+from llmeval.cli import race, reporting, review, run
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.cli.output import say
 from llmeval.core.errors import LlmevalError
@@ -27,7 +27,7 @@ def llmeval() -> None:
 
 
 app.command()(run.init)
-for starter in (run.run, run.rescore):  # so that "--model x" is told how overrides look
+for starter in (run.run, race.race, run.rescore):  # so "--model x" is told how overrides look
     app.command(context_settings={"ignore_unknown_options": True})(starter)
 for command in (*reporting.COMMANDS, run.schema):
     app.command()(command)

@@ -5,11 +5,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from llmeval.core.events import Event
 from llmeval.core.secrets import redact
 from llmeval.reports.wording import inert, visible
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
 
 LOG_EVERY = 15  # seconds
 
@@ -27,7 +30,7 @@ class ProgressDisplay:
         self.waiting_for: Callable[[], str] = lambda: ""
         """Gives a sentence on the batch jobs that the run waits for, if there are any."""
         self._done = threading.Event()
-        self._thread = threading.Thread(target=self._bar if sys.stderr.isatty() else self._log)
+        self._thread = threading.Thread(target=self._live if sys.stderr.isatty() else self._log)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -54,25 +57,14 @@ class ProgressDisplay:
         )
         return sum(counts.values()), tally
 
-    def _log(self) -> None:
-        last, last_time = "", time.monotonic()
-        while not self._done.wait(_LOOK_EVERY):
-            done, tally = self._state()
-            waiting, quiet = self.waiting_for(), time.monotonic() - last_time
-            line = waiting or f"{done:,} of {self._total:,} tries: {tally}"
-            # A wait is announced at once. It may last a day, so it is not repeated as often.
-            begins_waiting = waiting and not last.startswith("Waiting")
-            if begins_waiting or quiet >= (_REPEAT_WAIT if waiting and line == last else LOG_EVERY):
-                print(line, file=sys.stderr, flush=True)
-                last, last_time = line, time.monotonic()
+    def line(self) -> str:
+        """What a log is told now and then."""
+        done, tally = self._state()
+        return f"{done:,} of {self._total:,} tries: {tally}"
 
-    def _bar(self) -> None:
-        if self._done.wait(0.1):
-            return
+    def picture(self, console: "Console") -> "Callable[[], RenderableType]":
+        """A function that draws what a terminal shows at the moment."""
         from rich import progress
-        from rich.console import Console, Group
-        from rich.live import Live
-        from rich.text import Text
 
         bar = progress.Progress(
             progress.BarColumn(bar_width=24),
@@ -82,14 +74,37 @@ class ProgressDisplay:
         )
         task = bar.add_task("", total=self._total)
 
-        def draw() -> Any:
+        def draw() -> "RenderableType":
             done, tally = self._state()
             bar.update(task, completed=done, total=self._total, description=f"tries: {tally}")
-            return Group(
-                bar.get_renderable(), *map(Text, filter(None, [self.waiting_for(), *self._notices]))
-            )
+            return bar.get_renderable()
+
+        return draw
+
+    def _log(self) -> None:
+        last, last_time = "", time.monotonic()
+        while not self._done.wait(_LOOK_EVERY):
+            waiting, quiet = self.waiting_for(), time.monotonic() - last_time
+            line = waiting or self.line()
+            # A wait is announced at once. It may last a day, so it is not repeated as often.
+            begins_waiting = waiting and not last.startswith("Waiting")
+            if begins_waiting or quiet >= (_REPEAT_WAIT if waiting and line == last else LOG_EVERY):
+                print(line, file=sys.stderr, flush=True)
+                last, last_time = line, time.monotonic()
+
+    def _live(self) -> None:
+        if self._done.wait(0.1):
+            return
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.text import Text
 
         console = Console(stderr=True)
+        picture = self.picture(console)
+
+        def draw() -> "RenderableType":
+            return Group(picture(), *map(Text, filter(None, [self.waiting_for(), *self._notices])))
+
         with Live(
             console=console,
             transient=True,

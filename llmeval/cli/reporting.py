@@ -69,7 +69,8 @@ def report(
             case "junit":
                 from llmeval.reports.junit import junit
 
-                write(junit(store, standing(history) if every else [summary]), output)
+                counted = standing(history) if every else []
+                write(junit(store, counted or [summary]), output)
             case "html":
                 from llmeval.reports.html import report_page
 

@@ -17,6 +17,7 @@ from llmeval.core.errors import ConfigError, StoreError
 if TYPE_CHECKING:
     from llmeval.api.execution import OpenRun, Prepared
     from llmeval.api.results import Results
+    from llmeval.cli.progress import ProgressDisplay
 
 
 def _completions(incomplete: str) -> list[str]:
@@ -126,7 +127,7 @@ def run(
     from llmeval.api.projects import prepare_run
     from llmeval.api.resuming import nothing_to_resume
 
-    earlier, overrides = _run_and_overrides(overrides) if resume else (None, overrides or [])
+    earlier, overrides = run_and_overrides(overrides) if resume else (None, overrides or [])
     resumed = (earlier or "latest") if resume else None
     prepared = prepare_run(overrides, path, resume=resumed, failed=failed).named(name)
     if no_wait and not uses_batches(prepared):
@@ -165,7 +166,7 @@ def _run_against(prepared: "Prepared", baseline: str, *, dry_run: bool) -> None:
     raise typer.Exit(EXIT_CODES[found.verdict])
 
 
-def _run_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
+def run_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
     """The one argument that is no override names a run."""
     overrides = list(arguments or [])
     names = [text for text in overrides if "=" not in text and text[:1] not in "~-"]
@@ -197,7 +198,7 @@ def rescore(
     from llmeval.api.projects import prepare_rescore
     from llmeval.config.overrides import without_secrets
 
-    earlier, overrides = _run_and_overrides(arguments)
+    earlier, overrides = run_and_overrides(arguments)
     prepared = prepare_rescore(earlier, overrides, path).named(name)
     source = str(prepared.start.source or earlier)
     go_on = shlex.join(["rescore", source, *map(without_secrets, overrides)])
@@ -219,7 +220,7 @@ def _execute(
     prepared: "Prepared", go_on: str, opener: "Callable[..., OpenRun] | None" = None
 ) -> "Results":
     """Run with a progress bar. `go_on` is the command that continues it if it is interrupted."""
-    from llmeval.api.execution import OpenRun, run_to_end
+    from llmeval.api.execution import OpenRun
     from llmeval.cli.progress import ProgressDisplay
     from llmeval.reports.wording import command
 
@@ -228,7 +229,13 @@ def _execute(
     say(plan.headline())
     display = ProgressDisplay(plan.size)
     opener = opener or functools.partial(OpenRun, prepared)
-    run = opener(progress=display, notify=display.notify)
+    return completed(opener(progress=display, notify=display.notify), display, go_on)
+
+
+def completed(run: "OpenRun", display: "ProgressDisplay", go_on: str) -> "Results":
+    """Take a run to its end. If it is interrupted, say that `go_on` continues it, and exit."""
+    from llmeval.api.execution import run_to_end
+
     display.waiting_for = lambda: run.waiting_for
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -60,6 +60,8 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     """Likewise for each Python tool that llmeval ran."""
     files: dict[str, dict[str, str]] = {}
     """The data files that user code read: by `SUBJECT` or a metric's name, each path's hash."""
+    race_within: float | None = None
+    """In a race, how many percentage points below the best its winner may be."""
     id: int = 0
     """Its row in the store."""
 
@@ -76,7 +78,7 @@ class VariantInfo(Data, frozen=True, kw_only=True):
         return self.rule.verdict(statuses.count("pass"), statuses.count("fail"))
 
 
-Origin = Literal["run", "rescore", "experiment", "pytest"]
+Origin = Literal["run", "rescore", "experiment", "pytest", "race"]
 RunState = Literal["running", "finished", "stopped", "interrupted"]
 
 
@@ -117,4 +119,4 @@ class RunInfo(Data, frozen=True, kw_only=True):
     @property
     def continues(self) -> int | None:
         """The run that this one went on from, by `--resume`."""
-        return self.source if self.origin == "run" else None
+        return self.source if self.origin in ("run", "race") else None

@@ -18,7 +18,12 @@ from llmeval.store import Store
 LIMIT = 10
 """How many cases, causes of errors and earlier runs a report shows unless it is told."""
 
-_ORIGINS = {"rescore": ", a rescore", "pytest": ", from pytest", "experiment": ", from Python"}
+_ORIGINS = {
+    "rescore": ", a rescore",
+    "pytest": ", from pytest",
+    "experiment": ", from Python",
+    "race": ", a race",
+}
 _STATES = {
     "running": "is still running",
     "stopped": "was stopped",
@@ -97,6 +102,9 @@ def partial(store: Store, run: RunInfo) -> str | None:
     advice = ""
     if later := _continued_by(store, run):
         advice = f" Run {later} continues it."
+    elif run.origin == "race" and run.state != "running":
+        resume = wording.command(f"race --resume {run.id}", store.root)
+        advice = f' It is a race: "{resume}" shows its winner, or goes on to find one.'
     elif command := _resume_command(store, run):
         advice = f' Go on with "{command}".'
     return f"Partial results: run {run.id} {_STATES[run.state]}.{advice}"
@@ -250,7 +258,9 @@ def overall(history: Sequence[Summary], shown: Summary) -> Note:
     history = standing(history)
     verdict = worst(summary.verdict for summary in history)
     text = f"Overall, across {plural(len(history), 'run')}: {verdict.upper()}"
-    if verdict != shown.verdict:
+    if shown.run.origin == "race":
+        text += ". Races do not count"
+    elif verdict != shown.verdict:
         ids = [str(summary.run.id) for summary in history if summary.verdict == verdict]
         text += f", because of {'run' if len(ids) == 1 else 'runs'} {listed(ids)}"
         text += f", not run {shown.run.id}"

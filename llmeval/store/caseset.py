@@ -52,6 +52,7 @@ class CaseSet:
         self._key = key
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
+        self._db.create_function("shuffle", 2, lambda n, key: keys.sample_rank(int(n), key))
         self._size = 0
         try:
             self._db.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, key, name, body)")
@@ -98,7 +99,6 @@ class CaseSet:
 
     def shuffled(self, seed: int) -> Iterator[Case]:
         """The cases in a random order that depends only on the seed and their keys."""
-        self._db.create_function("shuffle", 2, lambda n, key: keys.sample_rank(int(n), key))
         # The seed goes as text, since it may be too large for SQLite's integers.
         order = self._db.execute("SELECT position FROM cases ORDER BY shuffle(?, key)", [str(seed)])
         return (self._at(position) for (position,) in order)

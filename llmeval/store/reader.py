@@ -46,7 +46,7 @@ _HAND_ON_SPENDING = """
         SELECT total(coalesce(cost, worst_case)) FROM calls
         WHERE run IN (SELECT value FROM json_each(?2))
             AND purpose IN ('subject', 'judge', 'user', 'earlier')
-    ) FROM runs WHERE source = ?1 AND origin = 'run'"""
+    ) FROM runs WHERE source = ?1 AND origin IN ('run', 'race')"""
 
 
 class Store:
@@ -216,6 +216,12 @@ class Store:
         """The first `limit` different expectations among a variant's cases."""
         rows = self.db.rows(_EXPECTATIONS, [variant.id, limit])
         return [json.loads(twice)[0] for (twice,) in rows]
+
+    def work_done(self, variant: VariantInfo) -> tuple[int, int]:
+        """How many of a variant's cases have a try, and how many tries it has."""
+        sql = "SELECT count(DISTINCT position), count(*) FROM tries WHERE variant = ?"
+        cases, tries = self.db.one(sql, [variant.id])
+        return cases, tries
 
     def spent(self, run: int, purpose: str) -> tuple[float, int]:
         """US dollars that a run paid for a purpose, and how many replies had no known price."""
