@@ -87,6 +87,9 @@ class PairTally:
         # A `--failed` run looks better than the run that it follows, so that one looks worse.
         earlier_replies = after.run.origin == "rescore" or after.run.id <= (old.failed_in or 0)
         self._reversed = bool(self._chosen and old.failed_in and earlier_replies)
+        if before.run == after.run and after.run.origin == "race" and after.run.state != "finished":
+            # Either direction may be luck, as the race kept looking until it saw a lead.
+            self._chosen, self._reversed = "the race's scores decided where it stopped", True
         self._proof = Proof(old, new, rescored=after.run.origin == "rescore")
         gating, skipped = _SharedCases(old, new), _SharedCases(old, new)
         self._gone: dict[str, str] = {}

@@ -105,6 +105,11 @@ class _VariantTally(Tally):
                 positions.append(entry.case.position)
 
     def _verdict(self) -> Verdict:
+        verdict = self._verdict_by_counts()
+        left_cases_out = self._info.race_within is not None and self.counted.missing
+        return worst([verdict, "inconclusive"]) if left_cases_out else verdict
+
+    def _verdict_by_counts(self) -> Verdict:
         if (cases := self.gating.cases).total:
             rule = Rule.at_least(self._info.min_pass_rate, cases.total)
             return rule.verdict(cases.passed, cases.failed)

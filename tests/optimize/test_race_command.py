@@ -197,6 +197,14 @@ def test_no_other_command_passes_a_partial_race_or_completes_it(project, server)
     assert not server.requests
 
 
+def test_a_variant_that_skipped_cases_neither_passes_nor_is_called_better(project):
+    race(project, SWEEP, "min_pass_rate=0.001")
+    assert {variant["verdict"] for variant in project.variants()} == {"inconclusive"}
+    for sides in ("1:1", "1:2"), ("1:2", "1:1"):
+        text = project("compare", *sides).text
+        assert "decided where it stopped" in text and "BETTER" not in text and "WORSE" not in text
+
+
 def test_its_losers_do_not_fail_the_overall_verdict(project):
     race(project, SWEEP)
     only_races = project("report", "--all", "--format", "junit")
