@@ -3,7 +3,6 @@
 Commands import what they need when they run, which keeps `--help` quick.
 """
 
-import gc
 import io
 import sys
 
@@ -14,9 +13,6 @@ from llmeval.cli.options import USAGE_ERROR
 from llmeval.cli.output import say
 from llmeval.core.errors import LlmevalError
 from llmeval.core.secrets import redact
-
-# At Python's own threshold, looking for cycles among requests in flight takes a tenth of a run.
-_YOUNG_OBJECTS = 50_000
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,7 +32,6 @@ app.add_typer(review.app, name="review")
 
 def main() -> None:
     """Run the command in `sys.argv`."""
-    gc.set_threshold(_YOUNG_OBJECTS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

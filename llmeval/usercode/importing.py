@@ -269,6 +269,11 @@ def end_run() -> None:
             project.uninstall()
 
 
+def has_loaded_code() -> bool:
+    """Whether any of the user's code has been loaded in this process."""
+    return bool(_projects)
+
+
 def modules_of(root: Path) -> ProjectModules:
     """A project's modules, checked for edits since `start_run`."""
     with _lock:
