@@ -11,22 +11,16 @@ _YOUNG_OBJECTS = 50_000
 def main() -> None:
     """Set up the process, and run the command in `sys.argv`."""
     gc.set_threshold(_YOUNG_OBJECTS)
-    atexit.register(_before_last_collection)
+    atexit.register(_skip_last_collection)
     from llmeval import cli
 
     cli.main()
 
 
-def _before_last_collection() -> None:
-    """Skip Python's last search for cycles, which takes a fifth of a short run, if that is safe.
-
-    It is what closes a file that the user's code has left open. That loses the file's buffer unless
-    an earlier search has put its layers in order.
-    """
+def _skip_last_collection() -> None:
+    """It takes a fifth of a short run. Only the user's own objects might need it, to be closed."""
     importing = sys.modules.get("llmeval.usercode.importing")
-    if importing and importing.has_loaded_code():
-        gc.collect(1)
-    else:
+    if not (importing and importing.has_loaded_code()):
         gc.freeze()
 
 

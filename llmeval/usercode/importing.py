@@ -4,6 +4,7 @@ Python has one `sys.modules` and one `sys.path`, so one project at a time is ins
 modules are kept from run to run until one of their files changes.
 """
 
+import atexit
 import contextlib
 import importlib
 import importlib.util
@@ -54,7 +55,7 @@ class ProjectModules:
         self.imported: dict[str, _Imported] = {}
         self.namespaces: set[str] = set()
         self.call_reads = FileReads(self.root)
-        self._modules: dict[str, ModuleType] = {}  # only those that are out of sys.modules
+        self.set_aside: dict[str, ModuleType] = {}  # those that are out of sys.modules
         self._folders = [str(self.root)]
         self._conflicts: set[str] = set()
         self._environment = _contents(self.root / ".env")
@@ -86,9 +87,9 @@ class ProjectModules:
             sys.meta_path.insert(0, _FINDER)
         for folder in self._folders:
             self._put_on_path(folder)
-        self._conflicts |= self._modules.keys() & sys.modules.keys()
-        for name in self._modules.keys() - self._conflicts:
-            sys.modules[name] = self._modules.pop(name)
+        self._conflicts |= self.set_aside.keys() & sys.modules.keys()
+        for name in self.set_aside.keys() - self._conflicts:
+            sys.modules[name] = self.set_aside.pop(name)
         if self.depth:
             self._displace()
 
@@ -101,8 +102,8 @@ class ProjectModules:
             self._put_back()
         for name in (self.imported.keys() | self.namespaces) - self._conflicts:
             if module := sys.modules.pop(name, None):
-                self._modules[name] = module
-        for name, module in self._modules.items():
+                self.set_aside[name] = module
+        for name, module in self.set_aside.items():
             # `from package import name` would still find it on a package that the host imported.
             package, _, last = name.rpartition(".")
             if package in sys.modules and vars(sys.modules[package]).get(last) is module:
@@ -120,8 +121,8 @@ class ProjectModules:
         for name in self._conflicts - self._displaced.keys():
             if name in sys.modules:
                 self._displaced[name] = sys.modules.pop(name)
-            if name in self._modules:
-                sys.modules[name] = self._modules.pop(name)
+            if name in self.set_aside:
+                sys.modules[name] = self.set_aside.pop(name)
 
     def _put_back(self) -> None:
         if not self._conflicts:
@@ -130,7 +131,7 @@ class ProjectModules:
         own = self.imported.keys() | self.namespaces
         self._conflicts |= {name for name in own if name.partition(".")[0] in packages}
         for name in self._conflicts & sys.modules.keys():
-            self._modules[name] = sys.modules.pop(name)
+            self.set_aside[name] = sys.modules.pop(name)
         sys.modules.update(self._displaced)
         self._displaced.clear()
 
@@ -267,6 +268,17 @@ def end_run() -> None:
     with _lock:
         if (project := ProjectModules.installed) and not project.depth:
             project.uninstall()
+
+
+@atexit.register
+def _hand_back_to_python() -> None:
+    """At its exit, Python empties only the modules in `sys.modules`.
+
+    A file that is left open in any other is closed in the wrong order, and loses its buffer.
+    """
+    for project in _projects.values():
+        for name, module in project.set_aside.items():
+            sys.modules[f"{name} of {project.root}"] = module
 
 
 def has_loaded_code() -> bool:

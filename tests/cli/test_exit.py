@@ -1,7 +1,13 @@
 """What happens as the process ends."""
 
+import subprocess
+import sys
 
-def test_a_file_that_a_metric_left_open_is_written_out(project):
+import pytest
+
+
+@pytest.mark.parametrize("how", [["-m", "llmeval", "run"], ["-c", "import llmeval; llmeval.run()"]])
+def test_a_file_that_a_metric_left_open_is_written_out(project, how):
     project.write(
         "metrics.py",
         """
@@ -13,7 +19,7 @@ def test_a_file_that_a_metric_left_open_is_written_out(project):
         """,
     )
     project.prompt(metrics=[{"python": "metrics.py:check"}])
-    assert project.process("run").code == 0
+    subprocess.run([sys.executable, *how], check=True, capture_output=True)
     assert (project.root / "log.txt").read_text() == "hi"
 
 

@@ -1,5 +1,6 @@
 """`-o` replaces only earlier output, and nothing that is printed is a command to a CI service."""
 
+import gc
 import json
 import re
 import subprocess
@@ -51,6 +52,7 @@ def test_output_replaces_its_own_kind_and_nothing_else(reviewed, command):
         reviewed.write(name, text)
     (reviewed.root / "link").symlink_to("llmeval.yaml")
     for name in (*OWN_FILES, "llmeval.yaml", "link", ".llmeval/results.db"):
+        gc.collect()  # a store that an earlier command left open changes its file as it closes
         before = (reviewed.root / name).read_bytes()
         assert reviewed(*command.split(), "-o", name).code == 2
         assert (reviewed.root / name).read_bytes() == before
