@@ -1,13 +1,12 @@
 """`of:`, which applies a metric to one part of a JSON reply, or of the application's state."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from llmeval.core import jsontext
-from llmeval.core.errors import ConfigError, LlmevalError, shown
+from llmeval.core.errors import LlmevalError, shown
 from llmeval.core.types import Score
 from llmeval.metrics.base import Metric, Ungradable, Wrapper
 from llmeval.metrics.reading import is_blank
@@ -23,20 +22,14 @@ class OfPart(Wrapper):
     """Gives another metric what a JMESPath expression finds, in place of the whole reply."""
 
     def __init__(self, inner: Metric, path: str, where: str) -> None:
-        import jmespath
+        from llmeval.core.jsonpath import JsonPath  # which would slow every start
 
         super().__init__(inner)
         self._path = path
         expression = _STATE_OR_QUOTED.sub(lambda m: "state" if m[1] else m[0], path)
         self._of_state = expression != path
         self.reads_steps = self.spans_turns = self._of_state
-        try:
-            self._expression = jmespath.compile(expression)
-        except (ValueError, RecursionError):
-            raise ConfigError(
-                f"{where} is {shown(path)}, but must be a JMESPath expression such as answer, "
-                "items[0].name or $state.cart. Put a key with a hyphen in double quotes."
-            ) from None
+        self._expression = JsonPath(path, where, "answer, items[0].name or $state.cart", expression)
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         value = self._find(sample)
@@ -59,16 +52,13 @@ class OfPart(Wrapper):
         return is_expected or self.inner.expects_empty(sample.case)
 
     def _find(self, sample: Sample) -> Any:
-        from jmespath.exceptions import JMESPathError, JMESPathTypeError
-
         data = self._whole(sample)
         try:
-            value = self._expression.search(data)
-        except (JMESPathTypeError, TypeError):  # such as the length of a key that is missing
-            value = None
-        except JMESPathError as error:
+            value = self._expression.find(data)
+        except ValueError as error:
             raise LlmevalError(f'"of" is {shown(self._path)}: {error}.') from None
-        if _is_nothing(value, data):
+        # A filter with no match may hold a misspelt value, which no key gives away.
+        if value is None or (value == [] and "[?" in self._path):
             raise Ungradable(f"{self._path} finds nothing in {self._source(data)}")
         return value
 
@@ -86,25 +76,3 @@ class OfPart(Wrapper):
             return jsontext.loads(jsontext.unfenced(sample.response))
         except ValueError as error:
             raise Ungradable(f"the reply has no {self._path}, as it is not JSON: {error}") from None
-
-
-def _is_nothing(value: Any, data: Any) -> bool:
-    """Whether a search came up empty.
-
-    `items[*].nmae` gives a new empty list, and `[a, b]` one of nulls. An empty list that stands in
-    the data, such as an empty cart, is something.
-    """
-    if not isinstance(value, list | dict):
-        return value is None
-    items = value.values() if isinstance(value, dict) else value
-    return all(_is_nothing(item, data) for item in items) and not any(
-        value is container for container in _containers(data)
-    )
-
-
-def _containers(data: Any) -> Iterator[Any]:
-    pending = [data]
-    while pending:
-        if isinstance(item := pending.pop(), list | dict):
-            yield item
-            pending += item.values() if isinstance(item, dict) else item

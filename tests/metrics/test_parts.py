@@ -71,6 +71,8 @@ def test_the_state():
     assert scored({"contains": "tea", "of": "$state"}, CART).status == "pass"
     assert scored({"number": 3, "of": "sum($state.cart[*].price)"}, CART).status == "pass"
     assert scored({"json": {"value": []}, "of": "$state.coupons"}, CART).status == "pass"
+    assert scored({"json": {"value": []}, "of": "$state.coupons[*].code"}, CART).status == "pass"
+    assert scored({"max_length": 9, "of": "$state.cart[?name=='tae']"}, CART).status == "fail"
     assert scored({"number": 1, "of": "$state.n"}, Reply(state={"n": 1})).status == "pass"
     assert scored({"number": 1, "of": '"$state"'}, {"$state": 1}).status == "pass"
     for metric in {"contains": "tea"}, {"not": {"contains": "tea"}}:

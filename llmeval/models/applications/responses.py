@@ -6,12 +6,12 @@ import re
 from typing import Any, NamedTuple
 
 from llmeval.core.errors import ModelError, listed
+from llmeval.core.jsonpath import JsonPath
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import inside
 from llmeval.core.secrets import redact
 from llmeval.core.settings import ApplicationSettings
 from llmeval.core.types import Reply, Usage
-from llmeval.models.applications.paths import ResponsePath
 
 MAX_BYTES = 20_000_000
 TOO_LARGE = f"the response is larger than {MAX_BYTES // 10**6} MB."
@@ -44,7 +44,7 @@ class ResponseReader:
 
     def __init__(self, definition: ApplicationSettings, where: str) -> None:
         self._paths = {
-            name: ResponsePath(text, inside(where, name))
+            name: JsonPath(text, inside(where, name), "choices[0].message.content")
             for name in _PATHS
             if (text := getattr(definition, name))
         }
@@ -77,7 +77,7 @@ class ResponseReader:
         except ValueError:
             advice = "" if response.media_type else ". Print logs to standard error"
             raise _unusable(f"it is not JSON{advice}", text) from None
-        found = {name: path.find(data) for name, path in self._paths.items()}
+        found = {name: _found(path, data) for name, path in self._paths.items()}
         answer = _answer(reply, found["reply"], data, joined=bool(is_stream)) if reply else text
         return Reply(
             answer,
@@ -87,6 +87,14 @@ class ResponseReader:
             context=found.get("context"),
             state=found.get("state"),
         )
+
+
+def _found(path: JsonPath, data: Any) -> Any:
+    try:
+        return path.find(data)
+    except ValueError as error:
+        problem = f"{path.where} cannot be applied to the response: {error}"
+        raise ModelError(problem, "denied", billable=True) from None
 
 
 def _unusable(problem: str, text: str) -> ModelError:
@@ -172,7 +180,7 @@ def _server_sent(text: str) -> list[str]:
     return payloads
 
 
-def _answer(path: ResponsePath, found: Any, data: Any, *, joined: bool) -> str:
+def _answer(path: JsonPath, found: Any, data: Any, *, joined: bool) -> str:
     if found is None or (found in ("", [], {}) and not path.is_plain):
         problem = f'"reply" ({path.text}) finds nothing in the response'
         # The keys show the right path, and are the same for every case, so reports group them.

@@ -1,4 +1,4 @@
-"""JMESPath into an application's response, which tells an empty value from a wrong path."""
+"""JMESPath into data, which tells an empty value from a wrong path."""
 
 from typing import Any
 
@@ -6,23 +6,31 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
-from llmeval.core.errors import ConfigError, ModelError, shown
+from llmeval.core.errors import ConfigError, shown
 from llmeval.core.secrets import redact
 
 _PLAIN_NODES = ("field", "subexpression", "index_expression", "index", "identity", "current")
 
 
-class ResponsePath:
-    """The expression `text`, which is at `where`. Raises ConfigError if it is not valid."""
+class JsonPath:
+    """The expression `text`, which is at `where`. Raises ConfigError if it is not valid.
 
-    def __init__(self, text: str, where: str) -> None:
-        self.text, self._where = text, where
+    That error offers `examples`. If `text` is in a dialect, `expression` is what it stands for.
+
+    >>> JsonPath("items[*].name", "of", "answer").find({"items": []})
+    []
+    >>> JsonPath("items[*].nmae", "of", "answer").find({"items": [{"name": "tea"}]}) is None
+    True
+    """
+
+    def __init__(self, text: str, where: str, examples: str, expression: str = "") -> None:
+        self.text, self.where = text, where
         try:
-            self._tree: Any = jmespath.compile(text).parsed
-        except JMESPathError:
+            self._tree: Any = jmespath.compile(expression or text).parsed
+        except (JMESPathError, RecursionError):
             raise ConfigError(
                 f"{where} is {shown(text)}, but must be a JMESPath expression, such as "
-                '"choices[0].message.content". Put a key that holds "-" in double quotes.'
+                f"{examples}. Put a key with a hyphen in double quotes."
             ) from None
         self.is_plain = _is_plain(self._tree)
         """Whether it only follows keys and indexes, so that what it finds is really there."""
@@ -30,7 +38,7 @@ class ResponsePath:
         self._has_default = is_choice and self._tree["children"][-1]["type"] == "literal"
 
     def find(self, data: Any) -> Any:
-        """What it finds, or None. Raises ModelError if it cannot be applied to such data.
+        """What it finds, or None. Raises ValueError if it cannot be applied to such data.
 
         `sources[*].txt` gives an empty list both if there is no source and if each has `text`
         instead. Only the first means "none", so the second finds nothing.
@@ -41,9 +49,7 @@ class ResponsePath:
         except (JMESPathError, TypeError, RecursionError) as error:
             if getattr(error, "actual_type", None) == "null":  # a function was given nothing
                 return None
-            said = redact(str(error), message=True)[:300]
-            problem = f"{self._where} cannot be applied to the response: {said}"
-            raise ModelError(problem, "denied", billable=True) from None
+            raise ValueError(redact(str(error), message=True)[:300]) from None
         is_astray = bool(interpreter.missed - interpreter.met) and not self._has_default
         return None if is_astray and _is_hollow(found) else found
 
