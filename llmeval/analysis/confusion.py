@@ -38,10 +38,10 @@ class ConfusionTally:
 
     @classmethod
     def of(cls, expectations: list[Any], cases: int) -> Self | None:
-        """A tally, if these distinct expectations look like classes that cases share."""
+        """A tally, if these distinct expectations look like classes: two cases or more to each."""
         found = [_label(value) for value in expectations]
         labels = sorted({label for label in found if label})
-        few = len(labels) >= 2 and len(found) <= min(MAX_LABELS, cases - 1)
+        few = len(labels) >= 2 and len(found) <= min(MAX_LABELS, cases // 2)
         return cls(labels) if few and all(found) else None
 
     def add(self, entry: Entry) -> None:

@@ -18,16 +18,18 @@ from llmeval.core.types import Case, Score
 class _Mean:
     """A mean over cases, each of which is the mean of its own tries."""
 
-    __slots__ = ("_case", "_cases", "_total", "_tries")
+    __slots__ = ("_case", "_cases", "_has_negative", "_total", "_tries")
 
     def __init__(self) -> None:
         self._cases = stats.Moments()
         self._case, self._total, self._tries = 0, 0.0, 0
+        self._has_negative = False
 
     def add(self, value: float, case: int) -> None:
         if case != self._case:
             self._end_case()
             self._case = case
+        self._has_negative = self._has_negative or value < 0
         self._total += value
         self._tries += 1
 
@@ -39,7 +41,10 @@ class _Mean:
     def result(self, scale: stats.Interval | None) -> tuple[float | None, stats.Interval | None]:
         self._end_case()
         cases = self._cases
-        return stats.tidy(cases.mean) if cases.count else None, cases.interval(scale)
+        interval = cases.interval(scale)
+        if interval and not (scale or self._has_negative):  # a count, a time or a cost
+            interval = max(0.0, interval[0]), interval[1]
+        return stats.tidy(cases.mean) if cases.count else None, interval
 
 
 class ScoreTally:

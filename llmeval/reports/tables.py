@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from llmeval.analysis.entries import stops_early
 from llmeval.analysis.summary import ScoreSummary, Summary, VariantSummary
 from llmeval.core.errors import plural
+from llmeval.core.types import STEP_LIMIT
 from llmeval.reports import wording
 from llmeval.reports.blocks import Block, Heading, Note, Table
 from llmeval.reports.wording import number, percent
@@ -83,6 +84,8 @@ def _score_rows(score: ScoreSummary, name: str) -> Iterator[dict[str, str]]:
         mean += f" ({number(score.scale[0])} to {number(score.scale[1])})"
     interval = None if score.mean is None else score.interval
     graded = score.tries.passed + score.tries.failed
+    if score.name == STEP_LIMIT:  # only a try that reaches it has this score
+        name, graded = f"{name} (reached in {plural(graded, 'try')})", 0
     yield {
         "Metric": name,
         "Passed": f"{score.tries.passed:,}/{graded:,}" if graded else "-",
