@@ -185,10 +185,13 @@ class Spend(Data, frozen=True):
 
     known: float
     unpriced_replies: int
+    unanswered_calls: int = 0
+    """Calls that gave no reply, but may have been billed."""
 
     @property
     def total(self) -> float | None:
-        return None if self.unpriced_replies else self.known
+        only_failures = self.unanswered_calls and not self.known
+        return None if self.unpriced_replies or only_failures else self.known
 
 
 class Summary(Data, frozen=True, kw_only=True):

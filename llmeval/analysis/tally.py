@@ -27,7 +27,7 @@ from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.store import Store
 
-KIND = "summary-9"  # raise the number whenever a summary's fields or their meaning change
+KIND = "summary-10"  # raise the number whenever a summary's fields or their meaning change
 FIRST_PROBLEMS = 20
 _MAX_CAUSES = 50  # per variant; a provider may put a request's id in each message
 _OTHER_CAUSES = "Other causes, too many to list. The export has each try's own."

@@ -28,6 +28,7 @@ class CaseSets:
         self._root = root
         self._sets: dict[Any, CaseSet] = {}
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
+        self._whole: dict[CaseSet, CaseSet] = {}
         self._inline_metrics: dict[int, list[Any]] = {}
         self._passes = functools.cache(lambda run: Passed(root, run))
 
@@ -65,7 +66,12 @@ class CaseSets:
             else:
                 chosen = select(_not_passed(cases, passed))
             self._sets[narrow] = type(cases)(chosen)
+            self._whole[self._sets[narrow]] = cases
         return self._sets[narrow] or None
+
+    def unselected(self, cases: CaseSet) -> CaseSet:
+        """All of the cases from which `of` chose these."""
+        return self._whole.get(cases, cases)
 
     def inline_metrics(self, job: Job) -> list[Any]:
         """The metrics that a variant's inline cases and their turns have. Call `of` first."""

@@ -106,12 +106,17 @@ class Plan:
         kind = None if is_chat else (settings.model, settings.application)
         judging = settings.judge_model, settings.api_base and settings.model, settings.api_base
         parts = job.variant.prompt, job.variant.tests.metrics, settings.vars, settings.n_tries
-        solving = settings.user, settings.inputs, job.tools and job.tools.takes_context
+        solving = (
+            settings.user,
+            settings.inputs,
+            settings.tools,
+            job.tools and job.tools.takes_context,
+        )
         key = cases, digest((parts, solving, kind, judging, bool(settings.structured_output)))
         if twin := self._validated.get(key):
             job.grader.judges |= twin.grader.judges
         else:
-            validate(job, cases)
+            validate(job, cases, self._case_sets.unselected(cases))
             self._validated[key] = job
 
     def _refuse_wandering_judges(self) -> None:

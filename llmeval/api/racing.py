@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from llmeval.analysis.entries import missing_tries, pass_share
+from llmeval.analysis.summary import Spend
 from llmeval.api.execution import Prepared, run_to_end
 from llmeval.api.projects import Folder
 from llmeval.api.race_planning import prepare_race
@@ -106,7 +107,9 @@ class RaceStrategy:
         made = [store.work_done(variant) for variant in store.variants(run)]
         prices = [totals.cost_per_case for totals in self._totals.values()]
         saved = sum((p or 0) * (race.cases - n) for p, (n, _) in zip(prices, made, strict=True))
-        spent = [store.spent(r, use) for r in store.lineage(run) for use in ("subject", "judge")]
+        spent = [
+            store.spent(r, use) for r in store.lineage(run) for use in ("subject", "judge", "user")
+        ]
         errors = sum((self._totals[e.label].errors for e in race.survivors), Counter[str]())
         return RaceResult(
             winner=standings[0].label if race.winner else None,
@@ -115,7 +118,7 @@ class RaceStrategy:
             tries=sum(tries for _, tries in made),
             full_tries=self._plan.size,
             cases=race.cases,
-            cost=None if any(unpriced for _, unpriced in spent) else sum(c for c, _ in spent),
+            cost=Spend(*map(sum, zip(*spent, strict=True))).total,
             saved_cost=None if None in prices else saved,
             standings=standings,
             errors={redact(cause, message=True): n for cause, n in errors.most_common()},

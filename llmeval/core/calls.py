@@ -26,6 +26,8 @@ class PaidCall(Struct, kw_only=True, gc=False):
     """What a budget set aside for it, which counts as spent until its `cost` is known."""
     answered: bool = False
     cost: float | None = None
+    partial_cost: float = 0
+    """What an application is known to have spent before it failed, if its `cost` is not known."""
     saved: float | None = None
     """What prompt caching took off its cost. It is negative for a call that wrote the cache."""
     reply: Reply | None = None
@@ -37,7 +39,7 @@ class PaidCall(Struct, kw_only=True, gc=False):
     @property
     def counted(self) -> float:
         """What a budget counts for it: its cost, or its worst case if that is not known."""
-        return (self.worst_case or 0.0) if self.cost is None else self.cost
+        return (self.worst_case or 0.0) + self.partial_cost if self.cost is None else self.cost
 
 
 class Charge(NamedTuple):

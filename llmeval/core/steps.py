@@ -80,10 +80,10 @@ def _add_message(
     if role == "user":
         steps.append(Step("user", text=message_text(message)))
     elif role == "assistant":
-        steps.append(Step("model", text=message_text(message)))
-        for call in _listed_calls(message):
+        steps.append(Step("model", text=message_text(message), finish_reason=ending_of(message)))
+        for call in listed_calls(message):
             unanswered.append((call.get("id"), len(steps)))
-            steps.append(tool_step(read_tool_call(call)))
+            steps.append(tool_step(read_reported_call(call)))
     elif role in ("tool", "function"):
         wanted = message.get("tool_call_id")
         matches = [pair for pair in unanswered if wanted in (None, pair[0]) or pair[0] is None]
@@ -97,6 +97,12 @@ def _add_message(
             raise ValueError("it is the result of a tool call that no earlier message makes")
     elif role not in ("system", "developer"):
         raise ValueError(f"its role is {shown(role)}")
+
+
+def ending_of(message: Mapping[str, Any]) -> str | None:
+    """The finish reason that a log has kept beside an assistant's message."""
+    reason = message.get("finish_reason") or message.get("stop_reason")
+    return reason if isinstance(reason, str) else None
 
 
 def message_text(message: Mapping[str, Any]) -> str:
@@ -119,7 +125,8 @@ def _is_part(part: Any) -> bool:
     return isinstance(part, dict) and "type" in part
 
 
-def _listed_calls(message: Mapping[str, Any]) -> list[dict[str, Any]]:
+def listed_calls(message: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The calls in an assistant's message, as they are written there."""
     older = [message["function_call"]] if message.get("function_call") else []
     calls = message.get("tool_calls") or older
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
@@ -129,16 +136,24 @@ def _listed_calls(message: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def message_calls(message: Mapping[str, Any]) -> tuple[ToolCall, ...]:
     """The tools that an assistant's message asks for."""
-    return tuple(map(read_tool_call, _listed_calls(message)))
+    return tuple(map(read_tool_call, listed_calls(message)))
 
 
 def read_tool_call(call: Mapping[str, Any]) -> ToolCall:
-    """A call in OpenAI's form, or as plain `{name, arguments}`."""
+    """A model's call in OpenAI's form, or as plain `{name, arguments}`."""
+    found = read_reported_call(call)
+    return ToolCall(found.name, {}) if found.arguments is None else found
+
+
+def read_reported_call(call: Mapping[str, Any]) -> ToolCall:
+    """A call as an application or a log tells of it. Arguments that it leaves out are not known."""
     function = call.get("function") or call
     if not isinstance(function, Mapping) or not function.get("name"):
         raise ValueError(f"the tool call {shown(call)} has no name")
     arguments = next((function[k] for k in ("arguments", "args", "input") if k in function), None)
-    return ToolCall(str(function["name"]), read_arguments(arguments or {}))
+    return ToolCall(
+        str(function["name"]), None if arguments is None else read_arguments(arguments or {})
+    )
 
 
 def read_arguments(arguments: Any) -> Any:

@@ -271,6 +271,11 @@ class Budget:
         if cost is not None and cost > hold.amount + _DUST:  # the server ignores limits
             seen.excess += cost - hold.amount
 
+    def failed_at_a_cost(self, model: Model, cost: float) -> None:
+        """Take note of what an application spent on a call that gave no reply."""
+        name = model.info.name
+        self._dearest[name] = max(self._dearest.get(name, 0), cost)
+
     def was_too_short(self, model: Model, limit: int) -> None:
         """Take note that one of the budget's limits has cut a reply off."""
         seen = self._experience[model]

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from llmeval.core.calls import Charge, Ledger, PaidCall
 from llmeval.core.errors import ModelError, Stopped
-from llmeval.core.types import Reply, total_usage
-from llmeval.engine import context
+from llmeval.core.types import Reply, Usage, total_usage
+from llmeval.engine.applications import call_application
 from llmeval.engine.budget import Budget, Hold
 from llmeval.engine.endpoints import Endpoints
 from llmeval.engine.notices import Notices
@@ -22,7 +22,6 @@ from llmeval.engine.token_limits import LimitRefused, LimitSearch, refuses_limit
 from llmeval.models import Model, Request
 from llmeval.models.catalog import FREE
 from llmeval.models.replies import cache_saving, checked
-from llmeval.tracing.collector import Collector
 from llmeval.tracing.recording import unrecorded
 
 if TYPE_CHECKING:
@@ -166,7 +165,14 @@ class Sender:
                 if ticket:
                     ticket.end(answered=call.answered)
         except ModelError as error:
-            sent = error.billable or _may_have_spent(model, error)
+            has_spent = bool(call.cost or call.partial_cost)
+            sent = has_spent or error.billable or _may_have_spent(model, error)
+            if sent:
+                self._record_failure(model, call)
+            raise
+        except Stopped:
+            if call.cost or call.partial_cost:
+                self._record_failure(model, call)
             raise
         finally:
             if not sent and call.worst_case:
@@ -197,7 +203,7 @@ class Sender:
         self._in_flight += 1
         try:
             if model.info.kind == "application":
-                replies = await _call_application(model, request, call)
+                replies = await call_application(model, request, call)
             else:
                 with unrecorded():  # the user may have instrumented litellm, or an SDK under it
                     replies = checked(await model.generate(request), model.settings.token_limit)
@@ -231,6 +237,17 @@ class Sender:
             self._ledger.close(call)
         return replies
 
+    def _record_failure(self, model: Model, call: PaidCall) -> None:
+        """Write down a call that gave no reply, but was or may have been paid for."""
+        if spent := call.cost or call.partial_cost:
+            if self._budget:
+                self._budget.failed_at_a_cost(model, spent)
+        elif _is_free(model):
+            return
+        self._ledger.close(call)
+        if call.partial_cost:
+            self._ledger.close(PaidCall(purpose=call.purpose, slot=call.slot, cost=spent))
+
     async def idle(self) -> None:
         """Wait until no request is in flight."""
         while self._in_flight:
@@ -238,22 +255,9 @@ class Sender:
             await self._idle.wait()
 
 
-async def _call_application(model: Model, request: Request, call: PaidCall) -> list[Reply]:
-    """An application's reply, with the calls that it made through llmeval as its steps."""
-    collector, outer = Collector(call.purpose), context.RUN_CONTEXT.get()
-    inner = outer and outer._replace(slot=call.slot, collector=collector)
-    try:
-        with context.user_code(inner) if inner else contextlib.nullcontext():
-            [reported] = await model.generate(request)
-    except ModelError:
-        if not collector.stopped:
-            raise
-    if collector.stopped:  # whatever it answered, it did so without a call that it needed
-        raise collector.stopped
-    reply, call.cost = collector.finish(reported)
-    # A model's reply that it passes on has been checked against the limit of that call.
-    passed_on = collector.returned_a_call(reported)
-    return [reply] if passed_on else checked([reply], model.settings.token_limit)
+def _is_free(model: Model) -> bool:
+    rates = model.info.rates
+    return rates is not None and rates.cost(Usage(1, 1)) == 0
 
 
 def _may_have_spent(model: Model, error: ModelError) -> bool:

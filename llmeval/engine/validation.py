@@ -8,12 +8,18 @@ from llmeval.core import keys
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.parse import inside
 from llmeval.core.types import ROW_COLUMNS, Case
+from llmeval.engine.evidence import EvidenceCheck
 from llmeval.engine.job import Job
 from llmeval.metrics import Metric
+from llmeval.models.applications.recorded import recorded_context
 
 
-def validate(job: Job, cases: Iterable[Case]) -> None:
-    """Raise ConfigError for the first case that could not be asked or scored."""
+def validate(job: Job, cases: Iterable[Case], unselected: Iterable[Case]) -> None:
+    """Raise ConfigError for the first case that could not be asked or scored.
+
+    `unselected` are all of the test's cases, of which a selection may have left only some.
+    """
+    evidence = EvidenceCheck(job)
     shared, kind = job.grader.shared, job.subject.info.kind if job.subject else None
     reads_cases = bool(job.variables) or any(metric.runs_user_code for metric in shared)
     if job.service and not job.service.sends_messages:  # nothing else makes its requests differ
@@ -47,11 +53,13 @@ def validate(job: Job, cases: Iterable[Case]) -> None:
         if kind == "recorded":
             _check_recorded(job, case)
         if case.metrics or case.turns or not enough:
-            _check_metrics(job, case)
+            _check_metrics(job, case, evidence)
         else:
             graded = job.graded(case)
             for metric in shared:
                 metric.validate(graded)
+                evidence.add(metric, graded)
+    evidence.refuse_unmatched_tools(unselected)
 
 
 def _check_prompt_inputs(job: Job) -> None:
@@ -84,11 +92,12 @@ def _can_decide(job: Job, metrics: list[Metric], *, skipped: bool) -> bool:
     return bool(metrics) and (free or any(metric.decides for metric in gating))
 
 
-def _check_metrics(job: Job, case: Case) -> None:
+def _check_metrics(job: Job, case: Case, evidence: EvidenceCheck) -> None:
     found: list[Metric] = []
     for _, scorer, view in job.checks(case):
         for metric in scorer.metrics.values():
             metric.validate(view)
+            evidence.add(metric, view)
             found.append(metric)
     for index, turn in enumerate(case.turns[:-1]):
         if turn.expected is not UNSET and not turn.metrics:
@@ -109,13 +118,21 @@ def _check_metrics(job: Job, case: Case) -> None:
         )
 
 
+def _only_retrieval_is_graded(job: Job, case: Case) -> bool:
+    """Whether a case has `context` on record, and no metric that reads a reply."""
+    if recorded_context(case) is None or job.grader.structure:
+        return False
+    return all(metric.reads_steps for metric in job.grader.scorer(case).metrics.values())
+
+
 def _check_recorded(job: Job, case: Case) -> None:
-    if not case.outputs:
+    if not (case.outputs or _only_retrieval_is_graded(job, case)):
         raise ConfigError(f'{case.where} has no "output" for the model "recorded" to replay.')
     if case.turns:
         raise ConfigError(f'{case.where}: "recorded" cannot play "turns". Use "history".')
-    if len(case.outputs) < job.settings.n_tries:
+    count = len(case.outputs) if case.outputs else 1
+    if count < job.settings.n_tries:
         raise ConfigError(
-            f"{case.where} has {len(case.outputs)} recorded replies, but other cases have "
-            f'more. Add the rest, or set "n_tries" to {len(case.outputs)}.'
+            f"{case.where} has {count} recorded replies, but other cases have "
+            f'more. Add the rest, or set "n_tries" to {count}.'
         )

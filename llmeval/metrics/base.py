@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET
 
@@ -12,6 +12,20 @@ from llmeval.judges import JudgeModels
 from llmeval.metrics.samples import Sample
 from llmeval.models import Model, ModelClient
 from llmeval.usercode import FileChange
+
+Evidence = Literal["context", "steps", "state"]
+"""What a subject may report besides its reply."""
+
+
+class ToolFilter(NamedTuple):
+    """The patterns at `where`, which choose the tools whose calls a metric counts."""
+
+    patterns: Sequence[str]
+    expected: Sequence[str] | None
+    """The tools that one case expects; None if the metric lists the calls itself."""
+    where: str
+    of_steps: bool = True
+    """False if the calls are read from a part of the reply."""
 
 
 class Grade(Data, frozen=True):
@@ -62,6 +76,14 @@ class Metric:
     def validate(self, case: Case) -> None:
         """Raise ConfigError if this case cannot be scored."""
 
+    def needs(self, case: Case) -> Evidence | None:
+        """What the subject must report for this case, or the score is an error."""
+        return None
+
+    def tool_filter(self, case: Case) -> ToolFilter | None:
+        """How it leaves out some tools' calls, if it does."""
+        return None
+
     def expects_empty(self, case: Case) -> bool:
         """Whether its own value asks for an empty reply."""
         return False
@@ -96,6 +118,12 @@ class Wrapper(Metric):
 
     def validate(self, case: Case) -> None:
         self.inner.validate(case)
+
+    def needs(self, case: Case) -> Evidence | None:
+        return self.inner.needs(case)
+
+    def tool_filter(self, case: Case) -> ToolFilter | None:
+        return self.inner.tool_filter(case)
 
     def requests(self, sample: Sample) -> list[tuple[Model, list[Message]]]:
         return self.inner.requests(sample)

@@ -10,7 +10,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.settings import Options
 from llmeval.core.types import Case, Score, Status
 from llmeval.core.yamltext import as_typed
-from llmeval.metrics.base import Metric, variables
+from llmeval.metrics.base import Evidence, Metric, ToolFilter, variables
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import OwnValue, from_case
 from llmeval.models import ModelClient
@@ -35,7 +35,8 @@ class Check(Options, frozen=True):
     reads_latency: ClassVar[bool] = False
     reads_steps: ClassVar[bool] = False
     spans_turns: ClassVar[bool] = False
-    """These three are as in `Metric`."""
+    needs: ClassVar[Evidence | None] = None
+    """These four are as in `Metric`."""
     takes_part: ClassVar[bool] = True
     """It can be applied to a part of the reply, with `of`."""
     scale: ClassVar[tuple[float, float] | None] = None
@@ -76,6 +77,10 @@ class Check(Options, frozen=True):
     def expects_empty(self, target: Any) -> bool:
         """Whether it asks for empty text, and does not merely let that through."""
         return False
+
+    def tool_filter(self, target: Any, where: str) -> ToolFilter | None:
+        """See `Metric.tool_filter`. It is asked only of a check that needs steps."""
+        return None
 
     def about_part(self, sample: Sample) -> Sample:
         """See `Metric.about_part`."""
@@ -129,6 +134,14 @@ class Builtin(Metric):
 
     def validate(self, case: Case) -> None:
         self._target(case)
+
+    def needs(self, case: Case) -> Evidence | None:
+        return self._check.needs
+
+    def tool_filter(self, case: Case) -> ToolFilter | None:
+        if self._check.needs != "steps":
+            return None
+        return self._check.tool_filter(self._target(case), self._where)
 
     def expects_empty(self, case: Case) -> bool:
         return self._check.expects_empty(self._target(case))

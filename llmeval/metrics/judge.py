@@ -12,7 +12,7 @@ from llmeval.core.transcript import Passage, as_paragraphs, context_of, reply_te
 from llmeval.core.types import Case, Document, Message, Reply, Score, posed, with_only
 from llmeval.judges import Image, Judge, images_in
 from llmeval.judges.rubrics import given_documents
-from llmeval.metrics.base import Metric, variables
+from llmeval.metrics.base import Evidence, Metric, variables
 from llmeval.metrics.reading import is_blank
 from llmeval.metrics.retrieval import NO_CONTEXT, retrieved
 from llmeval.metrics.samples import Sample
@@ -44,6 +44,11 @@ class Judged(Metric):
     def validate(self, case: Case) -> None:
         to_come = {"context": ""} if self._may_retrieve else {}
         self._judge.variables.check(to_come | variables(case), case.where)
+
+    def needs(self, case: Case) -> Evidence | None:
+        if not (self._rubric.reads_context and self._may_retrieve):
+            return None
+        return "context" if self.reads_steps or "context" not in case.input else None
 
     def unasked(self) -> Score:
         return self._judge.lowest()

@@ -14,6 +14,7 @@ from llmeval.core.parse import about
 from llmeval.core.steps import read_documents
 from llmeval.core.transcript import context_of, moments
 from llmeval.core.types import Document, Reply
+from llmeval.metrics.base import Evidence
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.structure import decoded
@@ -49,6 +50,7 @@ def retrieved(sample: Sample) -> list[Document] | None:
 class _Ranking(Check, frozen=True):
     compares_data: ClassVar[bool] = True
     reads_steps: ClassVar[bool] = True
+    needs: ClassVar[Evidence | None] = "context"
     scale: ClassVar[tuple[float, float] | None] = 0, 1
 
     value: Annotated[

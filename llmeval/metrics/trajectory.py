@@ -1,7 +1,7 @@
 """Metrics on the steps that a subject took."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar
 
@@ -11,18 +11,21 @@ from msgspec.structs import replace
 from llmeval.core.errors import ConfigError, LlmevalError, plural, shown
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
-from llmeval.core.steps import read_arguments, read_tool_call, tool_calls_in, tool_step
+from llmeval.core.steps import read_arguments, read_reported_call, tool_step
 from llmeval.core.transcript import known_steps
 from llmeval.core.types import Reply, Step, ToolCall
+from llmeval.metrics.base import Evidence, ToolFilter
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.patterns import compiled, search
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.structure import decoded, difference
 
 NO_STEPS = (
-    "the subject reported no steps, so what it did is not known. Return them in "
-    'llmeval.Reply(text, steps=[...]), or record them under "steps"; an empty list means none.'
+    "the subject reported no steps, or its trace shows only some, so what it did is not known. "
+    'Return them in llmeval.Reply(text, steps=[...]), record them under "steps", or trace its '
+    "tools too. An empty list means none."
 )
+_NOT_CAPTURED = "Report them with the step, or turn on your tracing's capture of content."
 
 
 class ToolCalls(Check, frozen=True):
@@ -31,6 +34,8 @@ class ToolCalls(Check, frozen=True):
     compares_data: ClassVar[bool] = True
     reads_steps: ClassVar[bool] = True
     spans_turns: ClassVar[bool] = True
+    needs: ClassVar[Evidence | None] = "steps"
+    is_ban: ClassVar[bool] = False
 
     value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
     ordered: Annotated[bool, about("The calls must come in this order.")] = False
@@ -67,7 +72,7 @@ class ToolCalls(Check, frozen=True):
     def about_part(self, sample: Sample) -> Sample:
         items = sample.data if isinstance(sample.data, list) else [sample.data]
         calls = [item if isinstance(item, dict) else {"name": item} for item in items]
-        return replace(sample, reply=Reply(steps=[tool_step(read_tool_call(c)) for c in calls]))
+        return replace(sample, reply=Reply(steps=[tool_step(read_reported_call(c)) for c in calls]))
 
     def aim(self, target: Any) -> list[ToolCall]:
         target = decoded(target)
@@ -82,13 +87,24 @@ class ToolCalls(Check, frozen=True):
             self._refuse_idle(calls, is_list=isinstance(target, list | tuple))
         return calls
 
+    def tool_filter(self, target: list[ToolCall], where: str) -> ToolFilter | None:
+        if not self.only:
+            return None
+        expected = None if self._has_own_calls else [call.name for call in target]
+        return ToolFilter(self.only, expected, f"{where}.only")
+
+    @property
+    def _has_own_calls(self) -> bool:
+        """Whether the calls are written in the check, and do not come from the cases."""
+        return self.value is not UNSET and "<<" not in as_text(self.value)
+
     def _refuse_idle(self, calls: list[ToolCall], *, is_list: bool) -> None:
         """A case's list may hold calls that `only` leaves out. Anywhere else, that is a slip.
 
         An expected answer, taken for a tool's name and then left out, would come to mean "no call".
         """
         counted = [self._counts(call.name) for call in calls]
-        is_own = self.value is not UNSET and "<<" not in as_text(self.value)
+        is_own = self._has_own_calls
         if not all(counted) and (is_own or not is_list or (self.any and not any(counted))):
             raise ValueError(
                 'a list of tools that "only" includes. To ban those tools, write "value: []" '
@@ -97,11 +113,15 @@ class ToolCalls(Check, frozen=True):
 
     def __call__(self, sample: Sample, target: list[ToolCall]) -> CheckResult:
         steps = [s for s in sample.steps or () if s.kind == "tool" and self._counts(s.name)]
-        made = tool_calls_in(step for step in steps if not self._is_ignored(step))
+        made = [step for step in steps if not self._is_ignored(step)]
         wanted = [call for call in target if self._counts(call.name)]
-        passed = (self.other_calls or len(made) == len(wanted)) and self._matched(wanted, made)
-        if self.any and wanted:
-            passed = any(self._fits(call, want) for call in made for want in wanted)
+        passed = self._holds(wanted, made, unknown_fits=False)
+        if not passed and self._holds(wanted, made, unknown_fits=True):
+            name = next(s.name for s in made for want in wanted if self._fits(s, want) is None)
+            raise LlmevalError(
+                f"the arguments of a call to {shown(name)} were not reported by name, so they "
+                f"cannot be checked. {_NOT_CAPTURED}"
+            )
         # Of a subject that does not report its steps, only a call that was seen proves anything,
         # and whether that call then failed was not seen.
         is_proven = passed and wanted and (self.any or self.other_calls) and not self.ignore_failed
@@ -120,35 +140,70 @@ class ToolCalls(Check, frozen=True):
     def _is_ignored(self, step: Step) -> bool:
         if not self.ignore_failed or step.error:
             return bool(self.ignore_failed)
-        if self.ignore_failed is True or step.result is None:
+        if self.ignore_failed is True:
             return False
-        return bool(search(compiled(self.ignore_failed, False), as_text(step.result)))
+        if step.result is None and step.arguments is None:
+            raise LlmevalError(
+                f"a call to {shown(step.name)} has neither arguments nor a result, so it is not "
+                f"known whether it failed. {_NOT_CAPTURED}"
+            )
+        pattern = compiled(self.ignore_failed, False)
+        return step.result is not None and bool(search(pattern, as_text(step.result)))
 
-    def _matched(self, wanted: list[ToolCall], made: tuple[ToolCall, ...]) -> bool:
-        """Whether each wanted call can have a call of its own."""
+    def _holds(self, wanted: list[ToolCall], made: list[Step], *, unknown_fits: bool) -> bool:
+        """Whether the check passes, if arguments that are not known are taken to fit, or not to."""
+
+        def fits(call: Step, want: ToolCall) -> bool:
+            known = self._fits(call, want)
+            return unknown_fits if known is None else known
+
+        if self.any and wanted:
+            return any(fits(call, want) for call in made for want in wanted)
+        if not self.other_calls and len(made) != len(wanted):
+            return False
         if self.ordered:
             rest = iter(made)
-            return all(any(self._fits(call, want) for call in rest) for want in wanted)
-        owners: dict[int, ToolCall] = {}
+            return all(any(fits(call, want) for call in rest) for want in wanted)
+        return _each_has_its_own(wanted, made, fits)
 
-        def seat(want: ToolCall, tried: set[int]) -> bool:
-            for index, call in enumerate(made):
-                if index not in tried and self._fits(call, want):
-                    tried.add(index)
-                    if index not in owners or seat(owners[index], tried):
-                        owners[index] = want
-                        return True
-            return False
-
-        return all(seat(want, set()) for want in wanted)
-
-    def _fits(self, call: ToolCall, want: ToolCall) -> bool:
+    def _fits(self, call: Step, want: ToolCall) -> bool | None:
+        """None if that depends on arguments that are not known."""
+        if call.name != want.name or want.arguments is None:
+            return call.name == want.name
         arguments = call.arguments
+        if arguments is None:
+            return None
+        if isinstance(want.arguments, dict) and not isinstance(arguments, dict):
+            # A tool that ran with them may have read anything into them.
+            return None if self.is_ban or call.result is not None else False
         if self.other_arguments and isinstance(arguments, dict):
             with contextlib.suppress(TypeError):
                 arguments = {key: arguments[key] for key in arguments if key in want.arguments}
-        unchecked = want.arguments is None and not isinstance(arguments, str)
-        return call.name == want.name and (unchecked or not difference(arguments, want.arguments))
+        return not difference(arguments, want.arguments)
+
+
+class ToolCallsForbidden(ToolCalls, frozen=True):
+    """`tool_calls` under `not`, which a call does not escape by having malformed arguments."""
+
+    is_ban: ClassVar[bool] = True
+
+
+def _each_has_its_own(
+    wanted: list[ToolCall], made: list[Step], fits: Callable[[Step, ToolCall], bool]
+) -> bool:
+    """Whether each wanted call can be paired with a call that no other one needs."""
+    owners: dict[int, ToolCall] = {}
+
+    def pair(want: ToolCall, tried: set[int]) -> bool:
+        for index, call in enumerate(made):
+            if index not in tried and fits(call, want):
+                tried.add(index)
+                if index not in owners or pair(owners[index], tried):
+                    owners[index] = want
+                    return True
+        return False
+
+    return all(pair(want, set()) for want in wanted)
 
 
 class MaxSteps(Check, frozen=True, kw_only=True):
@@ -159,6 +214,7 @@ class MaxSteps(Check, frozen=True, kw_only=True):
     takes_part: ClassVar[bool] = False
     reads_steps: ClassVar[bool] = True
     spans_turns: ClassVar[bool] = True
+    needs: ClassVar[Evidence | None] = "steps"
 
     limit: Annotated[int, about("A try exactly at the limit passes.", ge=0)]
 
@@ -170,6 +226,6 @@ class MaxSteps(Check, frozen=True, kw_only=True):
         return CheckResult(count <= self.limit, count, f"{taken}, against a limit of {self.limit}")
 
 
-def _listed(calls: "list[ToolCall] | tuple[ToolCall, ...]") -> str:
+def _listed(calls: Sequence[ToolCall | Step]) -> str:
     texts = (c.name + ("" if c.arguments is None else f"({shown(c.arguments)})") for c in calls)
     return ", ".join(texts) or "no tool"

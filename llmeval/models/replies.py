@@ -2,10 +2,11 @@
 
 import itertools
 import re
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import astuple, replace
 
-from llmeval.core.types import Reply, Usage, total_usage
+from llmeval.core.types import Reply, Step, Usage, total_usage
 from llmeval.models.catalog import FREE, Rates
 
 NO_FINISH_REASON = "none"
@@ -68,6 +69,37 @@ def _split_reasoning(text: str) -> tuple[list[str], str]:
         thoughts.append(thought)
         text = rest.lstrip()
     return thoughts, text
+
+
+def with_ending_of_steps(reply: Reply, sound: Sequence[Step] = ()) -> Reply:
+    """A reply with the finish reason of the model's call behind it, if that call ended badly.
+
+    The calls behind a conversation's earlier replies count too. Those among `sound` have been
+    checked already, against their own limits.
+    """
+    if not reply.steps or reply.finish_reason not in (None, "stop"):
+        return reply
+    for step in _replying_steps(reply):
+        # Frameworks also write "FinishReason.STOP" and "tool-calls".
+        finish = (step.finish_reason or "stop").rpartition(".")[2].lower().replace("-", "_")
+        if finish not in _ENDED and finish not in _CALLED_TOOLS and step not in sound:
+            return replace(reply, finish_reason=LENGTH if finish in _CUT_OFF else finish)
+    return reply
+
+
+def _replying_steps(reply: Reply) -> Iterator[Step]:
+    """Each turn's last model call. In the last turn, one that has the reply's text goes first."""
+    calls: list[Step] = []
+    for step in reply.steps or ():
+        if step.new_turn:
+            yield from calls[-1:]
+            calls = []
+        elif step.kind == "model":
+            calls.append(step)
+    same = [step for step in calls if step.text and step.text.strip() == reply.text.strip()]
+    # A step without a finish reason may only repeat what the call before it wrote.
+    told = [step for step in same if step.finish_reason]
+    yield from (told or same or calls)[-1:]
 
 
 def checked(replies: list[Reply], own_limit: int | None) -> list[Reply]:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from llmeval.core.errors import ModelError
 from llmeval.core.jsontext import as_text
 from llmeval.core.transcript import conversation_reply, exchange, split_calls, whole_steps
-from llmeval.core.types import Message, Reply, Step, total_usage
+from llmeval.core.types import Message, Reply, Step, ToolCall, total_usage
 from llmeval.solvers.base import Solver, Subject
 from llmeval.solvers.tools import Toolbox
 
@@ -64,7 +64,8 @@ class Conversation:
                 return None
             for index, call in enumerate(reply.tool_calls, first):
                 if tools.answers(call.name):
-                    self._steps[index] = await subject.run_tool(call)
+                    whole = ToolCall(call.name, {}) if call.arguments is None else call
+                    self._steps[index] = await subject.run_tool(whole)
                     self._run.append(self._steps[index])
             if not goes_on:
                 return reply.text

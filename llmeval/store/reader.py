@@ -223,13 +223,14 @@ class Store:
         cases, tries = self.db.one(sql, [variant.id])
         return cases, tries
 
-    def spent(self, run: int, purpose: str) -> tuple[float, int]:
-        """US dollars that a run paid for a purpose, and how many replies had no known price."""
+    def spent(self, run: int, purpose: str) -> tuple[float, int, int]:
+        """US dollars paid for a purpose, replies of unknown price, and failed calls likewise."""
         sql = """
-            SELECT total(cost), total(samples * (cost IS NULL)) FROM calls
-            WHERE run = ? AND purpose = ? AND answered"""
-        known, unknown = self.db.one(sql, [run, purpose])
-        return known, int(unknown)
+            SELECT total(cost), total(samples * (cost IS NULL AND answered)),
+                total(cost IS NULL AND NOT answered)
+            FROM calls WHERE run = ? AND purpose = ?"""
+        known, unknown, failed = self.db.one(sql, [run, purpose])
+        return known, int(unknown), int(failed)
 
     def has_tool_results(self, run: int, label: str) -> bool:
         """Whether resuming a run could replay what the Python tools of a variant returned."""

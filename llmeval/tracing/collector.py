@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import asdict, astuple, replace
 
 from llmeval.core.calls import Purpose
-from llmeval.core.errors import Stopped
+from llmeval.core.errors import ModelError, Stopped
 from llmeval.core.jsontext import digest
 from llmeval.core.steps import tool_calls_in, tool_step
 from llmeval.core.transcript import model_step, steps_of
@@ -28,6 +28,18 @@ def with_trace(reply: Reply, trace: Trace) -> TracedReply:
     return TracedReply(**asdict(reply), trace=trace)
 
 
+class TracedError(ModelError):
+    """Likewise carries the trace of an application that failed."""
+
+    trace = Trace()
+
+
+def failure_with_trace(error: ModelError, trace: Trace) -> TracedError:
+    traced = TracedError(error.args[0])
+    vars(traced).update(vars(error), trace=trace)
+    return traced
+
+
 class Collected(NamedTuple):
     reply: Reply
     """With every step, and with the usage and the cost of them all."""
@@ -41,10 +53,13 @@ class _Spend(NamedTuple):
 
 
 class Collector:
-    """Gathers the calls behind one reply of an application, which serves a `purpose`."""
+    """Gathers the calls behind one reply of an application, which serves a `purpose`.
 
-    def __init__(self, purpose: Purpose) -> None:
-        self.purpose = purpose
+    `price` gives the cost of some tokens, if the application has a price of its own.
+    """
+
+    def __init__(self, purpose: Purpose, price: Callable[[Usage], float] | None = None) -> None:
+        self.purpose, self._price = purpose, price
         self.calls: list[tuple[str, Reply]] = []
         """Each model's name, and its reply."""
         self._answered_at: list[int] = []
@@ -85,6 +100,13 @@ class Collector:
             replace(reply, steps=tuple(steps)), self._own_spend(reply, own_steps)
         )
 
+    def spent_before_failing(self, trace: Trace) -> tuple[float, bool]:
+        """What a trace shows an application to have spent by itself, and whether that is all."""
+        activities = with_own_calls(trace.activities, self._activities())
+        costs = [step.cost for step in _paid_by_itself(activities)]
+        is_all = None not in costs and _shows_spend(trace, activities)
+        return sum(cost or 0 for cost in costs), is_all
+
     def _collected(self, reply: Reply, own: _Spend) -> Collected:
         usage, cost = total_usage([own, *(said for _, said in self.calls)])
         whole = replace(reply, usage=usage, cost=cost)
@@ -93,10 +115,8 @@ class Collector:
     def _finish_traced(self, reply: Reply, trace: Trace) -> Collected:
         """The trace supplies the steps and the cost, unless the application reports them itself."""
         activities = with_own_calls(trace.activities, self._activities())
-        paid = [a.step for a in activities if a.kind in ("model", "embedding") and not a.in_ledger]
-        own = _Spend(*total_usage(paid))
-        # With no model call in sight, the application's model is one that is not traced.
-        if trace.has_gaps or not any(activity.kind == "model" for activity in activities):
+        own = _Spend(*total_usage(_paid_by_itself(activities)))
+        if not _shows_spend(trace, activities):
             own = _Spend(None, None)
         claimed: list[Step] = []
         if reply.steps is None:
@@ -159,14 +179,39 @@ class Collector:
         return _Spend(usage, total_usage(paid)[1])
 
     def _repeats_calls(self, reply: Reply) -> bool:
-        """Whether the figures that it reports are those of one of its calls, or of them all."""
+        """Whether the figures that it reports are those of one of its calls, or of them all.
+
+        Only tokens can show that. A cost alone is the application's own, whatever it equals.
+        """
         replies = [said for _, said in self.calls]
-        if not replies:
-            return False
+        if not (replies and reply.usage):
+            return self.returned_a_call(reply) and reply.latency is not None
+        by_own_price = self._price(reply.usage) if self._price else None
         figures = [*((said.usage, said.cost) for said in replies), total_usage(replies)]
-        if reply.usage:
-            return any(reply.usage == usage for usage, _ in figures)
-        return any(cost and math.isclose(reply.cost or 0, cost) for _, cost in figures)
+        return any(
+            reply.usage == usage and (reply.cost == by_own_price or _adds_no_cost(reply.cost, cost))
+            for usage, cost in figures
+        )
+
+
+def _adds_no_cost(reported: float | None, known: float | None) -> bool:
+    return reported is None or (known is not None and math.isclose(reported, known))
+
+
+def _has_own_figures(step: Step, call: Step) -> bool:
+    """Whether a reported step is paid for apart from a call through llmeval with the same text."""
+    if step.usage is None:
+        return step.cost is not None and step != call
+    return step.usage != call.usage or not _adds_no_cost(step.cost, call.cost)
+
+
+def _paid_by_itself(activities: Sequence[Activity]) -> list[Step]:
+    return [a.step for a in activities if a.kind in ("model", "embedding") and not a.in_ledger]
+
+
+def _shows_spend(trace: Trace, activities: Sequence[Activity]) -> bool:
+    """With no model call in sight, the application's model is one that is not traced."""
+    return not trace.has_gaps and any(activity.kind == "model" for activity in activities)
 
 
 def _likeness(step: Step) -> tuple[str, ...]:
@@ -189,5 +234,10 @@ def _merged(reported: Sequence[Step], seen: Sequence[Step]) -> tuple[list[Step],
         if tag != "equal":
             merged += reported[start:end]
             only_reported += reported[start:end]
+        else:  # two calls may well give the same text
+            pairs = zip(reported[start:end], seen[seen_start:seen_end], strict=True)
+            others = [step for step, call in pairs if _has_own_figures(step, call)]
+            merged += others
+            only_reported += others
         merged += seen[seen_start:seen_end]
     return merged, only_reported

@@ -30,7 +30,7 @@ class Trace(Data, frozen=True):
 class TracedSteps(NamedTuple):
     steps: list[Step]
     unclear: bool
-    """Some tool call may be missing from them, or lacks its arguments."""
+    """Some tool call may be missing from them, or lacks its name."""
 
     @property
     def acted(self) -> bool:
@@ -114,12 +114,8 @@ def steps_from(activities: Sequence[Activity]) -> TracedSteps:
         elif activity.kind != "embedding":
             steps.append(step)
     whole = [step for step in steps if step]
-    for index, step in enumerate(whole):
-        if step.kind == "tool" and not (step.name and isinstance(step.arguments, dict)):
-            unclear = True
-            if step.arguments is not None:  # as text it would match no check on the name alone
-                whole[index] = replace(step, arguments={"input": step.arguments})
-    return TracedSteps(whole, unclear or awaits_tool)
+    is_nameless = any(step.kind == "tool" and not step.name for step in whole)
+    return TracedSteps(whole, unclear or awaits_tool or is_nameless)
 
 
 def _request_of(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.helpers.agents import in_order, tool
 from tests.helpers.isolation import is_isolated
 from tests.helpers.project import many, until
 
@@ -85,6 +86,28 @@ def test_a_local_ray_gives_the_same_tries(project):
 
 def test_a_cluster_gives_the_same_tries(project, cluster):
     the_same_tries(project, on(cluster))
+
+
+TOOLS = """
+import llmeval
+
+def add(item, call: llmeval.ToolContext):
+    call.state["cart"] = [item, llmeval.ask("SAY asked").text]
+    return "added"
+
+def kept(sample):
+    return sample.state == {"cart": ["tea", "asked"]} and sample.steps[1].result == "added"
+"""
+
+
+def test_python_tools_give_their_steps_and_state_to_a_workers_metric(project, server, cluster):
+    project.write("tools.py", TOOLS)
+    loop = in_order(("add", {"item": "tea"}))
+    server.script = lambda asked: loop(asked) if "tools" in asked.body else None
+    tools = [tool("add", "item", python="tools.py:add")]
+    many(project, 5, metrics=[{"python": "tools.py:kept"}], tools=tools)
+    ran = project.process("run", *on(cluster), "judge_model=openai/gpt-4o")
+    assert (ran.code, len(server.requests)) == (0, 15), ran.text
 
 
 def test_limits_and_budget_hold_across_nodes(project, server, cluster):

@@ -28,9 +28,9 @@ BOOKED = Reply(
         ({"only": "book_*", "ignore_failed": True}, ["book_seat"] * 2, "pass"),
         ({"only": "book_*", "ignore_failed": "^Error"}, ["book_seat"], "pass"),
         ({"only": "book_*", "ignore_failed": "^Error"}, ["look_up", "book_seat"], "pass"),
-        ({"only": "book_*", "ignore_failed": "^Error"}, [], "fail"),
+        ({"only": "book_*", "ignore_failed": "^Error", "value": []}, [], "fail"),
         ({"ignore_failed": "Error"}, ["book_seat"], "fail"),
-        ({"only": ["cancel", "book"]}, [], "pass"),
+        ({"only": ["cancel", "book"], "value": []}, [], "pass"),
     ],
 )
 def test_which_calls_count(options, expected, status):

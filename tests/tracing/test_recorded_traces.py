@@ -93,16 +93,19 @@ PARTIAL = {
     "a lost kind": otlp(*WEATHER, span(5, {}, 1, droppedAttributesCount=3)),
     "an unnamed request": otlp(*WEATHER, span(5, SILENT, 1)),
     "a remote agent": otlp(*WEATHER, span(5, AGENT | {"gen_ai.usage.input_tokens": 9}, 1)),
-    "no arguments": otlp(*WEATHER, span(5, inference("TOOL", tool__name="pay"), 1)),
-    "hidden arguments": otlp(
-        *WEATHER, span(5, inference("TOOL", tool__name="pay", input__value="__REDACTED__"), 1)
-    ),
 }
 
 
 @pytest.mark.parametrize("name", PARTIAL)
 def test_a_partial_trace_proves_no_absence(project, name):
     assert replayed(PARTIAL[name])[1] == "error"
+
+
+@pytest.mark.parametrize("content", [{}, {"input__value": "__REDACTED__"}])
+def test_hidden_arguments_prove_nothing_of_arguments(project, content):
+    trace = otlp(*WEATHER, span(5, inference("TOOL", tool__name="pay", **content), 1))
+    ban = {"not": {"tool_calls": [{"name": "pay", "arguments": {"sum": 5}}]}}
+    assert (replayed(trace)[1], replayed(trace, ban)[1]) == ("pass", "error")
 
 
 def test_a_whole_trace_does_and_a_cached_reply_is_not_taken_for_one(project):

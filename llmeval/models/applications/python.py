@@ -23,7 +23,7 @@ from llmeval.models.applications.traced import priced
 from llmeval.models.base import ModelInfo, Request
 from llmeval.models.requests import Parameters
 from llmeval.tracing import hooks
-from llmeval.tracing.collector import with_trace
+from llmeval.tracing.collector import failure_with_trace, with_trace
 from llmeval.tracing.recording import recording
 
 THREADS = 16
@@ -90,10 +90,15 @@ class Application:
 
     async def generate(self, request: Request) -> list[Reply]:
         started = time.perf_counter()
-        with recording() as spans:
-            result = await self._result(request)
-        latency = round(time.perf_counter() - started, 6)
-        reply = reported_reply(result, request.messages, self.info.rates, latency)
+        try:
+            with recording() as spans:
+                result = await self._result(request)
+            latency = round(time.perf_counter() - started, 6)
+            reply = reported_reply(result, request.messages, self.info.rates, latency)
+        except ModelError as error:
+            if trace := spans.trace():
+                raise failure_with_trace(error, priced(trace, self.settings)) from None
+            raise
         trace = spans.trace()
         return [with_trace(reply, priced(trace, self.settings)) if trace else reply]
 

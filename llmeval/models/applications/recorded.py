@@ -12,6 +12,7 @@ from llmeval.core.types import Case, Document, Reply
 from llmeval.models import catalog
 from llmeval.models.applications.reporting import reported_reply
 from llmeval.models.base import ModelInfo, Request
+from llmeval.models.replies import with_ending_of_steps
 from llmeval.usercode import FileChange
 
 
@@ -34,9 +35,9 @@ class Recorded:
 
     async def generate(self, request: Request) -> list[Reply]:
         case = request.case
-        if not case or not case.outputs:
+        if not case or not (case.outputs or recorded_context(case) is not None):
             raise ModelError('"recorded" only replays a case\'s "output".', "fatal")
-        recorded = _recorded(case, case.outputs[request.number - 1])
+        recorded = _recorded(case, case.outputs[request.number - 1] if case.outputs else "")
         reply = reported_reply(recorded, request.messages, None, None)
         if reply.steps:  # in a log, a user's message after a reply begins the next turn
             first = next((i for i, s in enumerate(reply.steps) if s.kind == "model"), None)
@@ -48,25 +49,26 @@ class Recorded:
             reply = replace(reply, steps=tuple(steps) or reply.steps)
         if case.unreported:
             reply = replace(reply, steps=reply.steps or None, unreported=True)
-        return [replace(reply, cost=0.0)]
+        return [replace(with_ending_of_steps(reply), cost=0.0)]
 
 
 def _recorded(case: Case, output: str) -> Reply | str:
     """An output that is an assistant's message gives its text and its tool calls."""
-    message, context = _assistant_message(output), _context(case)
+    message, context = _assistant_message(output), recorded_context(case)
     if message is None and case.steps is None and context is None:
         return output
     reply = Reply(output, steps=case.steps, context=context)
     if message is None:
         return reply
     try:
-        text, calls = reading.message_text(message), reading.message_calls(message)
+        text = reading.message_text(message)
+        calls = [reading.read_reported_call(call) for call in reading.listed_calls(message)]
     except ValueError as error:
         raise ModelError(f"the recorded message cannot be read: {error}.") from None
-    return replace(reply, text=text, tool_calls=list(calls))
+    return replace(reply, text=text, tool_calls=calls, finish_reason=reading.ending_of(message))
 
 
-def _context(case: Case) -> tuple[Document, ...] | None:
+def recorded_context(case: Case) -> tuple[Document, ...] | None:
     """A flat row's column `context` is what was retrieved, if it can be read as documents."""
     if case.context is not None or (column := case.input.get("context")) is None:
         return case.context

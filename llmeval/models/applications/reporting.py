@@ -64,7 +64,7 @@ def _tool_calls(given: Any) -> tuple[ToolCall, ...]:
     calls = plain(given, strict=True)
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise ValueError('"tool_calls" must be a list of ToolCall')
-    return tuple(map(reading.read_tool_call, calls))
+    return tuple(map(reading.read_reported_call, calls))
 
 
 def _without_prompt(steps: tuple[Step, ...], messages: list[Message]) -> tuple[Step, ...]:

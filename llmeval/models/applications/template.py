@@ -85,8 +85,13 @@ class RequestTemplate:
             unsent, fix = "images", "<<messages>>"
         elif case.history and not used - {"last_message"}:
             unsent, fix = "history", "<<messages>>"
-        elif has_turns and not used:
+        elif has_turns and not (used - {"last_message"} or (used and self.sends_session)):
             unsent, fix = "later turns", "<<messages>>, or <<last_message>> with <<session>>,"
+            if used:
+                raise ConfigError(
+                    f"{case.where} is a conversation, but {self.where} would get each message "
+                    "alone. Use <<messages>> there, or add <<session>>."
+                )
         else:
             return
         raise ConfigError(

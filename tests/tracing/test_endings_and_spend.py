@@ -1,0 +1,124 @@
+"""An application's steps and spans say whether its reply is whole, and what a failure cost."""
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+
+import llmeval
+from llmeval import Reply, Step
+from tests.helpers.project import many
+from tests.helpers.scoring import scored
+from tests.helpers.spans import AGENT, chat, otlp, span, tool
+from tests.helpers.standin import error
+
+BAN = {"not": {"contains": "password"}}
+DOLLAR = {"input": 0, "output": 1e6}
+PRICES = {"openai/m": DOLLAR}
+ASKED = {"model": "openai/m", "max_tokens": 1}
+
+
+def said(text, finish):
+    return Step("model", text=text, finish_reason=finish)
+
+
+def emit(*spans):
+    tracer = TracerProvider().get_tracer("app")
+    for attributes in spans:
+        tracer.start_span("span", attributes=attributes).end()
+
+
+def run(model, rows=({},), **settings):
+    settings = {"n_tries": 1, "prices": PRICES} | settings
+    return llmeval.run_experiment(
+        models=model, prompts="Q", dataset=list(rows), metrics=[BAN], **settings
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        ([said("half", "length")], "inconclusive"),
+        ([said("half", "MAX_TOKENS"), Step("tool", "log")], "inconclusive"),
+        ([said("half", "content_filter"), said("safe", "stop")], "inconclusive"),
+        ([said("half", "length"), said("half", None)], "inconclusive"),
+        ([said('{"answer": "half', "length")], "inconclusive"),
+        ([{"role": "assistant", "content": "half", "finish_reason": "length"}], "inconclusive"),
+        ([said("a query", "length"), said("half", "FinishReason.STOP")], "pass"),
+        ([said("half", "stop"), said("safe", "length")], "pass"),
+    ],
+)
+def test_the_call_behind_a_reply_must_have_ended_well(project, steps, verdict):
+    assert run(lambda call: Reply("half", steps=steps)).verdict == verdict
+    assert run("recorded", [{"output": "half", "steps": steps}]).verdict == verdict
+
+
+def test_a_traced_call_must_have_too(project):
+    cut = chat("half") | {"gen_ai.response.finish_reasons": "length"}
+    assert run(lambda call: emit(cut) or "half").verdict == "inconclusive"
+    assert run("recorded", [{"steps": otlp(span(1, cut))}]).verdict == "inconclusive"
+    assert run(lambda call: emit(cut) or "half", max_tokens=1).verdict == "pass"
+
+
+def test_a_logged_message_or_an_earlier_turn_must_have_too(project):
+    cut = {"role": "assistant", "content": "half", "finish_reason": "length"}
+    later = [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "Done."}]
+    for row in {"output": cut}, {"steps": [cut, *later]}:
+        assert run("recorded", [row]).verdict == "inconclusive"
+
+
+def test_a_call_through_llmeval_keeps_its_own_limit(project, server):
+    server.script = lambda asked: {"content": "half", "finish_reason": "length"}
+    assert run(lambda call: llmeval.ask("Q", **ASKED).text).verdict == "pass"
+
+
+def test_a_trace_without_content_shows_names_but_no_arguments(project):
+    bare = {key: value for key, value in tool("pay").items() if ".call." not in key}
+
+    def agent(call):
+        tracer = TracerProvider().get_tracer("app")
+        with tracer.start_as_current_span("agent", attributes=AGENT):
+            emit(bare)
+        return "Paid."
+
+    checks = ["pay"], [{"name": "pay", "arguments": {"sum": 5}}]
+    metrics = [{"tool_calls": calls} for calls in checks] + [{"not": {"tool_calls": "delete"}}]
+    [result] = llmeval.run_experiment(
+        models=agent, prompts="Q", dataset=[{}], metrics=metrics, n_tries=1
+    )
+    assert [score.status for score in result.scores.values()] == ["pass", "error", "pass"]
+    assert "trace shows only some" in scored({"max_steps": 3}, "Hi.").reason
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda asked: Reply(asked.text, cost=1),
+        lambda asked: Reply(asked.text, usage=llmeval.Usage(7, 7), cost=1),
+        lambda asked: Reply(asked.text, steps=[Step("model", text=asked.text, cost=1)]),
+    ],
+)
+def test_an_own_cost_counts_though_it_equals_that_of_a_call(project, server, reply):
+    results = run(lambda call: reply(llmeval.ask("Q", **ASKED)), n_tries=4, budget=2.05)
+    assert (results.summary.subject_cost.total, len(server.requests)) == (2, 1)
+
+
+@pytest.mark.parametrize("spans", [[chat("a")], [chat("a"), chat(tokens=())]])
+def test_a_traced_application_that_raises_has_still_spent(project, spans):
+    calls = []
+
+    def agent(call):
+        calls.append(emit(*spans))
+        raise ValueError("no answer")
+
+    assert run(agent, n_tries=3).summary.subject_cost.known == 3
+    calls.clear()
+    assert run(agent, n_tries=9, budget=2.5).summary.subject_cost.known == len(calls) <= 2
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [(504, "Cost: unknown; 2 failed calls may have been billed."), (400, "Cost: $0.")],
+)
+def test_failures_that_may_have_been_billed_are_not_called_free(project, server, status, words):
+    server.script = lambda asked: error(status)
+    many(project, 2)
+    assert words in project("run", "retries=0").text
