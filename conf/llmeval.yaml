@@ -5,6 +5,7 @@ min_pass_rate: 1
 timeout: 300
 retries: 8
 concurrency: auto
+exclude_examples: false
 group_tries: true
 early_stop: false
 cache: false

@@ -69,7 +69,7 @@ def find_sides(store: Store, before: str | None, after: str | None) -> tuple[Sid
     """`after` defaults to the latest run, and `before` to the one before that."""
     new = find_side(store, after or "latest")
     if before is None:
-        earlier = [run for run in store.runs() if run.id < new.run.id]
+        earlier = [run for run in store.runs() if run.id < new.run.id and run.origin != "optimize"]
         if not earlier:
             raise ConfigError(
                 "There is only one run. Run again, name a baseline file, or compare two of its "

@@ -233,7 +233,9 @@ def superseded(history: Sequence[Summary]) -> set[int]:
 def standing(history: Sequence[Summary]) -> list[Summary]:
     """The runs that count in the overall verdict.
 
-    A race is meant to have losers and to leave cases out, so it never counts.
+    A race is meant to have losers and to leave cases out, so it never counts. Nor does an
+    optimization.
     """
     left_out = superseded(history)
-    return [s for s in history if s.run.id not in left_out and s.run.origin != "race"]
+    left_out |= {s.run.id for s in history if s.run.origin in ("race", "optimize")}
+    return [s for s in history if s.run.id not in left_out]

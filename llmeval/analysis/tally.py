@@ -62,6 +62,8 @@ def summarize(store: Store, run: RunInfo) -> Summary:
             causes[message][info.label] = count
     errors = [Cause(text, sum(counts.values()), list(counts)) for text, counts in causes.items()]
     verdict = worst(variant.verdict for variant in variants)
+    if run.origin == "optimize":  # its prompts are not the project's, and each had only some cases
+        verdict = "inconclusive"
     summary = Summary(
         run=run,
         verdict=verdict if run.state == "finished" else worst([verdict, "inconclusive"]),

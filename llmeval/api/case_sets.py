@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from llmeval import datasets, metrics
 from llmeval.analysis.checks import own_metrics
 from llmeval.api.passed import Passed, content
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.parse import inside
 from llmeval.core.types import Case
@@ -30,10 +30,26 @@ class CaseSets:
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
         self._whole: dict[CaseSet, CaseSet] = {}
         self._inline_metrics: dict[int, list[Any]] = {}
+        self.notices: list[str] = []
+        """Which cases were left out without the user naming them."""
         self._passes = functools.cache(lambda run: Passed(root, run))
 
     def of(self, job: Job) -> CaseSet | None:
         """A variant's cases; None if a selection leaves it none."""
+        cases = self._selected(job)
+        if not (cases and job.settings.exclude_examples):
+            return cases
+        if (key := (cases, job.variant.prompt, digest(job.settings.vars))) not in self._sets:
+            kept = {case.position for case in cases if not job.renderer.shows(job.bound(case))}
+            self._sets[key] = cases.subset(kept)
+            if count := len(cases) - len(kept):
+                self.notices.append(
+                    f"Not run, as {job.variant.prompt.name} shows the answers in its examples: "
+                    f'{plural(count, "case")}. "exclude_examples=false" runs every case.'
+                )
+        return self._sets[key] or None
+
+    def _selected(self, job: Job) -> CaseSet | None:
         settings, tests = job.settings, job.variant.tests
         files = settings.dataset, settings.columns, settings.sheet, settings.encoding
         asked = job.asked | job.user_variables

@@ -55,6 +55,8 @@ class Plan:
         if not self.items:
             run = variants[0].settings.failed_in
             reason = f"each passed in run {run}" if run else 'none fits both "cases" and "tags"'
+            if self._case_sets.notices:
+                reason = "each is one of the prompt's own examples"
             raise ConfigError(f"No case is left to run: {reason}.")
         self._gates.refuse_unmatched()
         settings = [job.settings for job in self.jobs]
@@ -188,6 +190,7 @@ class Plan:
         called = (model for job in self.jobs for model in (job.subject, *job.grader.judges))
         notices = {model.info.notice for model in called if model and model.info.notice}
         unchecked = left_out([(job, info) for job, info, _ in self.items])
+        notices.update(self._case_sets.notices)
         return [*map(self_judging, sorted(own)), *sorted(notices), *unchecked]
 
     @property

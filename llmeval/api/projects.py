@@ -38,6 +38,8 @@ def prepare_run(
         if failed:
             if (run := store.run()).origin == "experiment":
                 raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
+            if run.origin == "optimize":
+                raise ConfigError(f'Run {run.id} is an optimization. Start with "llmeval run".')
             if run.origin == "race":
                 raise ConfigError(
                     f"Run {run.id} is a race, which leaves cases out. To repeat the failures of "

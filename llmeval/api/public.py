@@ -13,6 +13,7 @@ from llmeval.api.judging import (
     scalar,
     scalar_async,
 )
+from llmeval.api.optimizing import optimize_prompt, optimize_prompt_async
 from llmeval.api.projects import load_run, load_runs, rescore, rescore_async, run, run_async
 from llmeval.api.racing import race, race_async
 from llmeval.api.regression import BaselineResults, run_against, run_against_async
@@ -24,6 +25,7 @@ from llmeval.core.types import Case, Preference, Reply, Score, Step, ToolCall, T
 from llmeval.judges import CRITERIA, SCALES, Scale
 from llmeval.metrics import Grade, Sample
 from llmeval.models import Call
+from llmeval.optimize.gain import Optimization
 from llmeval.optimize.standings import RaceResult
 from llmeval.solvers import ToolContext
 
@@ -42,6 +44,7 @@ __all__ = [
     "Judgement",
     "LlmevalError",
     "ModelError",
+    "Optimization",
     "Preference",
     "RaceResult",
     "Reply",
@@ -64,6 +67,8 @@ __all__ = [
     "binary_async",
     "load_run",
     "load_runs",
+    "optimize_prompt",
+    "optimize_prompt_async",
     "pairwise",
     "pairwise_async",
     "race",

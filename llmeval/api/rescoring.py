@@ -55,6 +55,8 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
     run, before = stored.run, stored.variants
     if run.origin == "experiment":
         raise ConfigError(f"Run {run.id} came from Python, not from this project's files.")
+    if run.origin == "optimize":
+        raise ConfigError(f"Run {run.id} is an optimization, so it has no verdict. Name a run.")
     if run.origin == "race" and not file:
         raise ConfigError(
             f'Run {run.id} is a race. "llmeval race --resume {run.id}" grades its replies by '

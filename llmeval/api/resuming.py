@@ -42,7 +42,7 @@ def run_to_resume(store: Store, name: int | str | None, origin: Origin = "run") 
         raise ConfigError(f'Run {run.id} is not a race. "llmeval runs" shows which are.')
     if run.origin != origin:
         raise ConfigError(
-            f"Run {run.id} is {'an' if run.origin == 'experiment' else 'a'} {run.origin} run. "
+            f"Run {run.id} is {'an' if run.origin[0] in 'eo' else 'a'} {run.origin} run. "
             'Start it again instead, or name another run, as in "llmeval run --resume 3".'
         )
     if run.state == "running":

@@ -10,12 +10,13 @@ LAST_LINES = {"md": "<!-- Written by llmeval -->\n", "terminal": "\nWritten by l
 """The line that ends a text report in a file, by which it is told from the user's own text."""
 
 RACE_JSON = "a race's result in JSON"
+OPTIMIZE_JSON = "an optimization's result in JSON"
 
 _SAMPLE = 4096  # bytes read from each end of a file
 _NEVER_OUTPUT = re.compile(r"(?i)\.(ya?ml|py|env|db(-wal|-shm|-journal)?)$")
 _HEADING = (
-    r"(Runs\nRun +Started|Run \d+(, a race|, \d{4}-\d\d-\d\d|: [\d,]+ reviews? by)"
-    r"|From .*\brun \d+\b)"
+    r"(Runs\nRun +Started|Run \d+(, a race|, an optimization|, \d{4}-\d\d-\d\d"
+    r"|: [\d,]+ reviews? by)|From .*\brun \d+\b)"
 )
 
 
@@ -32,6 +33,7 @@ _STARTS = {
     "a JSON report": _keys("verdict", "overall"),
     "a JSON comparison": _keys("verdict", "before"),
     RACE_JSON: r'\{\s*"winner":\s*("(\\.|[^"\\])*"|null),\s*"within":',
+    OPTIMIZE_JSON: _keys("outcome", "file"),
     "a JSON agreement report": _keys("run", "reviews"),
     "a list of suggestions": _keys("reviewer", "scale", "method"),
     "an export of tries": _keys("run", "variant", "prompt") + r"|\W?run\W+variant\W+prompt\W+model",

@@ -1,18 +1,24 @@
 """The interface of the ledger, through which the engine has the store record each paid call."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from llmeval.core.types import Reply, Slot
 
-Purpose = Literal["subject", "judge", "user", "tool", "comparison", "review"]
+Purpose = Literal["subject", "judge", "user", "tool", "comparison", "review", "counted"]
 """What a call is for. The first three are a run's own cost, and count against its budget.
 
 A `tool`'s row is free. It keeps a Python tool's result for a try that is resumed, as a reply with
 that one step, with the try's session as its text, and with its state if the call changed that.
+
+A run with a limit on its calls also has a `counted` row for each request, answered or not.
 """
+
+BEFORE_RESEND = ContextVar[Callable[[], Awaitable[None]] | None]("before_resend", default=None)
+"""What a model awaits before it sends a refused request again by itself. It may raise Stopped."""
 
 
 class PaidCall(Struct, kw_only=True, gc=False):

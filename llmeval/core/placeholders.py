@@ -37,7 +37,7 @@ class Template:
     """
 
     def __init__(self, text: str, where: str, *, braces: bool = False) -> None:
-        self.text, self.where = text, where
+        self.text, self.where, self._braces = text, where, braces
         self.slots: list[tuple[str, str]] = []
         self._between = [""]
         end = 0
@@ -79,6 +79,35 @@ class Template:
             value = FORMATS[style](variables[name])
             pieces += quote(value) if quote else value, after
         return "".join(pieces)
+
+    def partly_filled(self, variables: Mapping[str, Any]) -> "Template | None":
+        r"""A template in which these variables are text, and the others still placeholders.
+
+        None if a template cannot spell that text, as with a backslash before `<<name>>`.
+
+        >>> print(Template("<<a>> <<b:json>>", "prompt").partly_filled({"a": "<<b>>"}).text)
+        \<<b>> <<b:json>>
+        """
+        between, slots = [self._between[0]], []
+        for (name, style), after in zip(self.slots, self._between[1:], strict=True):
+            if name in variables:
+                between[-1] += FORMATS[style](variables[name]) + after
+            else:
+                slots.append((name, style))
+                between.append(after)
+        text = self._escaped(between[0])
+        for (name, style), after in zip(slots, between[1:], strict=True):
+            text += f"<<{name}>>" if style == "string" else f"<<{name}:{style}>>"
+            text += self._escaped(after)
+        try:
+            filled = Template(text, self.where, braces=self._braces)
+        except ConfigError:
+            return None
+        return filled if (filled._between, filled.slots) == (between, slots) else None
+
+    def _escaped(self, text: str) -> str:
+        text = _PLACEHOLDER.sub(r"\\\g<0>", text)
+        return text.replace("{", "{{").replace("}", "}}") if self._braces else text
 
 
 class Variables:

@@ -78,7 +78,7 @@ class VariantInfo(Data, frozen=True, kw_only=True):
         return self.rule.verdict(statuses.count("pass"), statuses.count("fail"))
 
 
-Origin = Literal["run", "rescore", "experiment", "pytest", "race"]
+Origin = Literal["run", "rescore", "experiment", "pytest", "race", "optimize"]
 RunState = Literal["running", "finished", "stopped", "interrupted"]
 
 
@@ -118,5 +118,5 @@ class RunInfo(Data, frozen=True, kw_only=True):
 
     @property
     def continues(self) -> int | None:
-        """The run that this one went on from, by `--resume`."""
-        return self.source if self.origin in ("run", "race") else None
+        """The run that this one went on from, as by `--resume`."""
+        return self.source if self.origin in ("run", "race", "optimize") else None

@@ -102,6 +102,8 @@ class Budget:
 
     def __init__(self, limit: float, spent: float = 0, dearest: Mapping[str, float] = {}) -> None:
         self.limit, self.spent = limit, spent
+        self.kept = 0.0
+        """US dollars that are kept for later, which no call may use now."""
         self._for_models, self._for_applications = _Held(), _Held()
         self._experience = defaultdict[Model, _Experience](_Experience)
         self._dearest = dict(dearest)  # shared by the variants of an application
@@ -224,13 +226,14 @@ class Budget:
 
     def _left(self, *, nested: bool) -> float:
         """The most that a call can get by waiting. Applications at work will spend their share."""
-        return self.limit - self.spent - (self._for_applications.amount if nested else 0)
+        at_work = self._for_applications.amount if nested else 0
+        return self.limit - self.kept - self.spent - at_work
 
     def _fits(self, amount: float, *, nested: bool) -> bool:
         """Whether there is room now, or else no call to wait for."""
         models, applications = self._for_models, self._for_applications
         can_wait = models.amount or (applications.calls and not nested)
-        held = models.amount + applications.amount
+        held = models.amount + applications.amount + self.kept
         return not can_wait or self.spent + held + amount <= self.limit + _DUST
 
     async def _next_change(self) -> None:

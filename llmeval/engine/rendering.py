@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,20 @@ class Renderer:
             messages.append({"role": "user", "content": case.turns[0].user})
         return messages
 
+    def shows(self, case: Case) -> bool:
+        """Whether the prompt asks a case's question earlier too, with an assistant's answer."""
+        if case.history or case.turns or not self.ends_with_user or self._messages[-1][2]:
+            return False
+        if not case.input.keys() >= self.variables.names:  # which validation reports
+            return False
+        *earlier, (_, question) = (
+            (role, folded(text.fill(case.input))) for role, text, _ in self._messages
+        )
+        return any(
+            asked == ("user", question) and role == "assistant"
+            for asked, (role, _) in itertools.pairwise(earlier)
+        )
+
     def without_answer(self, case: Case, *, reads_case: bool) -> Case:
         """The case, with an assistant's answer that ends its history made its expectation.
 
@@ -109,6 +124,11 @@ class Renderer:
             else:
                 return {"file": name, "sha256": _sha256(path, status.st_mtime_ns, status.st_size)}
         raise ConfigError(f"{where}: the image {shown(name)} for {template.where} {problem}.")
+
+
+def folded(text: str) -> str:
+    """Text without the differences in case and spacing that do not make it another question."""
+    return " ".join(text.casefold().split())
 
 
 def _expectation(answer: Message) -> Any:

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from llmeval.core.calls import Charge, Ledger, PaidCall
+from llmeval.core.calls import BEFORE_RESEND, Charge, Ledger, PaidCall
 from llmeval.core.errors import ModelError, Stopped
 from llmeval.core.types import Reply, Usage, total_usage
 from llmeval.engine.applications import call_application
@@ -37,6 +38,8 @@ class Sender:
         self.endpoints = Endpoints(notices)
         self.batches: BatchQueue | None = None
         self._ledger, self._notices, self._budget = ledger, notices, budget
+        self.count_request: Callable[[], Awaitable[None]] | None = None
+        """Awaited before each request, retries included. It may refuse one by raising Stopped."""
         self._out_of_money: Stopped | None = None
         self._prompt_cache = PromptCache()
         self._in_flight = 0
@@ -141,8 +144,9 @@ class Sender:
             return await budget.reserve(model, request, concurrency, ceiling, nested=charge.nested)
         except Stopped as stopped:
             self.endpoints.check(model)
-            self._out_of_money = stopped
-            self._notices.stop(f"Stopped: {stopped}")
+            if not budget.kept:  # or else there is money for later calls
+                self._out_of_money = stopped
+                self._notices.stop(f"Stopped: {stopped}")
             raise
 
     async def _generate(
@@ -154,6 +158,9 @@ class Sender:
             await self._wait_for_slot(model, limiter, ticket)
             try:
                 self.endpoints.check(model)
+                if self.count_request:
+                    BEFORE_RESEND.set(self.count_request)
+                    await self.count_request()
                 if ticket:
                     request = replace(request, cache_marks=ticket.begin())
                 if call.worst_case:

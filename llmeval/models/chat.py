@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from llmeval.core.calls import BEFORE_RESEND
 from llmeval.core.errors import ModelError
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
@@ -132,15 +133,20 @@ class ChatModel:
         except ModelError as error:
             about_the_limit = "max_completion_tokens" in str(error)
             if request.samples > 1 and not about_the_limit and _may_refuse_samples(error):
-                return await self._complete(replace(request, samples=1))
+                return await self._resend(replace(request, samples=1))
             if not (relax := self._concession(request.parameters, error)):
                 raise
-            found = await self._complete(replace(request, parameters=relax(request.parameters)))
+            found = await self._resend(replace(request, parameters=relax(request.parameters)))
             self._parameters = relax(self._parameters)
             return found
         latency = round(time.perf_counter() - started, 6)
         tidy = [replies.tidied(reply) for reply in found[: request.samples]]
         return replies.priced(tidy, self.info.rates, latency)
+
+    async def _resend(self, request: ChatRequest) -> list[Reply]:
+        if count_request := BEFORE_RESEND.get():
+            await count_request()
+        return await self._complete(request)
 
     def _concession(
         self, parameters: Parameters, error: ModelError

@@ -23,6 +23,7 @@ _ORIGINS = {
     "pytest": ", from pytest",
     "experiment": ", from Python",
     "race": ", a race",
+    "optimize": ", an optimization",
 }
 _STATES = {
     "running": "is still running",
@@ -132,6 +133,8 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     yield Banner(
         summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
     )
+    if summary.run.origin == "optimize":
+        yield Note("An optimization tries prompts on some cases each, so it never passes or fails.")
     yield from gate_notes(summary.variants)
     repairable = summary.errors and summary.verdict != "pass"
     if sentence := partial(store, summary.run):
@@ -262,6 +265,8 @@ def overall(history: Sequence[Summary], shown: Summary) -> Note:
     text = f"Overall, across {plural(len(history), 'run')}: {verdict.upper()}"
     if shown.run.origin == "race":
         text += ". Races do not count"
+    elif shown.run.origin == "optimize":
+        text += ". Optimizations do not count"
     elif verdict != shown.verdict:
         ids = [str(summary.run.id) for summary in history if summary.verdict == verdict]
         text += f", because of {'run' if len(ids) == 1 else 'runs'} {listed(ids)}"

@@ -24,6 +24,8 @@ WRITE_ONE = 'Write one with "llmeval export --format baseline -o FILE".'
 
 def baseline_text(store: Store, run: RunInfo) -> Iterator[str]:
     """The file's text, with a line for each case and each long text, so that it diffs well."""
+    if run.origin == "optimize":
+        raise ConfigError(f"Run {run.id} is an optimization, which is no baseline. Use a run.")
     if run.state != "finished" and run.origin == "race":
         raise ConfigError(f"Run {run.id} is a partial race, so it cannot be a baseline. Use a run.")
     if run.state != "finished":

@@ -31,6 +31,9 @@ _SPENT = """
     SELECT total(coalesce(cost, worst_case)) FROM calls
     WHERE run IN (SELECT value FROM json_each(?))
         AND purpose IN ('subject', 'judge', 'user', 'earlier')"""
+_COUNTED = """
+    SELECT count(*) FROM calls
+    WHERE run IN (SELECT value FROM json_each(?)) AND purpose = 'counted'"""
 _DEAREST = """
     SELECT json_extract(v.body, '$.model'), max(dearest) FROM (
         SELECT variant, max(cost) AS dearest FROM calls
@@ -57,6 +60,10 @@ class StoredLedger:
     def spent(self) -> float:
         """What a budget must count for this run and those that it comes from."""
         return float(self._db.one(_SPENT, [self._lineage])[0])
+
+    def counted(self) -> int:
+        """How many requests they have counted against a limit on calls."""
+        return int(self._db.one(_COUNTED, [self._lineage])[0])
 
     def dearest(self) -> dict[str, float]:
         """By a variant's `model`, the most that the call for a try's reply has cost in them."""

@@ -46,7 +46,7 @@ _HAND_ON_SPENDING = """
         SELECT total(coalesce(cost, worst_case)) FROM calls
         WHERE run IN (SELECT value FROM json_each(?2))
             AND purpose IN ('subject', 'judge', 'user', 'earlier')
-    ) FROM runs WHERE source = ?1 AND origin IN ('run', 'race')"""
+    ) FROM runs WHERE source = ?1 AND origin IN ('run', 'race', 'optimize')"""
 
 
 class Store:
@@ -108,9 +108,9 @@ class Store:
         return [self._run(row) for row in list(self.db.rows(f"{_RUNS} ORDER BY id"))]
 
     def run(self, name: int | str | None = None) -> RunInfo:
-        """The run with this id, or the latest."""
+        """The run with this id, or the latest. That is an optimization only if all are."""
         if name is None or name == "latest":
-            if row := self.db.one(f"{_RUNS} ORDER BY id DESC"):
+            if row := self.db.one(f"{_RUNS} ORDER BY origin = 'optimize', id DESC"):
                 return self._run(row)
             raise ConfigError('There are no runs yet. Start one with "llmeval run".')
         if row := self.db.one(f"{_RUNS} WHERE id = ?", [str(name)]):
