@@ -1,9 +1,9 @@
 """Reproduces the figures in docs/review.md, through the command line.
 
-    python benchmarks/review.py DATA [--model NAME] [--history N] [--pending N]
+    python benchmarks/review.py DATA [--model NAME] [--history N] [--pending N] [--no-model]
 
 DATA holds llm_rubric/dialogues.jsonl (Hashemi et al. 2024) and cebab/ratings.jsonl (Abraham et
-al. 2022), in the shapes that docs/review.md gives. Only the second part calls a model.
+al. 2022), in the shapes that docs/review.md gives. Only the last part calls a model.
 """
 
 import argparse
@@ -72,6 +72,22 @@ def llm_rubric(root, rows):
     }
 
 
+def cebab_by_peers(root, rows, history):
+    """Suggestions for every rater, with the other raters' mean for a text in the judge's place."""
+    cases, reviews = [], []
+    for rater in sorted({name for row in rows for name in row["human"]}):
+        shared = (row for row in rows if rater in row["human"] and len(row["human"]) > 1)
+        own = list({row["group"]: row for row in shared}.values())
+        for row in random.Random(0).sample(own, history):
+            others = [stars for name, stars in row["human"].items() if name != rater]
+            name = f"{row['id']}-{rater}"
+            cases.append({"id": name, "output": name, "judge": statistics.mean(others)})
+            reviews.append({"case": name, "reviewer": rater, "score": row["human"][rater]})
+    (root / "metrics.py").write_text(RECORDED_JUDGE.replace("max=4", "max=5"))
+    replay(root, {}, {"python": "metrics.py:recorded_judge", "pass_at": 3}, cases, reviews, "1-5")
+    return llmeval(root, "review", "agreement", "--format", "json")["suggestions"]
+
+
 def cebab(root, rows, model, history, pending):
     """Suggestions for the busiest rater, against ratings of theirs that llmeval never sees."""
     [(rater, _)] = Counter(name for row in rows for name in row["human"]).most_common(1)
@@ -112,10 +128,17 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--history", type=int, default=20)
     parser.add_argument("--pending", type=int, default=20)
+    parser.add_argument("--no-model", action="store_true", help="leave out the last part")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         dialogues = read(given.data / "llm_rubric/dialogues.jsonl")
         print(json.dumps({"llm_rubric": llm_rubric(Path(first), dialogues)}, indent=2), flush=True)
         ratings = read(given.data / "cebab/ratings.jsonl")
+        for size in 20, 50:
+            with tempfile.TemporaryDirectory() as folder:
+                found = cebab_by_peers(Path(folder), ratings, size)
+            print(json.dumps({f"cebab, {size} ratings each": found}, indent=2), flush=True)
+        if given.no_model:
+            sys.exit()
         result = cebab(Path(second), ratings, given.model, given.history, given.pending)
         print(json.dumps({"cebab": result}, indent=2))

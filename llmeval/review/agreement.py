@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from llmeval.core.errors import ConfigError
 from llmeval.review import sampling
-from llmeval.review.calibration import Calibration, Point, held_out_errors
+from llmeval.review.calibration import Calibration, Point, case_errors, held_out_errors
 from llmeval.review.drafting import History
 from llmeval.review.items import ReviewSet
 from llmeval.review.measures import Measures, Pair, measure
@@ -56,6 +56,8 @@ class HeldOut(Struct, frozen=True, kw_only=True):
     raw_mae: float
     average_mae: float
     calibrated_mae: float
+    median_mae: float
+    median_by_score_mae: float
     methods: dict[str, str]
     """The method that each reviewer's suggestions now use; `thin` if none can be chosen."""
 
@@ -181,9 +183,15 @@ def _drafted(
 
 
 def _held_out(name: str, points: dict[str, list[Point]], scale: ReviewScale) -> Iterator[HeldOut]:
-    if errors := [error for own in points.values() for error in held_out_errors(own, scale)]:
+    by_reviewer = {who: case_errors(own, scale) for who, own in points.items()}
+    peers = {
+        who: [case for other, cases in by_reviewer.items() if other != who for case in cases]
+        for who in points
+    }
+    errors = [e for who, own in points.items() for e in held_out_errors(own, scale, peers[who])]
+    if errors:
         mean = {method: fmean(error[method] for error in errors) for method in errors[0]}
-        fitted = {who: Calibration(own, scale) for who, own in points.items() if own}
+        fitted = {who: Calibration(own, scale, peers[who]) for who, own in points.items() if own}
         yield HeldOut(
             name=name,
             scale=scale.name,
@@ -192,5 +200,7 @@ def _held_out(name: str, points: dict[str, list[Point]], scale: ReviewScale) -> 
             raw_mae=mean["raw"],
             average_mae=mean["average"],
             calibrated_mae=mean["calibrated"],
+            median_mae=mean["median"],
+            median_by_score_mae=mean["median_by_score"],
             methods={who: "thin" if fit.thin else fit.method for who, fit in fitted.items()},
         )

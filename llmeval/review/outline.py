@@ -16,10 +16,19 @@ from llmeval.review.scales import ReviewScale
 _TONES: dict[str, Tone] = {"reliable": "pass", "unreliable": "fail"}
 _PAIRS = 15
 _METHODS = {
-    "average": "nothing clearly beats the reviewer's own average",
-    "raw": "the raw judge is best",
-    "calibrated": "the calibrated judge is best",
-    "thin": "the history is too thin to choose",
+    "average": "the reviewer's average",
+    "median": "the reviewer's median",
+    "raw": "the raw judge",
+    "calibrated": "the calibrated judge",
+    "median_by_score": "the reviewer's median for each judge score",
+}
+_ERROR_COLUMNS = {
+    "Suggested": "mae",
+    "Raw": "raw_mae",
+    "Calibrated": "calibrated_mae",
+    "By score": "median_by_score_mae",
+    "Average": "average_mae",
+    "Median": "median_mae",
 }
 
 
@@ -38,19 +47,24 @@ def _figures(title: str, compared: Sequence[Compared]) -> Table:
 
 
 def agreement_blocks(found: Agreement) -> Iterator[Block]:
+    """Whether each metric can be trusted, and then the figures behind that."""
     yield Heading(f"Run {found.run}: {plural(found.reviews, 'review')} by people")
+    for metric in found.metrics:
+        tone = _TONES.get(metric.trust, "inconclusive")
+        scale = f" ({metric.scale})" if len({each.scale for each in found.metrics}) > 1 else ""
+        yield Banner(metric.trust.upper(), f"{metric.name}{scale}: {metric.statement}", tone)
     if found.accepted or found.corrected:
         yield Note(
             f"Of the suggestions, {found.accepted:,} were accepted, and are left out of every "
             f"figure; {found.corrected:,} were corrected.",
             "muted",
         )
+    yield from _pass_rates(found.pass_rates)
     if found.metrics:
+        yield Heading("Metrics against people")
         yield _figures("Metric", found.metrics)
     for metric in found.metrics:
-        tone = _TONES.get(metric.trust, "inconclusive")
-        yield Banner(metric.trust.upper(), f"{metric.name}: {metric.statement}", tone)
-        yield from _details(metric, "People \\ metric", "the metric")
+        yield from _details(metric, f"People \\ {metric.name}", "the metric")
     if found.reviewers:
         yield Heading("Reviewers against each other")
         yield _figures("Reviewers", found.reviewers[:_PAIRS])
@@ -59,7 +73,6 @@ def agreement_blocks(found: Agreement) -> Iterator[Block]:
         if len(found.reviewers) == 1:
             yield from _details(found.reviewers[0], "First \\ second", "the other")
     yield from _suggestions(found.suggestions)
-    yield from _pass_rates(found.pass_rates)
 
 
 def _details(compared: Compared, corner: str, other: str) -> Iterator[Block]:
@@ -79,18 +92,30 @@ def _suggestions(found: Sequence[HeldOut]) -> Iterator[Block]:
     if not found:
         return
     yield Heading("Suggestions: mean absolute error on held-out cases")
-    columns = {"Suggested": "mae", "Raw judge": "raw_mae", "Calibrated": "calibrated_mae"}
-    columns["Average"] = "average_mae"
     rows = [
         {"From": each.name, "Scale": each.scale, "n": f"{each.n:,}"}
-        | {column: _figure(getattr(each, field)) for column, field in columns.items()}
+        | {column: _figure(getattr(each, field)) for column, field in _ERROR_COLUMNS.items()}
         for each in found
     ]
     yield Table.of(rows, names=2)
-    for each in found:
-        for method, _ in Counter(each.methods.values()).most_common():
-            names = [name for name, own in each.methods.items() if own == method]
-            yield Note(f"{each.name}: for {listed(names)}, {_METHODS[method]}.", "muted")
+    yield from (Note(_choice(each), "muted") for each in found)
+
+
+def _choice(found: HeldOut) -> str:
+    """Which column of the table is lowest, and which method each reviewer's suggestions use."""
+    errors = {method: getattr(found, f"{method}_mae") for method in _METHODS}
+    least = min(errors, key=errors.__getitem__)
+    sentences = [f"{found.name}: {_METHODS[least]} has the least error."]
+    for method, _ in Counter(found.methods.values()).most_common():
+        names = listed([name for name, own in found.methods.items() if own == method])
+        if method == "thin":
+            sentences.append(f"For {names}, the history is too thin to choose.")
+            continue
+        why = ""
+        if errors[method] > errors[least]:
+            why = ", as nothing clearly beats it on their reviews"
+        sentences.append(f"Suggestions for {names} use {_METHODS[method]}{why}.")
+    return " ".join(sentences)
 
 
 def _pass_rates(rates: Sequence[PassRate]) -> Iterator[Block]:

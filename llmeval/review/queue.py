@@ -11,7 +11,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.judges import Image, images_in
 from llmeval.models import ModelClient
 from llmeval.review import sampling
-from llmeval.review.calibration import Calibration, Method, Point
+from llmeval.review.calibration import Calibration, Errors, Method, Point, case_errors
 from llmeval.review.drafting import EXAMPLES, DraftJudge, History, Material
 from llmeval.review.items import Item, Reading, ReviewSet
 from llmeval.review.reviewers import usual_spelling
@@ -72,6 +72,7 @@ class Queue:
 
     def use(self, judge: str) -> None:
         """Base suggestions on the stored drafts of the judge with this identity."""
+        self._judge = judge
         self.drafts = self.review_set.tables.drafts(self.reviewer, self.scale.name, judge)
         self.refresh()
 
@@ -83,7 +84,19 @@ class Queue:
         self.points = self.history.points(self.drafts)
         if self._reading:
             self.points = metric_points(self.review_set, self.history, self._reading)
-        self.calibration = Calibration(self.points, self.scale)
+        self.calibration = Calibration(self.points, self.scale, list(self._peers()))
+
+    def _peers(self) -> Iterator[Errors]:
+        """How well each method predicts the other reviewers, from the same metric or judge."""
+        review_set, scale = self.review_set, self.scale
+        others = {review.reviewer for review in review_set.reviews()} - {self.reviewer}
+        for name in sorted(others) if self.points else ():
+            history = History(review_set.reviews(name), scale)
+            if self._reading:
+                points = metric_points(review_set, history, self._reading)
+            else:
+                points = history.points(review_set.tables.drafts(name, scale.name, self._judge))
+            yield from case_errors(points, scale)
 
     def settled(self, reviews: Iterable[Review]) -> dict[str, Review]:
         """The reviews that finish a reply, by its key.

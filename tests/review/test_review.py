@@ -332,4 +332,4 @@ def test_the_published_figures_of_llm_rubric(tmp_path):
     assert figures == [223, 0.918676, 0.177301, 0.086675]
     [held_out] = found["held out"]
     assert (round(held_out["raw_mae"], 3), round(held_out["average_mae"], 3)) == (0.717, 0.507)
-    assert held_out["n"] == 223 and held_out["mae"] <= 0.55
+    assert held_out["n"] == 223 and held_out["mae"] <= held_out["average_mae"] + 0.01
