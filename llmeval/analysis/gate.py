@@ -14,7 +14,7 @@ from llmeval.analysis.pairing import Side
 from llmeval.analysis.sameness import Sameness
 from llmeval.core import stats
 from llmeval.core.errors import listed, plural
-from llmeval.core.runs import VariantInfo
+from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry
 
 
@@ -135,6 +135,8 @@ def variant_doubts(
     """What the proof lacks for the two sides as wholes."""
     if after.run.state != "finished":
         yield f"The new side, {after.name}, is partial."
+    if after.run.imported and _is_copy(before, after):
+        yield f"The new side, {after.name}, is a copy of the old side. It measured nothing new."
     if not pairs:
         yield "No variants could be paired. Name one on each side, as RUN:VARIANT."
         return
@@ -149,8 +151,19 @@ def variant_doubts(
         yield f"{listed(lacking, 5)} gated in {before.name}, with no partner in {after.name}."
 
 
+def is_same_run(before: RunInfo, after: RunInfo) -> bool:
+    """Whether two sides are of one run. An import gives it another number, but the same start."""
+    is_renumbered = bool(before.imported or after.imported)
+    return before.started == after.started and (before.id == after.id or is_renumbered)
+
+
+def _is_copy(before: Side, after: Side) -> bool:
+    labels = {variant.label for variant in before.variants}
+    shares_a_variant = any(variant.label in labels for variant in after.variants)
+    return shares_a_variant and is_same_run(before.run, after.run)
+
+
 def chosen_for_failing(before: Side, old: VariantInfo, after: Side, new: VariantInfo) -> str | None:
     """Why chance alone would move the pass rate, if a side is a `--failed` run."""
-    same_run = (before.run.id, before.run.started) == (after.run.id, after.run.started)
-    run = None if same_run else new.failed_in or old.failed_in
+    run = None if is_same_run(before.run, after.run) else new.failed_in or old.failed_in
     return f"the cases were chosen for failing in run {run}" if run else None

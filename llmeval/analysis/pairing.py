@@ -42,15 +42,15 @@ def find_side(store: Store, name: str) -> Side:
             side = Side(files[0].name, saved.run, saved.variants, saved.entries, source)
         else:
             continue
-        return side if variant is None else _narrowed(side, variant)
+        return side if variant is None else narrowed(side, variant)
     raise ConfigError(
         f'{shown(name)} is neither a run\'s number ("llmeval runs" lists them) nor a baseline '
         f"file. {WRITE_ONE}"
     )
 
 
-def _narrowed(side: Side, name: str) -> Side:
-    """A variant may also be named by words that only its label or name has, such as `model=a`."""
+def narrowed(side: Side, name: str) -> Side:
+    """The side with one variant, given by its name, label or number, or by words only it has."""
     found = (
         [variant for variant in side.variants if name in (variant.label, variant.name)]
         or [variant for number, variant in enumerate(side.variants, 1) if str(number) == name]
@@ -69,7 +69,13 @@ def find_sides(store: Store, before: str | None, after: str | None) -> tuple[Sid
     """`after` defaults to the latest run, and `before` to the one before that."""
     new = find_side(store, after or "latest")
     if before is None:
-        earlier = [run for run in store.runs() if run.id < new.run.id and run.origin != "optimize"]
+        own = [run for run in store.runs() if run.origin != "optimize" and not run.imported]
+        earlier = [run for run in own if run.id < new.run.id]
+        if not earlier and len(store.runs()) > 1:
+            raise ConfigError(
+                f"No run was made here before {new.name}. Name both sides, as in "
+                '"llmeval compare 1 2"; "llmeval runs" lists them.'
+            )
         if not earlier:
             raise ConfigError(
                 "There is only one run. Run again, name a baseline file, or compare two of its "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import UNSET
 
+from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
@@ -53,7 +54,12 @@ class Passed:
 
 def _chain(store: Store, run: int) -> list[list[VariantInfo]]:
     """The variants of a run, then of the run whose failures that one repeated, and so on."""
-    chain = [store.variants(store.run(run).id)]
+    if store.run(run).imported:
+        raise ConfigError(
+            f"Run {run} was imported, so what passed in it may not pass here. Write its failures "
+            f'with "llmeval export {run} --format cases --failed", and run those.'
+        )
+    chain = [store.variants(run)]
     stored = {info.id for info in store.runs()}
     while chain[-1] and (earlier := chain[-1][0].failed_in) and earlier in stored and earlier < run:
         run = earlier

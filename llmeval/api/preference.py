@@ -31,7 +31,7 @@ def judge_comparisons(
     """
     assert store.root
     settings = judging_settings(store.root, result.pairs[0].after.overrides if result.pairs else [])
-    ledger = StoredLedger(store, store.run().id)
+    ledger = StoredLedger(store, store.run(_payer(store)).id)
     runner = JudgeRunner(store.root, settings, ledger, "comparison")
     build = functools.partial(PairJudge, rubric, {"model": model}, where="compare --judge:")
     sides = [info for pair in result.pairs for info in (pair.before, pair.after)]
@@ -50,6 +50,12 @@ def judge_comparisons(
         return found, [self_judging(name)] if own else []
 
     return wait_for(judged())
+
+
+def _payer(store: Store) -> int | None:
+    """The last run if all were imported, as then none is the latest."""
+    runs = store.runs()
+    return runs[-1].id if runs and all(run.imported for run in runs) else None
 
 
 def _images(old: Entry, new: Entry) -> list[Image]:

@@ -32,7 +32,7 @@ def prepare_race(
     if resume is None:
         return _as_race(prepare_run(texts, path), within)
     with Store(Path(path).resolve()) as store:
-        races = [run.id for run in store.runs() if run.origin == "race"]
+        races = [run.id for run in store.runs() if run.origin == "race" and not run.imported]
         if not races:
             raise ConfigError('There is no race to resume. Start one with "llmeval race".')
         run = resuming.run_to_resume(store, races[-1] if resume == "latest" else resume, "race")

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from llmeval import usercode
 from llmeval.analysis.compare import Comparisons, compare
+from llmeval.analysis.gate import is_same_run
 from llmeval.analysis.pairing import Side, find_side, run_side
 from llmeval.analysis.watching import Watcher
 from llmeval.api.execution import OpenRun, Prepared, run_to_end, uses_batches
@@ -126,7 +127,8 @@ def _refuse_unfit(baseline: Side, store: Store, prepared: Prepared) -> None:
         )
     if resumed := prepared.start.reopens or prepared.start.source:
         run = baseline.run
-        if any((n, store.run(n).started) == (run.id, run.started) for n in store.lineage(resumed)):
+        earlier = map(store.run, store.lineage(resumed))
+        if any(is_same_run(run, each) for each in earlier):
             raise ConfigError(
                 f"Resuming run {resumed} would compare the baseline's replies with themselves. "
                 'Leave out "--resume", or name an earlier baseline.'

@@ -33,6 +33,8 @@ def run_to_resume(store: Store, name: int | str | None, origin: Origin = "run") 
     for later in store.runs():
         if later.continues == run.id:
             run = later
+    if run.imported:
+        raise ConfigError(f"Run {run.id} was imported, so it cannot be resumed. Start a new run.")
     if run.origin == "race" and origin != "race":
         raise ConfigError(
             f'Run {run.id} is a race. Go on with "llmeval race --resume {run.id}". To run every '

@@ -23,7 +23,8 @@ def open_review_set(
     may have no run yet, as when reviews are imported into a fresh checkout.
     """
     with Store(root, create=not needs_run and has_settings(root)) as store:
-        info = store.run(run) if needs_run or run or store.runs() else None
+        has_latest = any(not each.imported for each in store.runs())
+        info = store.run(run) if needs_run or run or has_latest else None
         review_set = ReviewSet(store, info)
         if needs_run and not review_set.items:
             raise ConfigError('The run has no replies to review. Name another with "--run".')

@@ -28,6 +28,7 @@ for starter in (run.run, race.race, optimize.optimize, run.rescore):
     app.command(context_settings={"ignore_unknown_options": True})(starter)
 for command in (*reporting.COMMANDS, run.schema):
     app.command()(command)
+app.command("import")(reporting.import_)
 app.add_typer(review.app, name="review")
 
 

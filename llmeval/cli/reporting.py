@@ -1,4 +1,4 @@
-"""The commands that read runs back: report, export, compare, runs and delete."""
+"""The commands that read runs back: report, compare, export, import, runs and delete."""
 
 import sys
 from collections.abc import Callable
@@ -23,9 +23,10 @@ from llmeval.core.errors import ConfigError, plural
 
 if TYPE_CHECKING:
     from llmeval.analysis.preference import PreferenceSummary
+    from llmeval.core.runs import RunInfo
 
 ReportFormat = StrEnum("ReportFormat", ["terminal", "md", "html", "junit", "json"])
-ExportFormat = StrEnum("ExportFormat", ["jsonl", "csv", "baseline"])
+ExportFormat = StrEnum("ExportFormat", ["jsonl", "csv", "baseline", "cases"])
 Limit = Annotated[int, typer.Option(metavar="N", min=0, help="Explain up to this many cases.")]
 
 
@@ -84,20 +85,30 @@ def report(
 def export(
     run: RunName = None,
     form: Annotated[ExportFormat | None, FORMAT] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="With --format cases: only those that did not pass.")
+    ] = False,
     output: Output = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Write a run's tries as rows, or as a baseline.
+    """Write a run's tries as rows or as a baseline, or its cases as a dataset.
 
     \b
     llmeval export -o tries.csv
     llmeval export 3 > tries.jsonl
     llmeval export --format baseline -o baseline.json
+    llmeval export --format cases --failed -o hard.jsonl
+    llmeval export 3:large --format cases
     """
     from llmeval.reports import records
     from llmeval.store import Store
     from llmeval.store.baseline import baseline_text
 
+    if form == "cases":
+        _export_cases(run, output, path, failed=failed)
+        return
+    if failed:
+        raise ConfigError('"--failed" chooses cases, so it needs "--format cases".')
     with Store(path) as store:
         chosen = store.run(run)
         tries = records.try_records(store, chosen)
@@ -108,6 +119,38 @@ def export(
                 write_csv(records.csv_lines(records.COLUMNS, tries), output)
             case _:
                 write(records.json_lines(tries), output)
+
+
+def _export_cases(run: str | None, output: Path | None, path: Path, *, failed: bool) -> None:
+    from llmeval.api.exporting import dataset_lines
+    from llmeval.cli.overwriting import check_replaceable
+    from llmeval.store import Store
+
+    if output and str(output) != "-":
+        if output.suffix.lower() != ".jsonl":
+            raise ConfigError(f"{output}: cases are written as JSON Lines. End the name in .jsonl.")
+        check_replaceable(output, "a dataset")
+    with Store(path) as store:
+        write(dataset_lines(store, run or "latest", failed=failed), output)
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A baseline file.")],
+    path: ProjectPath = HERE,
+) -> None:
+    """Store a baseline file as a run, such as one from CI.
+
+    It never counts as the latest run, nor in the overall verdict.
+
+    \b
+    llmeval import baseline.json
+    """
+    from llmeval.reports.wording import command
+    from llmeval.store.importing import import_baseline
+
+    number, is_new = import_baseline(file if file.exists() else path / file, path)
+    typer.echo(f"Imported as run {number}." if is_new else f"Already imported as run {number}.")
+    say(f"Next: {command(f'report {number}', path)}")
 
 
 def compare(
@@ -184,7 +227,8 @@ def runs(path: ProjectPath = HERE) -> None:
     from llmeval.store import Store
 
     with Store(path) as store:
-        store.run()  # explains that there are none
+        if not store.runs():
+            store.run()  # explains that there are none
         show([tables.run_table([summarize(store, run) for run in store.runs()])])
 
 
@@ -210,15 +254,21 @@ def delete(
     if bool(names) == (keep is not None):
         raise ConfigError('Name runs, as in "llmeval delete 3 4", or else give "--keep N".')
     with Store(path) as store:
-        doomed = (
-            [store.run(name) for name in names] if names else store.runs()[: -(keep or 0) or None]
-        )
+        doomed = [store.run(name) for name in names] if names else _older(store.runs(), keep or 0)
         ids = [str(number) for number in sorted({run.id for run in doomed})]
         what = plural(len(ids), "run") + (f" ({listed(ids, 10)})" if ids else "")
         if ids and not yes and sys.stdin.isatty():
             typer.confirm(f"Delete {what} for good?", abort=True, err=True)
         store.delete(doomed)
     typer.echo(f"Deleted {what}.")
+
+
+def _older(history: "list[RunInfo]", keep: int) -> "list[RunInfo]":
+    """The runs before the last `keep` that were made here. An import pushes none of those out."""
+    own = [run.id for run in history if not run.imported]
+    if not keep:
+        return history
+    return [run for run in history if run.id < own[-keep]] if len(own) >= keep else []
 
 
 COMMANDS: list[Callable[..., None]] = [report, compare, export, runs, delete]

@@ -76,6 +76,19 @@ def is_skipped(spec: Any, where: str) -> bool:
     return own or is_skipped(spec.get("not"), where)
 
 
+def is_allowed_in_dataset(spec: Any) -> bool:
+    """Whether `build` takes a valid metric that is not `trusted`."""
+    if not isinstance(spec, Mapping):
+        return spec in (*CHECKS, "judge")
+    if "not" in spec:
+        inner = spec["not"] if isinstance(spec["not"], Mapping) else {str(spec["not"]): None}
+        return is_allowed_in_dataset({k: v for k, v in spec.items() if k != "not"} | dict(inner))
+    if "judge" not in spec:
+        return not spec.keys().isdisjoint(CHECKS)
+    options = {*spec, *(spec["judge"] if isinstance(spec["judge"], Mapping) else ())}
+    return options <= {"judge", *_HARMLESS, *Common.__struct_fields__}
+
+
 def build(
     spec: Any, context: Context, where: str, *, trusted: bool = True, negated: bool = False
 ) -> Metric:

@@ -116,7 +116,7 @@ def _continued_by(store: Store, run: RunInfo) -> int | None:
 
 
 def _resume_command(store: Store, run: RunInfo) -> str | None:
-    if run.origin != "run" or run.state == "running" or _continued_by(store, run):
+    if run.origin != "run" or run.imported or run.state == "running" or _continued_by(store, run):
         return None
     words = "run --resume" if store.run().id == run.id else f"run --resume {run.id}"
     return wording.command(words, store.root)
@@ -267,6 +267,8 @@ def overall(history: Sequence[Summary], shown: Summary) -> Note:
         text += ". Races do not count"
     elif shown.run.origin == "optimize":
         text += ". Optimizations do not count"
+    elif shown.run.imported:
+        text += f". Run {shown.run.id} was imported, and does not count"
     elif verdict != shown.verdict:
         ids = [str(summary.run.id) for summary in history if summary.verdict == verdict]
         text += f", because of {'run' if len(ids) == 1 else 'runs'} {listed(ids)}"

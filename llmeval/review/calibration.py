@@ -102,12 +102,17 @@ def _by_case(points: Sequence[Point]) -> dict[str, list[Point]]:
 
 
 def case_errors(points: Sequence[Point], scale: ReviewScale) -> list[Errors]:
-    """One reviewer's errors on each case, when fitted to their others. Empty for a thin history."""
+    """One reviewer's errors on each case, when fitted to the others. Empty if too few."""
     cases, fit, found = _by_case(points), _Fit(points, scale), []
     for own in cases.values() if len(cases) >= FEWEST else ():
+        # Where scores are evenly split, holding one out tips the rounded average against it. That
+        # would make the average look wrong every time, so it is not fitted again.
+        whole = [fit.errors(point)["average"] for point in own]
         fit.count(own, -1)
         errors = [fit.errors(point) for point in own]
         fit.count(own, 1)
+        for each, error in zip(errors, whole, strict=True):
+            each["average"] = error
         found.append({method: sum(each[method] for each in errors) for method in METHODS})
     return found
 

@@ -108,10 +108,19 @@ class Store:
         return [self._run(row) for row in list(self.db.rows(f"{_RUNS} ORDER BY id"))]
 
     def run(self, name: int | str | None = None) -> RunInfo:
-        """The run with this id, or the latest. That is an optimization only if all are."""
+        """The run with this id, or the latest.
+
+        The latest is never an imported run, and an optimization only if all others are.
+        """
         if name is None or name == "latest":
-            if row := self.db.one(f"{_RUNS} ORDER BY origin = 'optimize', id DESC"):
+            sql = f"{_RUNS} WHERE imported IS NULL ORDER BY origin = 'optimize', id DESC"
+            if row := self.db.one(sql):
                 return self._run(row)
+            if imported := self.runs():
+                raise ConfigError(
+                    "There are only imported runs, and those never count as the latest. Name one "
+                    f'by its number, such as {imported[-1].id}, or start one with "llmeval run".'
+                )
             raise ConfigError('There are no runs yet. Start one with "llmeval run".')
         if row := self.db.one(f"{_RUNS} WHERE id = ?", [str(name)]):
             return self._run(row)

@@ -111,7 +111,9 @@ class RunWriter:
                 raise ConfigError(f"Run {run} has been finished or deleted meanwhile.")
             db.execute("DELETE FROM summaries WHERE run = ?", [run])
             for info in self.variants:
-                db.execute("UPDATE variants SET body = ? WHERE id = ?", (_body(info), info.id))
+                db.execute(
+                    "UPDATE variants SET body = ? WHERE id = ?", (variant_body(info), info.id)
+                )
 
     def add(self, info: VariantInfo, cases: CaseSet) -> VariantInfo:
         """Add a variant to the run, and return it with its id."""
@@ -128,7 +130,7 @@ class RunWriter:
             self._case_sets[cases] = case_set
         row = db.execute(
             "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?)",
-            (self.run, self._case_sets[cases], redact(info.label), _body(info)),
+            (self.run, self._case_sets[cases], redact(info.label), variant_body(info)),
         ).lastrowid
         for reader, files in info.files.items():
             db.executemany(_WRITE_FILE, [(row, reader, *file) for file in files.items()])
@@ -229,5 +231,6 @@ class RunWriter:
                 path.unlink(missing_ok=True)
 
 
-def _body(info: VariantInfo) -> str:
+def variant_body(info: VariantInfo) -> str:
+    """A variant as its row holds it, without what is worked out or stored elsewhere."""
     return stored(replace(info, id=0, name="", files={}))
