@@ -81,7 +81,9 @@ class OptimizeRun(SearchRun):
     def _without_leader(self) -> Optimization:
         results = [list(trial.graded.values()) for trial in self.candidates if trial.affordable]
         if tried := sum(map(_is_mostly_scored, results)):
-            reason = f"Of {plural(tried, 'candidate')}, none beat it on the validation cases."
+            reason = f"Of {plural(tried, 'candidate')}, none won on the validation cases."
+            if errors := sum(not graded.is_scored for graded in self.original.on(self.val)):
+                reason += f" The prompt's own errors, on {errors:,} of them, count as its passes."
             return Optimization(outcome="unchanged", reason=reason)
         if results:
             return _no_answer(f"No candidate could be scored. {self._why_unscored(results[0])}")
@@ -110,9 +112,10 @@ class OptimizeRun(SearchRun):
             examples=len(leader.candidate.examples),
             diff=[*map(redact, changed_prompt(self.original.info, leader.info))],
         )
-        if found.outcome == "inconclusive":
-            return replace(found, reason=f"{found.reason} {self._why_unscored([*before, *after])}")
-        if (found.after or 0) <= (found.before or 0):
+        if found.unscored:
+            why = self._why_unscored([*before, *after])
+            found = replace(found, reason=f"{found.reason} {why}".strip())
+        if found.outcome == "inconclusive" or (found.after or 0) <= (found.before or 0):
             return found
         prompt = leader.job.variant.prompt
         try:

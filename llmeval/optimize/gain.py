@@ -59,7 +59,7 @@ class Optimization(Struct, frozen=True, kw_only=True):
     cost: float | None = None
     """US dollars for them; None if a model has no known price."""
     reason: str = ""
-    """Why the outcome is `unchanged` or `inconclusive`."""
+    """Why the outcome is `unchanged` or `inconclusive`, or why cases are `unscored`."""
     chosen: str | None = None
     """The label of the candidate that was tested."""
     examples: int = 0

@@ -76,13 +76,15 @@ def _consequences(found: Optimization, root: Path, overrides: Sequence[str]) -> 
     if found.unscored:
         yield Note(
             f"Not scored under both prompts: {plural(found.unscored, 'test case')}. A try without "
-            "a verdict counts as a pass of the old prompt, and as a fail of the new."
+            "a verdict counts as a pass of the old prompt, and as a fail of the new. "
+            + found.reason
         )
     if not found.file:
         yield Note("No file was written.")
         return
     words = shlex.join(["run", f"prompts={found.prompt}", *overrides])
-    yield Note(f"Wrote {found.file}. Run it with: {wording.command(words, root)}")
+    yield Note(f"Wrote {found.file} beside the old prompt.")
+    yield Note(f"Run it with: {wording.command(words, root)}")
     text = "A run of all prompts now runs both, so delete the one that you do not keep."
     if found.examples:
         text += f" The new one is not run on its own {plural(found.examples, 'example')}."
