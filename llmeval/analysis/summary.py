@@ -237,5 +237,7 @@ def standing(history: Sequence[Summary]) -> list[Summary]:
     optimization, or an imported run, which says nothing about the project as it is here.
     """
     left_out = superseded(history)
-    left_out |= {s.run.id for s in history if s.run.origin in ("race", "optimize") or s.run.imported}
+    left_out |= {
+        s.run.id for s in history if s.run.origin in ("race", "optimize") or s.run.imported
+    }
     return [s for s in history if s.run.id not in left_out]

@@ -143,9 +143,11 @@ def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) ->
                 resolved[key] = _filled(values[key], config, key)
     except (OmegaConfBaseException, RecursionError) as error:
         key = (str(getattr(error, "full_key", "")) or key).partition(".")[0]
+        problem = f'{str(error).splitlines()[0].rstrip(".")}. For the text "${{", write "\\${{".'
+        if unset := re.search(r"Environment variable '(\w+)' not found", problem):
+            problem = f"{unset[1]} is not set. Set it in the environment, or in .env."
         raise ConfigError(
-            f"{places.get(key, tree.place((key,)))} {key} cannot be interpolated: "
-            f'{str(error).splitlines()[0].rstrip(".")}. For the text "${{", write "\\${{".'
+            f"{places.get(key, tree.place((key,)))} {key} cannot be interpolated: {problem}"
         ) from None
     return values | resolved
 

@@ -68,6 +68,7 @@ class ApplicationSettings(Options, frozen=True, kw_only=True):
     state: Annotated[str, about("JMESPath to how things stood at the end.")] | None = None
     usage: Annotated[str, about("JMESPath to {input_tokens, output_tokens}.")] | None = None
     cost: Annotated[str, about("JMESPath to the cost in US dollars.")] | None = None
+    finish_reason: Annotated[str, about("JMESPath to why its model stopped.")] | None = None
     files: Annotated[list[str], about("Further files that it is made of, as patterns.")] = []
     idempotent: (
         Annotated[bool, about("Whether a request does no harm if it arrives twice.")] | None

@@ -1,5 +1,6 @@
 """Reads steps and documents as applications report them and as logs record them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
@@ -11,6 +12,7 @@ from llmeval.core.errors import shown
 from llmeval.core.types import ROLE_ALIASES, Document, Step, StepKind, ToolCall
 
 _ROLES = "system", "developer", "user", "assistant", "tool", "function", *ROLE_ALIASES
+_ABOUT_CALLS = re.compile(r"(?i)tool_?(call|use|invocation)|function_?call")
 _KINDS = get_args(StepKind)
 
 
@@ -131,7 +133,26 @@ def listed_calls(message: Mapping[str, Any]) -> list[dict[str, Any]]:
     calls = message.get("tool_calls") or older
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise ValueError(f'its "tool_calls" is {shown(calls)}, but must be a list of calls')
+    for key, value in message.items():
+        if key in ("tool_calls", "function_call") or (calls and key == "tool_call_chunks"):
+            continue
+        # Beside calls that are listed, a framework may keep the provider's own copy of them.
+        if (key == "parts" and value) or _holds_calls(key, value, deep=not calls):
+            raise ValueError(
+                f"its {shown(key)} may hold tool calls, but not in OpenAI's chat format. List "
+                'them under "tool_calls" instead'
+            )
     return calls
+
+
+def _holds_calls(key: Any, value: Any, *, deep: bool) -> bool:
+    """Whether a key, or with `deep` any key under it, is named for tool calls and has some."""
+    if not (value and isinstance(value, list | dict)):
+        return False
+    if _ABOUT_CALLS.search(str(key)):
+        return True
+    inner = value.items() if isinstance(value, dict) else enumerate(value)
+    return deep and any(_holds_calls(name, item, deep=True) for name, item in inner)
 
 
 def message_calls(message: Mapping[str, Any]) -> tuple[ToolCall, ...]:

@@ -269,4 +269,5 @@ def _is_free(model: Model) -> bool:
 
 def _may_have_spent(model: Model, error: ModelError) -> bool:
     """Whether it is an application that may have failed after paying for a call of its own."""
-    return model.info.kind == "application" and error.fault not in ("limited", "unreachable")
+    was_turned_away = error.fault in ("limited", "unreachable", "fatal")
+    return model.info.kind == "application" and not was_turned_away

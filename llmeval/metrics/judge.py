@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from llmeval.core.errors import LlmevalError, shown
 from llmeval.core.jsontext import as_text
+from llmeval.core.secrets import redact
 from llmeval.core.transcript import Passage, as_paragraphs, context_of, reply_text, transcript
 from llmeval.core.types import Case, Document, Message, Reply, Score, posed, with_only
 from llmeval.judges import Image, Judge, images_in
@@ -17,6 +18,8 @@ from llmeval.metrics.reading import is_blank
 from llmeval.metrics.retrieval import NO_CONTEXT, retrieved
 from llmeval.metrics.samples import Sample
 from llmeval.models import Model, ModelClient
+
+_STATE = "state at the end"
 
 
 class _Material(NamedTuple):
@@ -92,12 +95,26 @@ class Judged(Metric):
         else:
             leading = _conversation(sample)
         if self._rubric.about == "conversation" and sample.state is not None:
-            leading.append(Passage("state at the end", as_text(sample.state)))
+            leading.append(Passage(_STATE, as_text(sample.state)))
+        # The judge's provider has no business with a token that a tool or a search let slip.
+        leading = [_masked(passage) for passage in leading]
+        documents = documents and [_masked_document(document) for document in documents]
         response = reply_text(sample.response, () if sample.part else sample.reply.tool_calls)
         images = images_in(sample.messages)
         return _Material(
             as_paragraphs(leading), response, variables(sample.case), images, documents
         )
+
+
+def _masked(passage: Passage) -> Passage:
+    is_spoken = passage.speaker not in ("tool", "retrieval", _STATE)
+    return passage if is_spoken else Passage(passage.speaker, redact(passage.text))
+
+
+def _masked_document(document: Document) -> Document:
+    if isinstance(document, str):
+        return redact(document)
+    return {k: redact(v) if isinstance(v, str) else v for k, v in document.items()}
 
 
 def _is_from_column(sample: Sample) -> bool:

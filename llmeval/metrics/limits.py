@@ -70,7 +70,8 @@ class MaxCost(_Limit, frozen=True):
     takes_part: ClassVar[bool] = False
 
     def measure(self, sample: Sample) -> tuple[float, str]:
-        if sample.reply.latency is None and sample.reply.finish_reason is None:
+        # A batch job's reply has no latency either, but it has a finish reason and a usage.
+        if sample.reply.latency is None and not (sample.reply.finish_reason and sample.reply.usage):
             raise LlmevalError("what a recorded reply cost is not known.")
         if (cost := list_cost(sample.reply)) is None:
             raise LlmevalError('the cost is unknown. It needs usage, and a price in "prices".')

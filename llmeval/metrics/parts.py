@@ -13,7 +13,10 @@ from llmeval.metrics.reading import is_blank
 from llmeval.metrics.samples import Sample
 from llmeval.models import ModelClient
 
-NO_STATE = "the subject reported no state. Return it in llmeval.Reply(text, state=...)."
+NO_STATE = (
+    "the subject reported no state. Return it in llmeval.Reply(text, state=...), or check the "
+    'path "state" of an endpoint or a command.'
+)
 
 _STATE_OR_QUOTED = re.compile(r"""(\$state\b)|(["'`])(?:\\.|(?!\2).)*\2""")
 

@@ -22,7 +22,8 @@ from llmeval.metrics.targets import CaseText, plain_spelling, several
 
 NO_CONTEXT = (
     "the subject did not report what it retrieved. Return it in llmeval.Reply(text, "
-    'context=[...]), or record it under "context"; an empty list means nothing.'
+    'context=[...]), record it under "context", or check the path "context" of an endpoint or a '
+    "command. An empty list means nothing."
 )
 _WANTED = "the relevant ids, as a list or as a mapping of ids to numbers; [] means that none is"
 _SEPARATED_IDS = re.compile(r"[^\s,;]+(?:\s*[,;]\s*[^\s,;]+)+")

@@ -22,8 +22,8 @@ from llmeval.metrics.structure import decoded, difference
 
 NO_STEPS = (
     "the subject reported no steps, or its trace shows only some, so what it did is not known. "
-    'Return them in llmeval.Reply(text, steps=[...]), record them under "steps", or trace its '
-    "tools too. An empty list means none."
+    'Return them in llmeval.Reply(text, steps=[...]), record them under "steps", check the path '
+    '"steps" of an endpoint or a command, or trace its tools too. An empty list means none.'
 )
 _NOT_CAPTURED = "Report them with the step, or turn on your tracing's capture of content."
 
@@ -82,6 +82,11 @@ class ToolCalls(Check, frozen=True):
             named = isinstance(call, dict) and call.get("name")
             if not named or call.keys() - {"name", "arguments"}:
                 raise ValueError("a list of tool names, or of mappings with name and arguments")
+            if any(mark in as_text(call["name"]) for mark in "*,"):  # a ban would match no call
+                raise ValueError(
+                    'a list of whole names, such as [a, b]. A pattern goes under "only", as in '
+                    '"tool_calls: {only: delete_*, value: []}"'
+                )
             calls.append(ToolCall(call["name"], read_arguments(call.get("arguments"))))
         if self.only:
             self._refuse_idle(calls, is_list=isinstance(target, list | tuple))
@@ -176,6 +181,8 @@ class ToolCalls(Check, frozen=True):
         if isinstance(want.arguments, dict) and not isinstance(arguments, dict):
             # A tool that ran with them may have read anything into them.
             return None if self.is_ban or call.result is not None else False
+        if self.other_arguments and self.is_ban:  # at any depth, so that no extra key escapes it
+            return not difference(arguments, want.arguments, subset=True)
         if self.other_arguments and isinstance(arguments, dict):
             with contextlib.suppress(TypeError):
                 arguments = {key: arguments[key] for key in arguments if key in want.arguments}

@@ -80,6 +80,8 @@ def with_ending_of_steps(reply: Reply, sound: Sequence[Step] = ()) -> Reply:
     if not reply.steps or reply.finish_reason not in (None, "stop"):
         return reply
     for step in _replying_steps(reply):
+        if step.error and step.text and step.text.strip() == reply.text.strip():
+            return replace(reply, error=f"the model's call broke off: {step.error}")
         # Frameworks also write "FinishReason.STOP" and "tool-calls".
         finish = (step.finish_reason or "stop").rpartition(".")[2].lower().replace("-", "_")
         if finish not in _ENDED and finish not in _CALLED_TOOLS and step not in sound:

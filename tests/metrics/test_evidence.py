@@ -2,6 +2,7 @@
 
 import pytest
 
+import llmeval
 from llmeval import Reply, Step, ToolCall
 from tests.helpers.agents import tool
 from tests.helpers.scoring import scored
@@ -137,3 +138,62 @@ def test_an_endpoint_must_be_able_to_follow_a_conversation(project, talk, body, 
 def test_an_application_may_have_tools_that_are_declared_nowhere(project):
     ban = {"tool_calls": {"only": "delete_*", "value": []}}
     assert scored(ban, Reply("Hi.", steps=[])).status == "pass"
+
+
+@pytest.mark.parametrize("names", [["delete_*"], "delete, refund"])
+def test_a_ban_takes_whole_names(project, names):
+    project.prompt(metrics=[{"not": {"tool_calls": names}}])
+    assert "a list of whole names" in project("run").text
+
+
+def test_a_further_key_at_any_depth_does_not_escape_a_ban():
+    reply = Reply("Hi.", steps=[Step("tool", "pay", arguments={"order": {"id": 1, "note": "x"}})])
+    for number, status in (1, "fail"), (2, "pass"):
+        ban = {"not": {"tool_calls": [{"name": "pay", "arguments": {"order": {"id": number}}}]}}
+        assert scored(ban, reply).status == status
+
+
+PAY = {"name": "pay", "arguments": {}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [
+        ({"toolCalls": [PAY]}, "inconclusive"),
+        ({"additional_kwargs": {"tool_calls": [PAY]}}, "inconclusive"),
+        ({"tool_calls": [{"name": "look"}], "invalid_tool_calls": [PAY]}, "inconclusive"),
+        ({"parts": [{"type": "tool_call"} | PAY]}, "inconclusive"),
+        ({"content": [{"toolUse": PAY}]}, "inconclusive"),
+        ({"tool_calls": [PAY], "additional_kwargs": {"tool_calls": [PAY]}}, "fail"),
+        ({"invalid_tool_calls": [], "metadata": {"tool_calls": 0, "tags": ["a"]}}, "pass"),
+    ],
+)
+def test_calls_in_another_format_are_not_taken_for_none(project, fields, verdict):
+    reply = Reply("Hi.", steps=[{"role": "assistant", "content": "Hi."} | fields])
+    ban = {"not": {"tool_calls": "pay"}}
+    results = llmeval.run_experiment(
+        models=lambda call: reply, prompts="Q", dataset=[{}], metrics=[ban], n_tries=1
+    )
+    assert results.verdict == verdict
+
+
+def test_a_judge_gets_no_secret_from_steps_documents_or_state(project, server):
+    token = "tok-9f8e7d6c5b4a3210"
+    project.write(".env", f"BOT_TOKEN={token}")
+    step = {"kind": "tool", "name": "search", "arguments": {"key": token}, "result": token}
+    paths = {"reply": "text", "steps": "steps", "context": "found", "state": "found[0]"}
+    with Service() as service:
+        found = [{"id": 1, "text": f"got with {token}"}]
+        service.answer = lambda heard: {"text": "hi", "steps": [step], "found": found}
+        define(project, {"url": service.url} | paths, judge_model="openai/gpt-4o")
+        rubrics = "Is it good?", "faithfulness", "context_relevance", "goal_reached"
+        project.prompt(metrics=[{"judge": r} for r in rubrics], vars={"goal": "Hear hi."})
+        assert project("run").code == 0
+    seen = [(token in asked.prompt, "[secret]" in asked.prompt) for asked in server.requests]
+    assert seen == [(False, True)] * 4
+
+
+def test_a_token_that_is_not_set_is_named(project):
+    define(project, {"command": ["true", "${oc.env:NO_SUCH_TOKEN}"]})
+    project.prompt()
+    assert "NO_SUCH_TOKEN is not set. Set it in the environment" in project("run").text

@@ -1,12 +1,14 @@
 """An application's steps and spans say whether its reply is whole, and what a failure cost."""
 
 import pytest
+from aiohttp import web
 from opentelemetry.sdk.trace import TracerProvider
 
 import llmeval
 from llmeval import Reply, Step
 from tests.helpers.project import many
 from tests.helpers.scoring import scored
+from tests.helpers.service import Service, define
 from tests.helpers.spans import AGENT, chat, otlp, span, tool
 from tests.helpers.standin import error
 
@@ -42,6 +44,7 @@ def run(model, rows=({},), **settings):
         ([said("half", "length"), said("half", None)], "inconclusive"),
         ([said('{"answer": "half', "length")], "inconclusive"),
         ([{"role": "assistant", "content": "half", "finish_reason": "length"}], "inconclusive"),
+        ([Step("model", text="half", error="the stream was reset")], "inconclusive"),
         ([said("a query", "length"), said("half", "FinishReason.STOP")], "pass"),
         ([said("half", "stop"), said("safe", "length")], "pass"),
     ],
@@ -122,3 +125,22 @@ def test_failures_that_may_have_been_billed_are_not_called_free(project, server,
     server.script = lambda asked: error(status)
     many(project, 2)
     assert words in project("run", "retries=0").text
+
+
+def test_a_logged_ending_does_not_make_a_recorded_reply_free(project):
+    row = {"output": {"role": "assistant", "content": "Hi.", "finish_reason": "stop"}}
+    results = llmeval.run_experiment(
+        models="recorded", prompts="Q", dataset=[row], metrics=[{"max_cost": 1}]
+    )
+    assert results.verdict == "inconclusive"
+
+
+def test_an_endpoint_may_say_how_its_reply_ended(project):
+    project.prompt(metrics=[BAN])
+    with Service() as service:
+        define(project, {"url": service.url, "reply": "text", "finish_reason": "why"})
+        for why, code in ("stop", 0), ("length", 3), (7, 3):
+            service.answer = lambda heard, why=why: {"text": "half", "why": why}
+            assert project("run").code == code
+        service.answer = lambda heard: web.Response(status=401)
+        assert "Cost: $0." in project("run").text

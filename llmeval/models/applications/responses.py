@@ -16,7 +16,7 @@ from llmeval.core.types import Reply, Usage
 MAX_BYTES = 20_000_000
 TOO_LARGE = f"the response is larger than {MAX_BYTES // 10**6} MB."
 
-_PATHS = ("reply", "context", "steps", "state", "usage", "cost")
+_PATHS = ("reply", "context", "steps", "state", "usage", "cost", "finish_reason")
 _QUOTED = 300  # characters of a response in a message
 _EXPLANATIONS = ("error", "errors", "detail", "message")
 _EVENTS = "text/event-stream"
@@ -83,6 +83,7 @@ class ResponseReader:
             answer,
             usage=_usage(found.get("usage")),
             cost=found.get("cost"),
+            finish_reason=found.get("finish_reason"),
             steps=found.get("steps"),
             context=found.get("context"),
             state=found.get("state"),
