@@ -5,6 +5,7 @@ Words choose the rows whose names hold them. Each figure is one whole process, a
 
 import csv
 import json
+import os
 import random
 import re
 import shutil
@@ -16,7 +17,7 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import LLMEVAL, Timing, isolate, reaped, standin, timed
+from measure import HELPERS, LLMEVAL, Timing, isolate, reaped, standin, timed
 
 WORDS = ["the", "parcel", "invoice", "café", "crashed", "late", "refund", "Zürich", "東京"]
 CODE = """
@@ -32,20 +33,36 @@ def same(sample):
 async def same_async(sample):
     return sample.response == sample.expected
 
+def retriever(call):
+    import llmeval
+    found = [{"id": word, "text": word * 50} for word in call.input["ticket"].split()]
+    return llmeval.Reply(call.input["expected"], context=found)
+
+def traced(call):
+    from opentelemetry import trace
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look_up"}
+    with trace.get_tracer("mine").start_as_current_span("look_up", attributes=attributes):
+        return call.input["expected"]
+
 def heavy(sample):
     return sum(n * n for n in range(3_000_000)) > 0
 """
+CLAUDE = "model=anthropic/claude-haiku-4-5"
 FROM_PYTHON = "import llmeval; r = llmeval.load_run(); assert r.records() and r.aggregate('entry')"
-JUDGING = "import llmeval\nfor n in range({}): assert llmeval.binary('Q', str(n), model='gpt-4o')"
+JUDGING = (
+    "import llmeval\nfor n in range({}): assert llmeval.binary('Q', str(n), model='gpt-6-sol')"
+)
 
 
-def project(folder: Path, cases: int, words: int = 12, metric: object = "exact_match") -> Path:
-    """Tickets of random words, which the stand-in is asked to repeat."""
+def project(
+    folder: Path, cases: int, words: int = 12, metric: object = "exact_match", **own: object
+) -> Path:
+    """Tickets of random words, which the stand-in is asked to repeat. `own` joins the prompt."""
     draw = random.Random(cases)
     (folder / "prompts").mkdir(parents=True)
-    settings = {"model": "gpt-4o-mini", "judge_model": "gpt-4o", "n_tries": 1, "dataset": "d.csv"}
+    settings = {"model": "gpt-6-luna", "judge_model": "gpt-6-sol", "n_tries": 1, "dataset": "d.csv"}
     (folder / "llmeval.yaml").write_text(json.dumps(settings))
-    prompt = {"prompt": "SAY <<ticket>>", "tests": {"metrics": [metric]}}
+    prompt = {"prompt": "SAY <<ticket>>", "tests": {"metrics": [metric]}} | own
     (folder / "prompts/p.yaml").write_text(json.dumps(prompt))
     (folder / "mine.py").write_text(CODE)
     with (folder / "d.csv").open("w", newline="", encoding="utf-8") as file:
@@ -144,6 +161,28 @@ def sweep(folder: Path, size: int) -> Timing:
     return llmeval(project(folder, 5), "run", f"seed=range(0,{size // 2})", "temperature=0,1")
 
 
+def race(folder: Path, size: int) -> Timing:
+    return llmeval(project(folder, size), "race", "seed=1,2,3,4")
+
+
+def endpoint(folder: Path, size: int) -> Timing:
+    service = {
+        "url": os.environ["OPENAI_BASE_URL"] + "/chat/completions",
+        "body": {"model": "any", "messages": "<<messages>>"},
+        "reply": "choices[0].message.content",
+    }
+    return running("model=app/a", applications={"a": service})(folder, size)
+
+
+def batched(folder: Path, size: int) -> Timing:
+    before = dict(os.environ)
+    try:
+        with standin(program=HELPERS / "batches.py"):
+            return running("batch=true")(folder, size)
+    finally:
+        os.environ.update(before)
+
+
 def plugin(folder: Path, size: int) -> Timing:
     command = [sys.executable, "-m", "pytest", "-q", "--llmeval", "--tb=line"]
     return timed(command, project(folder, size), codes=(1,))
@@ -165,6 +204,13 @@ FEATURES: dict[str, tuple[int, str, Callable[[Path, int], Timing]]] = {
     "run, 5 grouped tries": (1000, "cases", running("n_tries=5")),
     "run, sweep of 5 cases": (200, "variants", sweep),
     "run, 20 kB prompts and replies": (200, "cases", running(words=2800)),
+    "run, Claude, a shared 24 kB prompt": (
+        1000,
+        "cases",
+        running(CLAUDE, messages=[{"role": "system", "content": " ".join(WORDS) * 400}]),
+    ),
+    "run, under a budget": (5000, "cases", running("budget=1000")),
+    "run, batch": (5000, "cases", batched),
     "run, judged": (2000, "cases", running(metric={"judge": "Is it polite?"})),
     "run, JSON Schema": (2000, "cases", running("structured_output.schema.type=object")),
     "run, inline code": (2000, "cases", running(metric={"code": "result = actual == expected"})),
@@ -172,9 +218,25 @@ FEATURES: dict[str, tuple[int, str, Callable[[Path, int], Timing]]] = {
     "run, async Python metric": (2000, "cases", running(metric={"python": "mine.py:same_async"})),
     "run, application": (2000, "cases", running("model=python/mine.py:app")),
     "run, async application": (2000, "cases", running("model=python/mine.py:app_async")),
+    "run, retrieval": (
+        2000,
+        "cases",
+        running(
+            "model=python/mine.py:retriever", metric={"ndcg": {"value": WORDS, "pass_at": 0.5}}
+        ),
+    ),
+    "run, traced application": (2000, "cases", running("model=python/mine.py:traced")),
+    "run, HTTP endpoint": (2000, "cases", endpoint),
+    "run, command": (
+        200,
+        "cases",
+        running("model=app/a", applications={"a": {"command": ["printf", "%s", "<<ticket>>"]}}),
+    ),
     "run, local model": (15, "tries", local_model),
     "run from the cache": (5000, "cases", after_runs("run", "cache=true")),
     "run --resume, all done": (5000, "cases", after_runs("run", "--resume")),
+    "run --baseline, no regression": (5000, "cases", after_runs("run", "--baseline", "1")),
+    "race of 4, all tied": (1000, "cases", race),
     **{
         f"run --dry-run, {ending}": (10_000, "rows", dataset(ending))
         for ending in ("csv", "tsv", "jsonl", "json", "yaml", "xlsx")

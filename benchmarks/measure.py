@@ -40,7 +40,8 @@ def isolate() -> None:
 def standin(*options: str, program: Path = HELPERS / "standin.py") -> Iterator[str]:
     """Start a server, point every provider's client at it, and give its URL."""
     command = [sys.executable, str(program), *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    environment = os.environ | {"PYTHONPATH": str(HELPERS.parents[1])}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         assert server.stdout
         url = server.stdout.readline().strip()
         os.environ.update(OPENAI_BASE_URL=f"{url}/v1", ANTHROPIC_API_BASE=url)

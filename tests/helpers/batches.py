@@ -1,4 +1,7 @@
-"""The batch APIs of OpenAI, Anthropic and Gemini on loopback, with a `Standin`'s answers."""
+"""The batch APIs of OpenAI, Anthropic and Gemini on loopback, with a `Standin`'s answers.
+
+The benchmarks run it as a program, which prints its URL.
+"""
 
 import asyncio
 import json
@@ -209,3 +212,8 @@ class BatchServer:
             details["state"] = f"BATCH_STATE_{job.ending.replace('completed', 'succeeded').upper()}"
             details["output"] = {"inlinedResponses": {"inlinedResponses": rows}}
         return {"name": f"batches/{job.id}", "metadata": details}
+
+
+if __name__ == "__main__":
+    print(BatchServer().url, flush=True)
+    time.sleep(3600)

@@ -295,7 +295,7 @@ def test_two_processes_share_one_conversion_that_loads(hub):
     hub.files = checkpoint()
     (one, one_log), (two, two_log) = [p.communicate() for p in [hub.start(), hub.start()]]
     assert one == two
-    assert ["Converting" in one_log, "Converting" in two_log].count(True) == 1
+    assert one_log + two_log == "Downloading and preparing acme/tiny. This is done once.\n"
     with closing(Server(Path(one))) as tiny:
         letter_a_only = {"logit_bias": {"97": 1000}}
         assert ask(tiny, "hi", **letter_a_only) == "a" * 1024

@@ -1,14 +1,21 @@
 """Downloads a model from the Hugging Face hub once, and remembers which file it became."""
 
+import contextlib
 import errno
 import os
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 import huggingface_hub
 from filelock import FileLock
 from huggingface_hub import constants, errors
+from huggingface_hub.utils.tqdm import (
+    are_progress_bars_disabled,
+    disable_progress_bars,
+    enable_progress_bars,
+)
 
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.models.local.weights import parts
@@ -27,12 +34,27 @@ def download(repo: str, file: str | None) -> Path:
             return path
         with FileLock(folder / "lock"):
             if not (path := _recorded(record)):
-                path = _obtain(repo, file, folder)
+                with _progress(repo):
+                    path = _obtain(repo, file, folder)
                 record.write_bytes(os.fsencode(path))
         return path
     except Exception as error:  # The hub client lets its HTTP library's own errors through.
         name = f"{repo}/{file}" if file else repo
         raise ConfigError(f"model local/{name}: {_explain(error)}") from error
+
+
+@contextlib.contextmanager
+def _progress(repo: str) -> Iterator[None]:
+    """Bars at a terminal. In a log, where each update would be a line, there is just this one."""
+    print(f"Downloading and preparing {repo}. This is done once.", file=sys.stderr, flush=True)
+    if sys.stderr.isatty() or are_progress_bars_disabled():
+        yield
+        return
+    disable_progress_bars()
+    try:
+        yield
+    finally:
+        enable_progress_bars()
 
 
 def _recorded(record: Path) -> Path | None:
