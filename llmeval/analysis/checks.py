@@ -23,7 +23,8 @@ _CONNECTION = (
     "prompt_cache",
 )
 _CONNECTION_EXTRAS = ("headers", "extra_headers")
-_KINDS = ("not", "python", "code", "judge", "number", "max_cost")  # those that are treated apart
+SEMANTIC = "semantic_similarity"
+_KINDS = ("not", "python", "code", "judge", SEMANTIC, "number", "max_cost")  # treated apart
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -53,7 +54,9 @@ class Check(NamedTuple):
             )
         if kind == "judge":
             options |= value if isinstance(value, Mapping) else {"rubric": value or ""}
-        else:
+        elif kind == SEMANTIC and value is not None:
+            options |= value if isinstance(value, Mapping) else {"model": value}
+        elif kind != SEMANTIC:
             options[kind] = value
         return cls(kind, options, name, skip)
 
@@ -82,7 +85,7 @@ class Check(NamedTuple):
 
     @property
     def source_key(self) -> str | None:
-        """Its key in `VariantInfo.sources`. A built-in check has none."""
+        """Its key in `VariantInfo.sources`. A check that calls nothing has none."""
         if self.kind == "python":
             return f"python {_text(self.options.get('python'))}"
         if self.kind == "code":
@@ -93,7 +96,14 @@ class Check(NamedTuple):
             names = [_text(judge.get("model") or "default") for judge in self.judges(None)]
             like = [f"like {self.options['like']}"] if "like" in self.options else []
             return " ".join(["judge", *names, *like])
+        if self.kind == SEMANTIC:
+            return f"embedding {_text(self.embedder['model'])}"
         return None
+
+    @property
+    def embedder(self) -> dict[str, Any]:
+        """The settings of the embedding model of a `semantic_similarity`."""
+        return model_choice(self.options.get("model"), {})
 
     def judges(self, default: Any) -> list[dict[str, Any]]:
         """A judge's options for each model on its panel. `default` is the setting `judge_model`."""
@@ -108,6 +118,8 @@ class Check(NamedTuple):
         options: Any = self.options
         if self.kind == "judge":
             options = [j | {"model": _text(j["model"])} for j in self.judges(default_judge)]
+        elif self.kind == SEMANTIC:
+            options = options | {"model": self.embedder | {"model": self.source_key}}
         elif key := self.source_key:
             options = {k: v for k, v in options.items() if k != "timeout"} | {self.kind: key}
         return digest((self.negated, options))

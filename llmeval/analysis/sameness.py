@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, Check, model_choice, own_metrics
+from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, SEMANTIC, Check, model_choice, own_metrics
 from llmeval.core.errors import ConfigError, listed, plural
 from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
@@ -134,13 +134,15 @@ class Sameness:
             model_choice(side.settings.get("judge_model"), {})
             for side in (self._before, self._after)
         )
-        return check.kind != "judge" and old | {"model": ""} != new | {"model": ""}
+        return check.kind in ("python", "code") and old | {"model": ""} != new | {"model": ""}
 
     def _behind(self, check: Check) -> str:
         if "like" in check.options:
             return f"The reviews of {check.options['like']}, or the judge, behind"
         if check.kind == "judge":
             return "The judge behind"
+        if check.kind == SEMANTIC:
+            return "The embedding model behind"
         other_judge = _differs("judge_model", self._before, self._after)
         return 'The Python or the "judge_model" behind' if other_judge else "The Python behind"
 
@@ -206,6 +208,8 @@ def _fate(old: _Placed, later: list[_Placed]) -> str:
         return "now gates" if old.check.skip else "is now marked skip"
     if not any(new.title == old.title for new in later):
         return "was removed"
+    if old.check.kind == SEMANTIC:
+        return "or its embedding model changed"
     return "or its judge's model changed" if old.check.kind == "judge" else "changed"
 
 

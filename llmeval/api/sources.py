@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, Check, model_choice
+from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, SEMANTIC, Check, model_choice
 from llmeval.core.jsontext import digest, plain
 from llmeval.core.placeholders import Template
 from llmeval.core.runs import Source
@@ -14,7 +14,7 @@ from llmeval.engine import Job
 from llmeval.models.applications.identity import definition_hash, project_files
 from llmeval.usercode import live, reach
 
-_PYTHON = "python/"
+_PYTHON = "python/", "python:"
 
 
 class Sources:
@@ -55,6 +55,8 @@ class Sources:
             judges = [self._judge(judge, job) for judge in check.judges(default)]
             like = check.options.get("like")
             return _joined([*judges, *([self._reviews(str(like))] if like else [])])
+        if check.kind == SEMANTIC:
+            return self._judge(check.embedder, job)
         written = check.options.get(check.kind)
         code = self._snippet(str(written)) if check.kind == "code" else self._function(written)
         # Python metrics may ask the default judge.
@@ -84,7 +86,7 @@ class Sources:
             by_name = getattr(provider, "__self__", None)  # as `run_experiment` gives its models
             functions.append(by_name.get(model) if isinstance(by_name, dict) else provider)
         if str(model).startswith(_PYTHON):
-            functions.append(model.removeprefix(_PYTHON))
+            functions.append(model[len("python/") :])
         return [self._function(function) for function in functions if function]
 
     def application(self, job: Job) -> str:

@@ -47,8 +47,10 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
         _cost("Subject", subject),
         *([_cost("Simulated user", users)] if users.calls[1] else []),
         *([_cost("Judges", judges)] if judges.calls[1] else []),
+        *([_cost("Embeddings", found.embeddings)] if found.embeddings.calls[1] else []),
     ]
-    most = subject.most_cost + users.most_cost + judges.most_cost
+    parts = subject, users, judges, found.embeddings
+    most = sum(part.most_cost for part in parts)
     if most and not found.bounded:
         lines.append(
             'What tools or applications return may be of any length. "budget" sets a ceiling.'
@@ -61,8 +63,8 @@ def preview(plan: Plan, notices: Sequence[str]) -> list[str]:
             lines.append('The range guesses how long replies get. "max_tokens" would bound them.')
     if any(job.runs_user_code for job in plan.jobs):
         lines.append('Calls that your own code makes are not counted. "budget" does count them.')
-    if plan.budget is not None and plan.budget < subject.cost[1] + users.cost[1] + judges.cost[1]:
-        certain = plan.budget < subject.cost[0] + users.cost[0] + judges.cost[0]
+    if plan.budget is not None and plan.budget < sum(part.cost[1] for part in parts):
+        certain = plan.budget < sum(part.cost[0] for part in parts)
         lines.append(f"The budget of ${plan.budget:g} {'will' if certain else 'may'} stop the run.")
     if plan.batch:
         lines.append("These are batch prices.")

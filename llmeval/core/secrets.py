@@ -19,7 +19,8 @@ MASK = "[secret]"
 
 _OWN = ("api_key", "api_base", "extra")  # the settings that can hold a credential
 _DEFINITIONS = ("tools", "functions", "response_format")  # text for the model, even in "extra"
-_NESTED = ("judge_model", "judge", "models", "model", "not", "user")  # and what can hold those
+# And what can hold those.
+_NESTED = ("judge_model", "judge", "semantic_similarity", "models", "model", "not", "user")
 HOLDERS = (*_OWN, *_NESTED, "applications")
 """The settings under which a credential can stand."""
 _HEADERS = re.compile(r"(?i)(^|[\s._-])headers$|(extra|default)_query$")

@@ -20,7 +20,8 @@ def is_batched(jobs: Sequence[Job]) -> bool:
     models = [model for job in jobs for model in job.called]
     for model in models:
         info = model.info
-        if info.kind == "chat" and not (info.takes_batches or info.name.startswith("local/")):
+        is_called_directly = info.embeds or info.name.startswith("local/")
+        if info.kind == "chat" and not (info.takes_batches or is_called_directly):
             raise ConfigError(
                 f"{where}: {info.name} cannot be batched. Only the models of OpenAI, Anthropic and "
                 f'the Gemini API can, without "extra" or a provider\'s own tools. {_INSTEAD}'

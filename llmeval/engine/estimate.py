@@ -71,6 +71,9 @@ class Estimates(Struct):
     subject: Estimate = field(default_factory=Estimate)
     users: Estimate = field(default_factory=Estimate)
     judges: Estimate = field(default_factory=Estimate)
+    embeddings: Estimate = field(default_factory=Estimate)
+    embedded: set[int] = set()
+    """Hashes of the expected texts that `embeddings` has counted, since each is sent once."""
     bounded: bool = True
     """False if the prompts hold text of any length, such as a tool's result."""
 
@@ -117,11 +120,32 @@ def estimate(job: Job, cases: Iterable[Case], found: Estimates) -> None:
             for metric in scorer.metrics.values():
                 for judge, question in metric.requests(Sample("", messages, "", view, Reply())):
                     calls = total * (replies if metric.every_reply else 1)
+                    if judge.info.embeds:
+                        _add_embedding(found, judge, question, calls, likely, longest)
+                        continue
                     judges.add(0, judge, 1, _tokens(judge, question, 0), SHORT_VERDICT)
                     verdicts = calls * (judge.settings.token_limit or typical_reply(judge) // 2)
                     judges.add(1, judge, calls, _tokens(judge, question, 1) + likely, verdicts)
                     prompt = most_tokens(judge, question) + longest + _FRAMING
                     judges.add_worst(judge, ATTEMPTS * calls, prompt)
+
+
+def _add_embedding(
+    found: Estimates, model: Model, text: list[Message], calls: int, likely: int, longest: int
+) -> None:
+    """The calls for an expected text, or if `text` is empty, for replies of so many tokens.
+
+    At best, each reply is an expected text, and needs no call.
+    """
+    embeddings, content = found.embeddings, text[0]["content"]
+    if not content:
+        embeddings.add(1, model, calls, likely, 0)
+        embeddings.add_worst(model, calls, most_tokens(model, text) + longest)
+    elif (key := hash((model.info.identity, content))) not in found.embedded:
+        found.embedded.add(key)
+        for side, bytes_per_token in enumerate(BYTES_PER_TOKEN):
+            embeddings.add(side, model, 1, len(content.encode()) // bytes_per_token + 1, 0)
+        embeddings.add_worst(model, 1, most_tokens(model, text))
 
 
 def _add_user(users: Estimate, job: Job, case: Case, messages: list[Message], fewest: int) -> None:

@@ -101,7 +101,8 @@ class Scorer:
             watch(name, None)
         try:
             if empty and metric.models:
-                score = replace(metric.unasked(), reason=f"{EMPTY}, so no judge was asked")
+                asked = "embedding model" if metric.models[0].info.embeds else "judge"
+                score = replace(metric.unasked(), reason=f"{EMPTY}, so no {asked} was asked")
             else:
                 score = await metric.score(sample, client)
         except StoreError:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from llmeval.core import secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import parse
-from llmeval.core.settings import ModelSettings, Settings, StructuredOutput
+from llmeval.core.settings import SAMPLING, ModelSettings, Settings, StructuredOutput
 from llmeval.core.yamltext import as_values
 from llmeval.judges.protocol import as_hashed
 from llmeval.models import Model, Models
@@ -41,6 +41,30 @@ class JudgeModels:
     def get(self, choice: Mapping[str, Any], schema: dict[str, Any] | None, where: str) -> Model:
         """`choice` holds model settings. Without a `model`, they add to `judge_model`."""
         own = self._own(choice, where)
+        settings = self._complete(own, where)
+        if not schema:
+            return self.models.get(settings, where)
+        model = self._giving(schema, settings, own, where)
+        # The wording of a field's name does not make it another judge than stored runs had.
+        hashed = self._giving(as_hashed(schema), settings, own, where)
+        model.info = replace(model.info, identity=hashed.info.identity)
+        return model
+
+    def embedder(self, model: Any, where: str) -> Model:
+        """An embedding model, from a name, a function or a mapping of settings."""
+        choice = dict(model) if isinstance(model, Mapping) else {"model": model}
+        if not choice.get("model") or isinstance(choice["model"], int | float):
+            raise ConfigError(
+                f'{where} must name an embedding model, such as "openai/text-embedding-3-small", '
+                'or a function of a text, as "python/FILE.py:FUNCTION".'
+            )
+        settings = self._complete(self._own(choice, where), where)
+        if unused := choice.keys() & {*SAMPLING, "structured_output", "tools"}:
+            raise ConfigError(f'{where}: an embedding model takes no "{min(unused)}". Remove it.')
+        return self.models.embedder(settings, where)
+
+    def _complete(self, own: dict[str, Any], where: str) -> ModelSettings:
+        """A model's own settings, with the limits and endpoint that it takes from the project."""
         secrets.masked_settings(own)
         inherited = {key: getattr(self._settings, key) for key in _INHERITED}
         settings = parse(inherited | own, ModelSettings, where)
@@ -53,13 +77,7 @@ class JudgeModels:
         if not own.keys() & {"api_base", "api_key"} and self._shares_endpoint(settings, where):
             project = self._settings
             settings = replace(settings, api_base=project.api_base, api_key=project.api_key)
-        if not schema:
-            return self.models.get(settings, where)
-        model = self._giving(schema, settings, own, where)
-        # The wording of a field's name does not make it another judge than stored runs had.
-        hashed = self._giving(as_hashed(schema), settings, own, where)
-        model.info = replace(model.info, identity=hashed.info.identity)
-        return model
+        return settings
 
     def _giving(
         self, schema: dict[str, Any], settings: ModelSettings, own: dict[str, Any], where: str

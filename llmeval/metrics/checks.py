@@ -1,12 +1,13 @@
 """The frame of the built-in metrics: a struct of options, and a target to hold the reply to."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from llmeval.core.errors import ConfigError, shown
+from llmeval.core.parse import about
 from llmeval.core.settings import Options
 from llmeval.core.types import Case, Score, Status
 from llmeval.core.yamltext import as_typed
@@ -90,6 +91,31 @@ class Check(Options, frozen=True):
         raise NotImplementedError
 
 
+class Scaled(Check, frozen=True):
+    """A check whose value runs from 0 to 1. It passes or fails only if it has `pass_at`."""
+
+    scale: ClassVar[tuple[float, float] | None] = 0, 1
+
+    pass_at: (
+        Annotated[float, about("The lowest score that passes. Default: only show it.", ge=0, le=1)]
+        | None
+    ) = None
+
+    @property
+    def decides(self) -> bool:
+        return self.pass_at is not None
+
+    def result(self, value: float, reason: str) -> CheckResult:
+        """A value held against `pass_at`, once the error of floating point is rounded away."""
+        value = min(1.0, round(value, 12))
+        return CheckResult(None if self.pass_at is None else value >= self.pass_at, value, reason)
+
+    def titled(self, title: str, value: float) -> CheckResult:
+        """A `result` whose reason just states the value."""
+        bound = "" if self.pass_at is None else f", against a minimum of {self.pass_at:g}"
+        return self.result(value, f"{title} is {value:.4g}{bound}")
+
+
 class Builtin(Metric):
     """Runs a check against its own value, or else against each case's expectation."""
 
@@ -119,7 +145,8 @@ class Builtin(Metric):
                 f"{where} gives {self._kind} the value {shown(target)}, but it must be {error}."
             ) from None
 
-    def _target(self, case: Case) -> Any:
+    def target(self, case: Case) -> Any:
+        """What a reply to this case is compared with. Raises ConfigError."""
         if not self._varies:
             return self._fixed
         if not self._own.templates:
@@ -133,7 +160,7 @@ class Builtin(Metric):
         return self._aim(filled, case.where)
 
     def validate(self, case: Case) -> None:
-        self._target(case)
+        self.target(case)
 
     def needs(self, case: Case) -> Evidence | None:
         return self._check.needs
@@ -141,10 +168,10 @@ class Builtin(Metric):
     def tool_filter(self, case: Case) -> ToolFilter | None:
         if self._check.needs != "steps":
             return None
-        return self._check.tool_filter(self._target(case), self._where)
+        return self._check.tool_filter(self.target(case), self._where)
 
     def expects_empty(self, case: Case) -> bool:
-        return self._check.expects_empty(self._target(case))
+        return self._check.expects_empty(self.target(case))
 
     def unasked(self) -> Score:
         lowest = super().unasked()
@@ -155,8 +182,11 @@ class Builtin(Metric):
         return self._check.about_part(sample)
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        target = self._target(sample.case)
-        passed, value, reason = self._check(sample, target)
+        return self.scored(self._check(sample, self.target(sample.case)))
+
+    def scored(self, result: CheckResult) -> Score:
+        """A check's result as a score."""
+        passed, value, reason = result
         status: Status = "ungraded" if passed is None else "pass" if passed else "fail"
         if scale := self._check.scale:
             return Score(self.name, status, value, reason, value, scale)

@@ -26,6 +26,7 @@ _IDEOGRAPHS = (
 )
 _UNSPACED_LETTERS = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese, Khmer
 _UNSPACED = re.compile(f"([{_IDEOGRAPHS}])|([{_UNSPACED_LETTERS}]+)")
+_UNSPACED_CHARACTER = re.compile(f"[{_IDEOGRAPHS}{_UNSPACED_LETTERS}]")
 _LETTERS_PER_WORD = 4
 
 
@@ -63,6 +64,11 @@ def readings(text: str) -> Iterator[str]:
     yield text
     if "*" in text:
         yield _EMPHASIS.sub(r"\2", text)
+
+
+def spaced_out(text: str) -> str:
+    """The text with spaces around each character of a script that has none between its words."""
+    return text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
 
 
 def count_words(text: str) -> int:

@@ -10,11 +10,15 @@ from llmeval.core.settings import Options
 from llmeval.judges import Judge, require_vision
 from llmeval.judges.rubrics import RUBRICS
 from llmeval.metrics import (
+    choice,
     containing,
+    equivalence,
     limits,
     numbers,
+    overlap,
     patterns,
     retrieval,
+    semantic,
     structure,
     text,
     trajectory,
@@ -32,9 +36,15 @@ CHECKS: dict[str, type[Check]] = {
     "regex": patterns.Regex,
     "one_of": text.OneOf,
     "number": numbers.Number,
+    "choice": choice.Choice,
+    "math": equivalence.Math,
     "json": structure.Json,
     "parses_as_python": text.ParsesAsPython,
     "similarity": text.Similarity,
+    "bleu": overlap.Bleu,
+    "chrf": overlap.Chrf,
+    "rouge": overlap.Rouge,
+    "semantic_similarity": semantic.SemanticSimilarity,
     "max_length": limits.MaxLength,
     "min_length": limits.MinLength,
     "max_latency": limits.MaxLatency,
@@ -131,7 +141,9 @@ def _single(
         options |= value if isinstance(value, Mapping) else {"rubric": value or ""}
     path = parse({"of": options.pop("of")}, Common, where).of if "of" in options else ""
     if kind in CHECKS:
-        metric = _check(kind, options, where, negated)
+        if kind == "semantic_similarity" and not trusted:
+            raise _untrusted(where, f'"{kind}"')
+        metric = _check(kind, options, context, inside(where, kind), negated)
     elif kind == "judge":
         if not trusted and (other := options.keys() - _HARMLESS):
             raise _untrusted(where, f'a judge\'s "{min(other)}"')
@@ -176,13 +188,20 @@ def _kind(options: dict[str, Any], where: str) -> str:
     return kinds[0]
 
 
-def _check(kind: str, options: dict[str, Any], where: str, negated: bool) -> Metric:
+def _check(
+    kind: str, options: dict[str, Any], context: Context, where: str, negated: bool
+) -> Metric:
     check = (CHECKS | _UNDER_NOT if negated else CHECKS)[kind]
     if negated:  # "none of these", rather than "not just all of them"
         options = {
             key: True for key in ("any", "other_arguments") if key in check.__struct_fields__
         } | options
-    return Builtin(parse(options, check, inside(where, kind)), kind, inside(where, kind))
+    parsed = parse(options, check, where)
+    if isinstance(parsed, equivalence.Math):
+        return equivalence.MathMetric(parsed, kind, where)
+    if isinstance(parsed, semantic.SemanticSimilarity):
+        return semantic.SemanticMetric(parsed, kind, where, context.judges)
+    return Builtin(parsed, kind, where)
 
 
 def _judge(options: dict[str, Any], context: Context, where: str) -> Metric:

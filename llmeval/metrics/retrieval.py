@@ -15,7 +15,7 @@ from llmeval.core.steps import read_documents
 from llmeval.core.transcript import context_of, moments
 from llmeval.core.types import Document, Reply
 from llmeval.metrics.base import Evidence
-from llmeval.metrics.checks import Check, CheckResult
+from llmeval.metrics.checks import CheckResult, Scaled
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.structure import decoded
 from llmeval.metrics.targets import CaseText, plain_spelling, several
@@ -48,20 +48,15 @@ def retrieved(sample: Sample) -> list[Document] | None:
     return None
 
 
-class _Ranking(Check, frozen=True):
+class _Ranking(Scaled, frozen=True):
     compares_data: ClassVar[bool] = True
     reads_steps: ClassVar[bool] = True
     needs: ClassVar[Evidence | None] = "context"
-    scale: ClassVar[tuple[float, float] | None] = 0, 1
 
     value: Annotated[
         Any, about("The relevant ids, or a mapping of ids to grades. Default: the case's expected.")
     ] = UNSET
     k: Annotated[int, about("Count only the first k documents.", ge=1)] | None = None
-    pass_at: (
-        Annotated[float, about("The lowest score that passes. Default: only show it.", ge=0, le=1)]
-        | None
-    ) = None
 
     @classmethod
     def short_form(cls, value: Any, where: str) -> dict[str, Any]:
@@ -71,10 +66,6 @@ class _Ranking(Check, frozen=True):
                 "{k: 5, pass_at: 0.8, value: [7]}."
             )
         return super().short_form(value, where)
-
-    @property
-    def decides(self) -> bool:
-        return self.pass_at is not None
 
     def aim(self, target: Any) -> Grades:
         if isinstance(target, str) and target.lstrip().startswith("{"):
@@ -101,9 +92,7 @@ class _Ranking(Check, frozen=True):
         unseen = dict(target)
         # A repeated id takes up its rank, but earns nothing.
         gains = [unseen.pop(_known_as(document, target), 0) for document in documents[: self.k]]
-        value = min(1.0, round(self.measure(gains, target), 12))
-        passed = None if self.pass_at is None else value >= self.pass_at
-        return CheckResult(passed, value, self._reason(gains, list(unseen)))
+        return self.result(self.measure(gains, target), self._reason(gains, list(unseen)))
 
     def _reason(self, gains: Sequence[float], missed: list[str]) -> str:
         ranks = [str(rank) for rank, gain in enumerate(gains, 1) if gain]

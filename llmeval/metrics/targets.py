@@ -14,9 +14,10 @@ from llmeval.core import jsontext
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about
 from llmeval.core.placeholders import Template, Variables
-from llmeval.metrics.reading import plain_forms
+from llmeval.metrics.reading import is_blank, plain_forms
 
 Expected = Annotated[Any, about("Default: the case's expected. May hold <<placeholders>>.")]
+References = Annotated[Any, about("A text, or a list of good texts. Default: the case's expected.")]
 IgnoreCase = Annotated[bool, about("Treat upper and lower case alike.")]
 
 _LIST_OF_TEXTS = re.compile(r"""\[\s*["']""")
@@ -93,6 +94,17 @@ def several(target: Any, *, allow_empty: bool = False) -> list[Any]:
     if not items or not all(one_text(item) or allow_empty for item in items):
         raise ValueError("some text, or a list of texts, and not empty")
     return items
+
+
+def reference_texts(target: Any) -> list[str]:
+    """A target as the texts that a reply should resemble."""
+    items = _as_list(target)
+    if items is None or (isinstance(target, str) and not all(isinstance(x, str) for x in items)):
+        items = [target]  # "[1, 2]" is one text
+    are_texts = (isinstance(x, str | int | float) and not is_blank(as_text(x)) for x in items)
+    if not (items and all(are_texts)):
+        raise ValueError("some text, or a list of texts, and not empty")
+    return [str(as_text(item)) for item in items]
 
 
 def plain_spelling(item: Any) -> str:

@@ -59,6 +59,8 @@ class ModelInfo(Data, frozen=True, kw_only=True):
     rates: Rates | None
     instance: int = 0
     """Tells apart, within one process, functions that share a name and a source."""
+    embeds: bool = False
+    """It turns one text into a vector: see `models.embeddings`."""
     reasons: bool = False
     optional: tuple[str, ...] = ()
     """The settings that it does without if they are refused, as a judge does its temperature."""

@@ -126,8 +126,7 @@ class ChatModel:
             async with asyncio.timeout(timeout):
                 found = await self._provider.send(request)
         except TimeoutError:
-            message = f'no reply within {timeout:g} s. Raise "timeout" to wait longer.'
-            raise ModelError(message, "timeout", billable=True) from None
+            raise timed_out(timeout) from None
         except RecursionError:
             raise ModelError("the server's reply is nested too deeply.", billable=True) from None
         except ModelError as error:
@@ -166,6 +165,12 @@ class ChatModel:
         if "temperature" in said and "temperature" in parameters.sampling.keys() & optional:
             return lambda given: given.without("temperature")
         return None
+
+
+def timed_out(seconds: float) -> ModelError:
+    """The error for a request that reached the setting `timeout`."""
+    message = f'no reply within {seconds:g} s. Raise "timeout" to wait longer.'
+    return ModelError(message, "timeout", billable=True)
 
 
 def _may_refuse_samples(error: ModelError) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from llmeval import usercode
-from llmeval.core import keys, secrets
+from llmeval.core import keys
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import digest
 from llmeval.core.placeholders import Template
@@ -19,6 +19,7 @@ from llmeval.models.applications.recorded import Recorded
 from llmeval.models.base import Model, ModelInfo
 from llmeval.models.chat import BATCH_PROVIDERS, ChatModel
 from llmeval.models.credentials import Credentials
+from llmeval.models.embeddings import HostedEmbedder, PythonEmbedder
 from llmeval.models.providers import openai_chat
 from llmeval.models.providers.direct import Api, Direct
 from llmeval.models.providers.via_litellm import ViaLitellm
@@ -49,6 +50,27 @@ class Models:
         if key not in self._models:
             self._models[key] = self._make(settings, where, optional)
         return self._models[key]
+
+    def embedder(self, settings: ModelSettings, where: str) -> Model:
+        """Like `get`, for an embedding model."""
+        key = digest((settings, "embedding"))
+        if key not in self._models:
+            self._models[key] = self._make_embedder(settings, where)
+        return self._models[key]
+
+    def _make_embedder(self, settings: ModelSettings, where: str) -> Model:
+        if self.provider(settings, where):
+            return HostedEmbedder(settings, where, lambda it: self._connections.update(litellm=it))
+        name = None
+        if not (function := self._provided(settings, where)):
+            if not settings.model.startswith(("python/", "python:")):
+                raise ConfigError(
+                    f"{where}: {settings.model} gives no embeddings. Name a provider's model, or "
+                    'a function of a text as "python/FILE.py:FUNCTION".'
+                )
+            _, name = routing.split(settings.model, where)
+            function = usercode.load(name, self.root, where)
+        return self._python(PythonEmbedder, function, name, settings)
 
     def code(self, template: Template, settings: ModelSettings) -> Model:
         """The subject of a prompt that has `code`."""
@@ -105,9 +127,14 @@ class Models:
             if provider != "python":
                 return self._hosted(settings, where, optional)
             function = usercode.load(name, self.root, where)
+        return self._python(Application, function, name, settings)
+
+    def _python(
+        self, kind: type[Application], function: Any, name: str | None, settings: ModelSettings
+    ) -> Model:
         # Functions that no file names may share their name and source, and still differ.
         instance = 0 if name else id(function)
-        return Application(
+        return kind(
             usercode.UserFunction(function, self.root),
             settings,
             self.fingerprint(function, name),
@@ -119,10 +146,7 @@ class Models:
         name, known = f"{route.provider}/{route.name}", catalog.entry(route.provider, route.name)
         info = ModelInfo(
             name=name,
-            # Providers limit each model apart, while a server of one's own has one capacity.
-            endpoint=name
-            if route.base in (None, routing.OPENAI)
-            else secrets.masked_url(str(route.base)),
+            endpoint=routing.endpoint(name, route.base),
             identity=route.identity,
             rates=catalog.rates(settings, name, known),
             reasons=bool(known.get("supports_reasoning")),

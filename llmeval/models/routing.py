@@ -123,7 +123,7 @@ def route(settings: ModelSettings, where: str, optional: Collection[str]) -> Rou
     """Raises ConfigError for a parameter that would not arrive, unless that one is `optional`."""
     provider, name = split(settings.model, where)
     known = catalog.entry(provider, name)
-    base = _base(settings, provider, where)
+    base = base_url(settings, provider, where)
     parameters = checked_parameters(settings, where)
     if parameters.schema is not None and known and not known.get("supports_response_schema"):
         if "structured_output" not in optional:
@@ -220,7 +220,13 @@ def _needs_responses(provider: str, name: str, parameters: Parameters, base: str
     return openai_models.needs_responses(name, parameters, at_openai=at_openai)
 
 
-def _base(settings: ModelSettings, provider: str, where: str) -> str | None:
+def endpoint(name: str, base: str | None) -> str:
+    """`ModelInfo.endpoint`. Providers limit each model apart, but a server has one capacity."""
+    return name if base in (None, OPENAI) else secrets.masked_url(str(base))
+
+
+def base_url(settings: ModelSettings, provider: str, where: str) -> str | None:
+    """The URL that a model's requests go to; None for its provider's usual one."""
     names = credentials.base_variables(provider)
     names += ["AZURE_OPENAI_ENDPOINT"] if provider == "azure" else []
     base = settings.api_base or next(filter(None, map(os.environ.get, names)), None)

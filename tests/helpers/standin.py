@@ -308,7 +308,9 @@ class _Connection(asyncio.Protocol):
         self.buffer, path = b"", first.split()[1]
         if path == "/stats":
             self.send(Raw(200, self.server.stats))
-        elif re.search(r"/chat/completions|/responses|/messages|:generateContent|/api/chat", path):
+        elif path.endswith("/embeddings") or re.search(
+            r"/chat/completions|/responses|/messages|:generateContent|/api/chat", path
+        ):
             asked = Asked(path, headers, json.loads(body), time.monotonic())
             self.server.receive(asked, self.send)
         else:

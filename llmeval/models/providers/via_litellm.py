@@ -117,6 +117,13 @@ def refusal(provider: str, name: str, given: Parameters) -> str | None:
     return None
 
 
+class _TruthyZero(int):
+    """For embeddings, litellm takes a false `max_retries` for none given, and retries twice."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class ViaLitellm:
     """Calls one provider's models. The user's own headers win over `headers`."""
 
@@ -145,16 +152,27 @@ class ViaLitellm:
         body = openai_chat.encode(request)
         arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
         arguments["model"] = f"{self._provider}/{body['model']}"
+        return openai_chat.decode(self._completion(await self._call(self._complete, arguments)))
+
+    async def embed(self, model: str, text: str, extra: dict[str, Any]) -> tuple[Any, int | None]:
+        """One text's vector as the provider gave it, and the tokens that it counted."""
+        arguments = self._options | copy.deepcopy(extra) | {"model": model, "input": [text]}
+        arguments["max_retries"] = _TruthyZero()
+        response = await self._call(_litellm().aembedding, arguments)
+        vectors = [item["embedding"] for item in response.data or ()]
+        tokens = getattr(response.usage, "prompt_tokens", None)
+        return vectors[0] if len(vectors) == 1 else vectors, tokens
+
+    async def _call(self, function: Any, arguments: dict[str, Any]) -> Any:
         if self._headers:
             given = (arguments.get("headers") or {}) | (arguments.get("extra_headers") or {})
             named = {name.lower() for name in given}
             added = {k: v for k, v in self._headers.items() if k.lower() not in named}
             arguments["extra_headers"] = added | given
         try:
-            response = await self._complete(**arguments)
+            return await function(**arguments)
         except Exception as error:
             raise _classified(error, self._key) from None
-        return openai_chat.decode(self._completion(response))
 
     def _refuse_rewriting(self, request: ChatRequest) -> None:
         """For these formats litellm would move a later system message, or make it a user's."""

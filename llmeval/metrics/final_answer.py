@@ -1,0 +1,133 @@
+"""Finds the mathematical expression that a text gives as its answer.
+
+Math-Verify's own search settles for any part that it can parse: it reads "2x + 3" as 3, and
+"the answer is 3 or 4" as 3. So it is given the whole answer, and nothing else.
+"""
+
+import re
+from typing import NamedTuple
+
+from llmeval.metrics.reading import plain_forms
+
+_TAIL = 20_000  # characters at the end of a text in which its answer is looked for
+
+_BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
+_MARKER = re.compile(r"(?im)####|\banswer(?: is:?|:)|^A:")
+_FUNCTIONS = "sqrt|sinh?|cosh?|tanh?|cot|sec|csc|arcsin|arccos|arctan|log|ln|exp|pi"
+_SHORT_WORDS = "am|an|as|at|be|by|cm|do|he|if|in|is|it|kg|km|me|mm|my|no|of|on|or|so|to|up|we"
+_TOKEN = re.compile(
+    r"\$\$(?P<a>[^$]+)\$\$|\\\[(?P<b>.{1,2000}?)\\\]|\\\((?P<c>.{1,2000}?)\\\)"
+    r"|(?<!\\)\$(?!\d[\d,.]*,? [A-Za-z]{2})(?P<d>(?:\\\$|[^$\n]){1,2000})\$(?!\d)"
+    rf"|\\(?:text|mathrm|begin|end)\{{[^{{}}]*\}}|\\[A-Za-z]+|(?:{_FUNCTIONS})(?![a-z])"
+    rf"|(?P<word>[A-Za-z]+'[a-z]+|[A-Za-z]{{3,}}|\b(?i:{_SHORT_WORDS})\b|\b[AaI](?= [a-z]{{2}})"
+    r"|[^\W\x00-\u03ff\u2070-\u218f]+|[.!?:](?=\s|\Z)(?<!\d!)|[。\n])|.",
+    re.DOTALL,
+)
+_JOINING = {"or", "and", "maybe", "perhaps", "possibly"}
+_NOT_EXACTLY = {"not", "isn't", "never", "cannot", "can't", "than", "least", "most", "except"}
+_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_HAS_VALUE = re.compile(r"[\d\\π∞½¼¾]|\bpi\b|[A-Za-z] ?[-+*/^=<>] ?[A-Za-z]")
+_EMPHASIS = re.compile(r"(?<![\w)])\*\*(?=\S)|(?<=\S)\*\*(?![\w(-])|`")
+
+
+class Answer(NamedTuple):
+    """An answer's expressions, as written. There are several in "2 or 3", and may be none."""
+
+    parts: list[str]
+
+    @property
+    def text(self) -> str:
+        return ", ".join(self.parts)
+
+
+class _Piece(NamedTuple):
+    """An expression, with the words between it and the one before."""
+
+    words: list[str]
+    text: str
+
+
+def final_answer(text: str) -> Answer:
+    r"""What is in the last \boxed{}, or after the last "answer is", or else the last expression.
+
+    >>> final_answer("So the answer is 2x + 3, as 4 is even.").parts
+    ['2x + 3']
+    >>> final_answer(r"It is \boxed{3} or \boxed{4}.").parts
+    ['3', '4']
+    """
+    text = _EMPHASIS.sub("", plain_forms(text[-_TAIL:])).strip()
+    *before, stated = _MARKER.split(text)
+    # An answer that is stated after the last box takes its place.
+    if boxes := _last_boxes(stated):
+        return Answer(boxes)
+    pieces = _pieces(stated)
+    if not pieces:
+        return Answer(_last_boxes(text) or _one_symbol(stated))
+    groups: list[list[_Piece]] = []
+    for piece in pieces:
+        if groups and _is_joined(piece):
+            groups[-1].append(piece)
+        else:
+            groups.append([piece])
+    group = groups[0] if before else groups[-1]
+    if _NOT_EXACTLY.intersection(group[0].words[-3:]):
+        return Answer([])
+    return Answer(list(dict.fromkeys(piece.text for piece in group)))
+
+
+def _is_joined(piece: _Piece) -> bool:
+    """Whether it continues a list, as 4 does in "3 cats or 4" and in "3. Or maybe 4"."""
+    return not piece.words or (piece.words[-1] in _JOINING and len(piece.words) <= 4)
+
+
+def _one_symbol(text: str) -> list[str]:
+    """An answer such as `x` or `ab`, which has no digit or operator to show that it is one."""
+    symbol = re.fullmatch(r"\s*(-?[A-Za-z]{1,2})\.?", text)
+    return [symbol[1]] if symbol else []
+
+
+def _last_boxes(text: str) -> list[str]:
+    """The contents of each box in the last paragraph that has one."""
+    starts = [box.end() for box in _BOX.finditer(text)]
+    paragraph = text.rfind("\n\n", 0, starts[-1]) if starts else 0
+    contents = (_up_to_closing_brace(text[start:]) for start in starts[-20:] if start > paragraph)
+    return list(dict.fromkeys(contents))
+
+
+def _up_to_closing_brace(text: str) -> str:
+    depth = 1
+    for brace in re.finditer(r"\\.|[{}]", text):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            return text[: brace.start()].strip()
+    return ""  # it was cut off
+
+
+def _pieces(text: str) -> list[_Piece]:
+    """The expressions between the words of a text."""
+    pieces: list[_Piece] = []
+    words: list[str] = []
+    run, delimited = "", False
+    for token in _TOKEN.finditer(text + "\n"):
+        word = (token["word"] or "").lower()
+        if word in _SCALES and run.strip():
+            run += rf"\times 10^{{{_SCALES[word]}}}"
+        elif not word:
+            delimited |= token.lastgroup is not None
+            run += token[token.lastgroup or 0]
+        else:
+            if delimited or _HAS_VALUE.search(run):
+                pieces.append(_Piece(words, _trimmed(run)))
+                words = []
+            words.append(word)
+            run, delimited = "", False
+    return pieces
+
+
+def _trimmed(run: str) -> str:
+    """Without the punctuation of the sentence around it."""
+    run = run.strip(' \n,;."#')
+    unmatched = sum(map(run.count, "([")) - sum(map(run.count, ")]"))
+    if unmatched:
+        run = run.strip("( ") if unmatched > 0 else run.strip(") ")
+    return run
