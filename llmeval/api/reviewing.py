@@ -1,15 +1,13 @@
-"""The parts of reviewing that need a project's settings: drafts by its judge, and the page."""
+"""The part of reviewing that needs a project's settings: drafts by its judge."""
 
-import asyncio
 import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.config import settings as config
 from llmeval.core.calls import PaidCall
-from llmeval.core.errors import ConfigError, JudgeError
+from llmeval.core.errors import ConfigError
 from llmeval.core.settings import Settings
 from llmeval.judges import images_in, require_vision
 from llmeval.review.drafting import DraftJudge
@@ -82,36 +80,3 @@ class Drafting:
             if any(images_in(info.template) for info in self._queue.review_set.variants):
                 require_vision(draft_judge.model, "Suggestions")
             return await self._queue.draft(draft_judge, client, items, limit=limit, again=again)
-
-
-async def serve(
-    queue: Queue,
-    overrides: Sequence[str],
-    *,
-    blind: bool,
-    port: int,
-    ready: Callable[[str, Path], object],
-    notify: Callable[[str], None],
-) -> None:
-    """Serve the page until cancelled. `ready` gets its link, and a private file that opens it."""
-    from llmeval.review.server import ReviewPage
-
-    drafting = Drafting(queue, overrides, notify)
-
-    async def draft(item: Item) -> None:
-        if queue.metric or item.key in queue.sample:
-            return
-        try:
-            failures = await drafting.draft([item])
-        except ConfigError as error:
-            failures = [str(error)]
-        if failures and not queue.suggestion(item):
-            notify(failures[-1])
-            # The cause may name a model.
-            raise JudgeError(
-                "No suggestion came. The terminal says why." if blind else failures[-1]
-            )
-
-    async with ReviewPage(queue, draft, blind=blind).served(port) as (link, redirect_file):
-        ready(link, redirect_file)
-        await asyncio.Event().wait()

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from llmeval.cli import optimize, race, reporting, review, run
+from llmeval.cli import optimize, race, reporting, review, run, view
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.cli.output import say
 from llmeval.core.errors import LlmevalError
@@ -26,7 +26,7 @@ app.command()(run.init)
 # Unknown options are let through, so that "--model x" is told how overrides look.
 for starter in (run.run, race.race, optimize.optimize, run.rescore):
     app.command(context_settings={"ignore_unknown_options": True})(starter)
-for command in (*reporting.COMMANDS, run.schema):
+for command in (view.view, *reporting.COMMANDS, run.schema):
     app.command()(command)
 app.command("import")(reporting.import_)
 app.add_typer(review.app, name="review")

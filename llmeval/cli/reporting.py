@@ -210,6 +210,10 @@ def compare(
             preferences, warnings = judge_comparisons(store, result, rubric, judge_model)
     if chosen == "json":
         write(records.comparison_json(result, preferences), output)
+    elif chosen == "html":
+        from llmeval.reports.html import comparison_page
+
+        write(comparison_page(result, preferences, gate=gate), output)
     else:
         blocks = changes.comparison_blocks(result, limit, preferences, gate=gate)
         show(blocks, chosen, output)

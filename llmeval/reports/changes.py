@@ -71,6 +71,7 @@ def comparison_blocks(
     preferences: Sequence[PreferenceSummary] = (),
     *,
     gate: bool = False,
+    with_cases: bool = True,
 ) -> Iterator[Block]:
     """Each pair of variants, regressions first, with up to `limit` changed cases in all."""
     order = ["worse", "better", "unclear"]
@@ -87,7 +88,8 @@ def comparison_blocks(
             yield from provenance_notes(result)
         yield from _finding(pair)
         yield from _causes(pair)
-        yield from _cases(pair, -(-limit // len(shown)))
+        if with_cases:
+            yield from _cases(pair, -(-limit // len(shown)))
     for pair, preference in zip(result.pairs, preferences, strict=False):
         yield from preference_blocks(preference, pair.name, -(-limit // len(preferences)))
     sides = (result.before, result.unpaired_before), (result.after, result.unpaired_after)

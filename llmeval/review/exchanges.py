@@ -74,10 +74,23 @@ def _keyed_steps(case: Case, reply: Reply) -> Iterator[Passage]:
 
 def exchanges(variant: VariantInfo, entry: Entry) -> Iterator[tuple[Try, Exchange]]:
     """Each try that has a usable reply, with all that led to that reply."""
-    case = entry.case
-    if not entry.messages:
-        case = with_only(case, variant.settings.get("inputs"))
-        case = replace(case, input=variant.settings.get("vars", {}) | case.input)
+    case = _as_asked(variant, entry)
     for attempt in entry.tries:
         if (reply := attempt.reply) and not reply.error:
             yield attempt, Exchange.of(case, entry.messages, reply)
+
+
+def passages(variant: VariantInfo, entry: Entry, attempt: Try) -> list[Passage]:
+    """A try's exchange with each speaker apart, for a page. The last passage is the reply."""
+    assert attempt.reply
+    case = _as_asked(variant, entry)
+    steps = transcript.transcript([], transcript.without_given_context(attempt.reply, case))
+    return [*map(_in_words, posed(entry.messages, case)), *steps]
+
+
+def _as_asked(variant: VariantInfo, entry: Entry) -> Case:
+    """A case with the variables that stand for its question, if it has no prompt."""
+    if entry.messages:
+        return entry.case
+    case = with_only(entry.case, variant.settings.get("inputs"))
+    return replace(case, input=variant.settings.get("vars", {}) | case.input)

@@ -86,6 +86,11 @@ class ReviewSet:
             self._newest = review.id
         self._reviews |= changed
 
+    def reload(self) -> None:
+        """Read all reviews again, which also drops those that have been withdrawn."""
+        self._reviews, self._newest = {}, 0
+        self.refresh()
+
     def reviews(self, reviewer: str | None = None, key: str | None = None) -> list[Review]:
         """The reviews in force, oldest first; if asked, only one person's or one reply's."""
         lists = [self._reviews.get(key, [])] if key else self._reviews.values()

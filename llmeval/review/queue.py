@@ -60,6 +60,7 @@ class Queue:
         self.scale = review_set.scale(scale, self.reviewer)
         self.sample = sampling.sampled(review_set)
         self._reading: Reading | None = None
+        self._undraftable: set[str] = set()
         if metric:
             self._reading, fits = review_set.reading(metric, self.scale)
             if not fits:
@@ -195,7 +196,8 @@ class Queue:
 
         def for_calibration() -> Iterator[Material]:
             for material in history.undrafted(self.drafts):
-                yield material._replace(images=self._images(material.exchange.key))
+                if material.exchange.key not in self._undraftable:
+                    yield material._replace(images=self._images(material.exchange.key))
 
         def wanted() -> Iterator[Material]:
             for item in items:
@@ -215,6 +217,8 @@ class Queue:
                     self.drafts[draft.key] = draft
                 else:
                     failures.append(score.reason)
+                    if score.usage:  # it was paid for, and would be again with each suggestion
+                        self._undraftable.add(material.exchange.key)
 
         jobs = chain(for_calibration(), islice(wanted(), limit))
         await asyncio.gather(*(work(jobs) for _ in range(AT_ONCE)))

@@ -86,6 +86,10 @@ class Reviews:
                     (*slot, stored(replace(review, id=0))),
                 )
 
+    def withdraw(self, ids: Collection[int]) -> None:
+        """Take reviews out of force. Like corrected ones, they stay among the entries."""
+        self._db.write("UPDATE reviews SET current = 0 WHERE id = ?", [[n] for n in ids])
+
     def judges(self, reviewer: str, scale: str) -> list[str]:
         """The identities of the judges that have drafted for a reviewer, the latest first."""
         sql = "SELECT judge FROM drafts WHERE reviewer = ? AND scale = ? GROUP BY judge"

@@ -16,6 +16,11 @@ _QUIET = [
 ]
 
 
+def _is_fault(note):
+    """A request that the server refused or missed is for the page itself to report."""
+    return note.type == "error" and "/api/" not in note.location["url"]
+
+
 @pytest.fixture
 def visit():
     """Opens a URL, with Playwright's options for a page. A script's error fails the test.
@@ -26,7 +31,8 @@ def visit():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         pytest.skip("chromium is not on PATH")
-    playwright = pytest.importorskip("playwright.sync_api").sync_playwright()
+    sync_api = pytest.importorskip("playwright.sync_api")
+    playwright = sync_api.sync_playwright()
     problems = []
 
     @functools.cache
@@ -34,12 +40,13 @@ def visit():
         return stack.enter_context(playwright).chromium.launch(executable_path=path, args=_QUIET)
 
     def open_page(url, **options):
-        page = browser().new_page(**options)
+        page = browser().new_context(**options).new_page()
         page.set_default_timeout(15_000)
+        sync_api.expect.set_options(timeout=15_000)
         page.requested = []
         page.on("request", lambda request: page.requested.append(request.url))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda note: note.type == "error" and problems.append(note.text))
+        page.on("console", lambda note: _is_fault(note) and problems.append(note.text))
         page.goto(url)
         return page
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.helpers.browser import visit  # noqa: F401
-from tests.helpers.recorded import CHECK, case, record
+from tests.helpers.recorded import case, record
 
 MARKUP = "</script><!--<script><img src=x onerror=\"document.title='ran'\"> $data \x1b\u202e"
 
@@ -29,7 +29,7 @@ def test_verdict_ranking_and_charts_come_first_and_need_no_network(project, serv
     for _ in range(2):
         project("run", "prompts=p", "model=openai/gpt-4o-mini,openai/gpt-4o")
     page = show()
-    assert page.locator("main > section").first.inner_text().startswith("FAIL")
+    assert page.locator("main section").first.inner_text().startswith("FAIL")
     headings = page.locator("h2").all_inner_texts()
     assert headings[:4] == ["Ranking", "Quality against cost", "History", "Cases"]
     assert page.locator(".ranking th .badge").all_inner_texts() == ["best", "worse"]
@@ -62,9 +62,8 @@ def test_the_grid_filters_and_searches(project, show):
 def test_the_keyboard_opens_every_try(project, server, show):
     server.script = lambda asked: json.dumps({"reasoning": "Plainly put.", "passed": True})
     wordy = case(2, "", expected="a red cat", outputs=["a big cat\n", "a red cat"])
-    record(
-        project, ["++", wordy], "judge_model=openai/gpt-4o", metrics=[CHECK, {"judge": "Clear?"}]
-    )
+    metrics = ["exact_match", {"judge": "Clear?"}]
+    record(project, ["++", wordy], "judge_model=openai/gpt-4o", metrics=metrics)
     page = show()
     page.get_by_role("button", name="Flaky").focus()
     for key in ("Tab", "ArrowDown", "Enter"):
@@ -76,7 +75,7 @@ def test_the_keyboard_opens_every_try(project, server, show):
     assert "SAY q2" in dialog.inner_text()
     assert "Plainly put." in dialog.inner_text()
     page.keyboard.press("Escape")
-    dialog.wait_for(state="detached")
+    dialog.wait_for(state="hidden")
     assert page.locator(":focus").get_attribute("aria-label").startswith("case 2")
 
 
@@ -88,9 +87,9 @@ def test_text_stays_text(project, show):
     page = show()
     page.locator(".cell").click()
     assert page.locator(".reply").text_content() == literal
-    assert str(2**60 + 1) in page.get_by_role("dialog").inner_text()
+    assert str(2**60 + 1) in page.get_by_role("dialog").text_content()
     comparison = show(command="compare")
-    assert literal in comparison.locator(".detail").inner_text()
+    assert literal in comparison.locator(".change").inner_text()
     for each in (page, comparison):
         assert each.locator("img").count() == 0
         assert each.title().endswith("llmeval")

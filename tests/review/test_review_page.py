@@ -1,7 +1,6 @@
 """The review page, served by the real command: in Chromium, and to requests that it must refuse."""
 
 import base64
-import http.client
 import json
 import os
 import stat
@@ -13,41 +12,28 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.helpers.browser import visit  # noqa: F401
+from tests.helpers.project import until
 from tests.helpers.reviews import agreement, hand_in, rate, recorded, sheet
 from tests.helpers.standin import error
+from tests.helpers.viewing import request, start  # noqa: F401
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
 @pytest.fixture
-def serve(project):
+def serve(start):  # noqa: F811
     """Starts `llmeval review`, and gives its link."""
-    started = []
-
-    def start(*options, browser="--no-browser"):
-        started.append(project.spawn("review", "--reviewer", "ann", browser, *options))
-        return started[-1].stdout.readline().strip() or pytest.fail(started[-1].stderr.read())
-
-    yield start
-    for process in started:
-        process.terminate()
-        assert "Traceback" not in process.communicate(timeout=20)[1]
-        assert process.returncode == 0
+    return lambda *options, **keys: start("review", "--reviewer", "ann", *options, **keys)
 
 
-def send(link, path="/view", headers=None, method="POST", **body):
-    url = urlsplit(link)
-    connection = http.client.HTTPConnection(url.netloc, timeout=20)
-    headers = {"Authorization": f"Bearer {url.fragment}"} | (headers or {})
-    connection.request(method, path, json.dumps(body), headers)
-    response = connection.getresponse()
-    text = response.read().decode()
-    connection.close()
-    return response, text
+def send(link, action="view", headers=None, **body):
+    if action == "save":
+        body = {"scale": "1 to 5", "latest": 0} | body
+    return request(link, f"/api/review/{action}", {"run": 1} | body, headers)
 
 
-def view(link, path="/view", **body):
-    return json.loads(send(link, path, **body)[1])
+def view(link, action="view", **body):
+    return json.loads(send(link, action, **body)[1])
 
 
 def test_reviewing_by_keyboard_and_correcting(project, serve, visit):  # noqa: F811
@@ -56,7 +42,7 @@ def test_reviewing_by_keyboard_and_correcting(project, serve, visit):  # noqa: F
     link = serve()
     page = visit(link)
     expect(page.locator("#reply")).to_contain_text(markup)
-    assert "#" not in page.url and page.context.cookies() == []
+    assert urlsplit(link).fragment not in page.url and page.context.cookies() == []
     page.keyboard.type("4cjust a 5\n")
     expect(page.locator("#count")).to_have_text("1 of 2 reviewed")
     assert [(r["score"], r["comment"]) for r in sheet(project)] == [("4", "just a 5")]
@@ -67,7 +53,7 @@ def test_reviewing_by_keyboard_and_correcting(project, serve, visit):  # noqa: F
     page.get_by_role("button", name="Reviewed 2").click()
     page.get_by_role("button", name="1", exact=True).click()
     page.get_by_role("button", name="Save correction").click()
-    expect(page.locator(".entry")).to_have_count(2)
+    expect(page.locator(".given")).to_have_count(2)
     assert [row["score"] for row in sheet(project)] == ["4", "1"]
     assert [row["score"] for row in sheet(project, "--history")] == ["4", "2", "1"]
     assert all(url.startswith(link.partition("#")[0]) for url in page.requested)
@@ -89,8 +75,9 @@ def test_a_suggestion_is_marked_and_counts_apart_once_accepted(history, serve, v
     page = visit(serve())
     page.get_by_role("button", name="Suggest a review").click()
     expect(page.locator(".suggestion")).to_contain_text("Suggested by a model")
-    expect(page.locator(".suggestion .entry")).to_have_count(4)
+    expect(page.locator(".suggestion .given")).to_have_count(4)
     assert len(sheet(history)) == 16
+    page.wait_for_timeout(500)
     page.keyboard.press("a")
     expect(page.locator("#count")).to_have_text("17 of 20 reviewed")
     page.keyboard.press("s")
@@ -114,14 +101,14 @@ def test_only_the_page_itself_can_read_or_write(project, serve):
         {"Origin": f"http://127.0.0.1:{port + 1}"},
         {"Host": f"example.test:{port}"},
     ):
-        for path in ("/view", "/save", "/suggest"):
+        for path in ("view", "save", "suggest"):
             response, text = send(link, path, headers, key=key, score="1")
             assert response.status == 403 and "private" not in text
-    assert send(link, "/save", key=key, score="9")[0].status == 400
-    assert send(link, "/save", key="other", score="1")[0].status == 400
+    assert send(link, "save", key=key, score="9")[0].status == 400
+    assert send(link, "save", key="other", score="1")[0].status == 400
     assert send(link, start="x")[0].status == 400
     assert sheet(project) == []
-    response, text = send(link, "/", {"Authorization": ""}, "GET")
+    response, text = request(link, "/", None, {"Authorization": ""}, "GET")
     assert "default-src 'none'" in text and "private" not in text
     assert urlsplit(link).fragment not in text
     assert response.headers["Content-Security-Policy"] == "frame-ancestors 'none'"
@@ -149,9 +136,15 @@ def test_a_blind_page_is_sent_no_models_name(project, server, serve):
     project("run", "model=openai/gpt-4o,openai/gpt-4o-mini")
     link = serve()
     first, second = (row["key"] for row in view(link)["list"])
-    sent = [send(link, "/suggest", key=first)[1], send(link, "/save", key=first, score="1")[1]]
+
+    def suggested(key):
+        send(link, "suggest", key=key)
+        until(lambda: not view(link, key=key)["drafting"])
+        return send(link, key=key)[1]
+
+    sent = [suggested(first), send(link, "save", key=first, score="1")[1]]
     server.script = lambda asked: error(400, "gpt-4o is away")
-    sent += [send(link, "/suggest", key=second)[1], send(link, reviewed=True)[1]]
+    sent += [suggested(second), send(link, reviewed=True)[1]]
     assert "too thin" in sent[0] and "No suggestion" in sent[2] and "gpt" not in "".join(sent)
     assert len(view(serve("--no-blind"))["item"]["authors"]) == 2
 
@@ -173,10 +166,11 @@ def test_an_old_sheet_does_not_undo_a_correction(project, serve):
     recorded(project, [1])
     rate(project, [2])
     [row], link = sheet(project), serve()
-    view(link, "/save", key=row["reply_id"], score="3")
+    key = row["reply_id"]
+    saved = view(link, "save", key=key, score="3", latest=view(link, key=key)["item"]["latest"])
     assert "1 row corrected since" in rate(project, [2]).out
     exported = sheet(project)
-    view(link, "/save", key=row["reply_id"], score="4")
+    view(link, "save", key=key, score="4", latest=saved["item"]["latest"])
     assert "1 row corrected since" in hand_in(project, exported).out
     assert [row["score"] for row in sheet(project)] == ["4"]
 

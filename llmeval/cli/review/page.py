@@ -1,17 +1,12 @@
-"""`llmeval review open`: serves the review page until it is interrupted."""
+"""`llmeval review open`: starts `llmeval view` at the review queue."""
 
-import contextlib
-import signal
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from llmeval.cli.options import HERE, ProjectPath
-from llmeval.cli.output import (
-    say,
-)
 from llmeval.cli.review.options import FromMetric, Overrides, Run, Sample, Scale, checked_overrides
+from llmeval.cli.view import Browser, Port, serve_application
 
 
 def open_page(
@@ -21,8 +16,8 @@ def open_page(
     sample: Sample = None,
     metric: FromMetric = None,
     blind: Annotated[bool, typer.Option(help="Hide which model wrote a reply.")] = True,
-    browser: Annotated[bool, typer.Option(help="Open the page, besides printing its link.")] = True,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0: any.")] = 0,
+    browser: Browser = True,
+    port: Port = 0,
     run: Run = None,
     path: ProjectPath = HERE,
 ) -> None:
@@ -35,27 +30,7 @@ def open_page(
     llmeval review --reviewer ann --scale pass/fail --sample 50
     llmeval review --run 3 --no-browser --port 8123
     """
-    import getpass
-    import threading
-    import webbrowser
+    from llmeval.api.viewing import Reviewing
 
-    from llmeval.api.blocking import wait_for
-    from llmeval.api.review_sets import open_review_set
-    from llmeval.api.reviewing import serve
-    from llmeval.review.queue import Queue
-
-    def ready(link: str, redirect_file: Path) -> None:
-        typer.echo(link)
-        say(f"Reviewing as {queue.reviewer}. Keep this link to yourself. Stop with Ctrl-C.")
-        if browser:  # some browsers do not return until they are closed
-            threading.Thread(
-                target=webbrowser.open, args=[redirect_file.as_uri()], daemon=True
-            ).start()
-
-    texts = checked_overrides(overrides)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_review_set(path, run, sample) as review_set:
-        name = getpass.getuser() if reviewer is None else reviewer
-        queue = Queue(review_set, name, scale, metric)
-        with contextlib.suppress(KeyboardInterrupt):
-            wait_for(serve(queue, texts, blind=blind, port=port, ready=ready, notify=say))
+    reviewing = Reviewing(reviewer, scale, metric, checked_overrides(overrides), blind)
+    serve_application(path, reviewing, run, sample, to_review=True, browser=browser, port=port)

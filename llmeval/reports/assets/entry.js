@@ -1,117 +1,127 @@
-// The dialog that shows one case under one variant: its prompt, and every try with its scores.
+// The dialog that shows one case: under one variant in full, and beside it the others and other runs.
 
-const MOST_PAIRS = 1_000_000;
-const TRIES_AT_ONCE = 100;
+import { go, link, param, whole } from "./address.js";
+import { named } from "./charts.js";
+import { badge, button, el, redraw } from "./dom.js";
+import { loaded } from "./loading.js";
+import { transcript } from "./tries.js";
 
-function labelled(label, ...content) {
-  return el("div", { class: "stack" }, el("h3", {}, label), el("pre", {}, content));
+/** @param {Cell} cell */
+export function toneOf(cell) {
+  return cell.skip ? "muted" : cell.verdict;
 }
 
-/** Runs of words that only the expectation has (`del`), only the reply has (`ins`), or both. */
-function wordRuns(expected, reply) {
-  const [a, b] = [expected, reply].map((text) => text.match(/[\p{L}\p{M}\p{N}]+|[^]/gu) ?? []);
-  if (a.length * b.length > MOST_PAIRS) return null;
-  const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
-  for (let i = a.length - 1; i >= 0; i--) {
-    for (let j = b.length - 1; j >= 0; j--) {
-      common[i][j] = a[i] === b[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+/** The address of a case in a run: its variant's number, and its position. @param {Place} place */
+export function opening({ variant, position }) {
+  return { open: `${variant}.${position}` };
+}
+
+/** @returns {Place} */
+function openPlace() {
+  const [variant, position] = param("open").split(".").map(whole);
+  return { variant, position: position ?? 0 };
+}
+
+/** @param {Child} name @param {Cell} cell */
+function outcome(name, cell) {
+  const marks = el("span", { class: `marks ${toneOf(cell)}` }, cell.marks);
+  return [
+    el("span", { class: "row" }, el("span", { class: "grow" }, name), marks),
+    el("span", { class: "muted clip" }, cell.preview),
+  ];
+}
+
+/** @param {string} command */
+function copyable(command) {
+  const code = el("code", {}, command);
+  const copy = button("Copy", async () => {
+    try {
+      await navigator.clipboard.writeText(command);
+      redraw(copy, "Copied");
+    } catch {
+      getSelection()?.selectAllChildren(code);
+      redraw(copy, "Press Ctrl-C");
     }
+  });
+  const head = el("div", { class: "row" }, el("h3", { class: "grow" }, "Run just this case"), copy);
+  return el("div", { class: "stack rerun" }, head, code);
+}
+
+/** @param {NonNullable<Source["history"]>} history @param {() => Run} run */
+function acrossRuns(history, run) {
+  const node = el("div", { class: "stack outcomes", role: "group", "aria-label": "Across runs" });
+  return loaded(openPlace, history, node, ({ rows }) => {
+    const items = rows.map((cell) => {
+      const attributes = { href: link(`/runs/${cell.run}`, opening(cell)), "aria-current": cell.run === run().id };
+      return el("a", attributes, outcome([`Run ${cell.run} `, el("small", { class: "muted" }, cell.note)], cell));
+    });
+    redraw(node, rows.length > 1 && [el("h3", {}, "Across runs"), items]);
+  });
+}
+
+/** The dialog is open while the address names a case. @param {Source} source @param {() => Run} run @returns {View} */
+export function caseDialog(source, run) {
+  const title = el("div", { class: "row grow" });
+  const [work, others] = [el("div", { class: "stack" }), el("div", { class: "stack" })];
+  const past = source.history && acrossRuns(source.history, run);
+  const content = el("div", { class: "entry" }, work, el("aside", { class: "stack" }, others, past?.node));
+
+  /** @param {Row} row */
+  function draw(row) {
+    const [place, { variants }] = [openPlace(), run()];
+    const cell = row.cells[place.variant];
+    const variant = variants.find(({ number }) => number === place.variant);
+    node.setAttribute("aria-label", row.name);
+    redraw(
+      title,
+      badge(cell.skip ? "NOT GATING" : cell.verdict.toUpperCase(), toneOf(cell)),
+      el("h2", {}, row.name),
+      row.tags.map((tag) => badge(tag, "muted")),
+      el("p", { class: "muted" }, el("bdi", {}, variant?.name), ` · ${cell.marks}`),
+    );
+    const review = (/** @type {Try} */ attempt) =>
+      attempt.reviewable &&
+      source.reviewLink &&
+      el("a", { class: "button small", href: source.reviewLink(place, attempt) }, "Review");
+    redraw(work, transcript(row, cell, review));
+    const choices = variants.flatMap((each) => {
+      const other = row.cells[each.number];
+      if (!other) return [];
+      const choose = () => go(opening({ variant: each.number, position: other.position }), true);
+      return button(outcome(named(each, variants), other), choose, {
+        "aria-current": each === variant,
+        "data-key": each.number,
+      });
+    });
+    const group = { class: "stack outcomes", role: "group", "aria-label": "Across variants" };
+    redraw(
+      others,
+      variant?.rerun && copyable(`llmeval ${variant.rerun} ${row.rerun}`),
+      choices.length > 1 && el("div", group, el("h3", {}, "Across variants"), choices),
+    );
   }
-  const runs = [];
-  const add = (tag, word) => (runs.at(-1)?.tag === tag ? (runs.at(-1).text += word) : runs.push({ tag, text: word }));
-  for (let i = 0, j = 0; i < a.length || j < b.length; ) {
-    if (a[i] === b[j]) {
-      add("span", a[i++]);
-      j++;
-    } else if (j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1])) add("del", a[i++]);
-    else add("ins", b[j++]);
-  }
-  return runs;
-}
 
-function difference(expected, reply) {
-  const runs = wordRuns(expected, reply);
-  const spelled = (text) => (text.trim() ? text : text.replaceAll(" ", "·").replaceAll("\t", "→").replaceAll("\n", "↵\n"));
-  const drawn = runs?.map(({ tag, text }) => el(tag, {}, tag === "span" ? text : spelled(text)));
-  const key = ["Difference from expected: ", el("del", {}, "missing"), " ", el("ins", {}, "extra")];
-  return labelled(key, drawn ?? "Too long to compare word by word.");
-}
-
-function drawScore(score, prefix = "") {
-  const plain = score.value === undefined || typeof score.value === "boolean";
-  const value = typeof score.value === "string" ? score.value : JSON.stringify(score.value);
-  return el(
-    "div",
-    { class: `score ${score.status}` },
-    el("span", { class: "mark", title: score.status }, `${DATA.marks[score.status]} `),
-    el("strong", {}, prefix + score.name),
-    !plain && ` ${value}${score.scale ? ` of ${score.scale[1]}` : ""}`,
-    score.skip && !prefix && [" ", badge("not gating", "muted")],
-    score.reason && el("span", { class: "muted" }, `  ${score.reason}`),
-    (score.parts ?? []).map((part) => drawScore(part)),
-    (score.votes ?? []).map((vote) => drawScore(vote, "by ")),
-  );
-}
-
-function drawTry(row, attempt) {
-  const differs = attempt.status === "fail" && row.expected !== null && attempt.reply !== row.expected;
-  return el(
-    "div",
-    { class: "try stack" },
-    el(
-      "div",
-      { class: "row" },
-      el("strong", {}, `Try ${attempt.number}`),
-      badge(attempt.status === "missing" ? "not scored" : attempt.status, attempt.status),
-      el("span", { class: "muted" }, attempt.facts),
-    ),
-    (attempt.steps ?? []).map(([speaker, text]) => labelled(speaker, text)),
-    attempt.reasoning && el("details", {}, el("summary", {}, "Reasoning"), el("pre", {}, attempt.reasoning)),
-    "reply" in attempt && el("pre", { class: "reply" }, attempt.reply),
-    attempt.state && labelled("State", attempt.state),
-    attempt.error && el("p", { class: "inconclusive" }, attempt.error),
-    differs && "reply" in attempt && difference(row.expected, attempt.reply),
-    attempt.scores.map((score) => drawScore(score)),
-  );
-}
-
-function drawTries(row, tries) {
-  const rest = tries.slice(TRIES_AT_ONCE);
-  const click = ({ target }) => target.replaceWith(...drawTries(row, rest));
-  const more = rest.length ? [el("button", { click }, `Show more (${rest.length} left)`)] : [];
-  return [...tries.slice(0, TRIES_AT_ONCE).map((attempt) => drawTry(row, attempt)), ...more];
-}
-
-function openEntry(row, column) {
-  const cell = row.cells[column];
-  const dialog = el(
+  const body = loaded(openPlace, source.case, content, draw);
+  const close = () => go({ open: null });
+  /** @type {HTMLDialogElement} */
+  const node = el(
     "dialog",
     {
-      "aria-label": row.name,
-      close: () => dialog.remove(),
-      click: ({ target }) => target === dialog && dialog.close(),
+      close: () => node.isConnected && !node.open && param("open") && close(),
+      click: (/** @type {MouseEvent} */ { target }) => target === node && close(),
     },
-    el(
-      "header",
-      { class: "row" },
-      cell.skip ? badge("NOT GATING", "muted") : badge(cell.verdict.toUpperCase(), cell.verdict),
-      el("h2", {}, row.name),
-      el("p", { class: "muted grow" }, `${DATA.variants[column].label} · ${cell.marks}`),
-      el("button", { click: () => dialog.close() }, "Close"),
-    ),
-    el(
-      "div",
-      { class: "entry" },
-      el(
-        "div",
-        { class: "stack" },
-        cell.prompt.map((index) => labelled(`Prompt: ${DATA.messages[index][0]}`, DATA.messages[index][1])),
-        row.expected !== null && labelled("Expected", row.expected),
-        row.input.map(([name, value]) => labelled(`Input: ${name}`, value)),
-      ),
-      el("div", { class: "stack" }, cell.tries.length ? drawTries(row, cell.tries) : "No try was made."),
-    ),
+    el("header", { class: "row" }, title, button("Close", close)),
+    body.node,
   );
-  document.body.append(dialog);
-  dialog.showModal();
+
+  function update() {
+    if (!param("open")) return node.close();
+    if (!node.open) {
+      node.showModal();
+    }
+    body.update();
+    past?.update();
+  }
+
+  return { node, update };
 }

@@ -1,137 +1,159 @@
-// The grid of cases by variants: filtered, searched, and drawn one page at a time.
+// The grid of cases by variants.
 
-const PAGE = 50;
+import { go, param, whole } from "./address.js";
+import { named } from "./charts.js";
+import { badge, button, count, el, redraw, select } from "./dom.js";
+import { opening, toneOf } from "./entry.js";
+import { listing } from "./listing.js";
 
-const has = (cell, status) => cell.tries.some((attempt) => attempt.status === status);
 const FILTERS = {
-  All: () => true,
-  Failed: (cells) => cells.some((cell) => cell.verdict === "fail"),
-  Inconclusive: (cells) => cells.some((cell) => cell.verdict === "inconclusive" && !cell.skip),
-  Errors: (cells) => cells.some((cell) => has(cell, "error")),
-  Flaky: (cells) => cells.some((cell) => has(cell, "pass") && has(cell, "fail")),
-  "Variants differ": (cells) => cells.some((cell) => cell.verdict !== cells[0].verdict),
+  all: "All",
+  failed: "Failed",
+  passed: "Passed",
+  inconclusive: "Inconclusive",
+  errors: "Errors",
+  flaky: "Flaky",
+  differ: "Variants differ",
 };
 
-function mentions(row, cells, words) {
-  row.text ??= [row.name, row.input, row.expected, row.tags, row.turns].flat(2).join("\n").toLowerCase();
-  const reasons = (score) => [score.reason, [...(score.parts ?? []), ...(score.votes ?? [])].map(reasons)];
-  const inCell = (cell) => {
-    const texts = () => cell.tries.map((attempt) => [attempt.reply, attempt.error, attempt.scores.map(reasons)]);
-    cell.text ??= texts().flat(Infinity).join("\n").toLowerCase();
-    return cell.text.includes(words);
+/** @param {Row} row @param {Variant} variant */
+function drawCell(row, { number, name }) {
+  const cell = row.cells[number];
+  if (!cell) return el("td", {}, Boolean(row.more) && el("span", { class: "muted" }, "…"));
+  const address = opening({ variant: number, position: cell.position });
+  const attributes = {
+    class: `cell ${toneOf(cell)}`,
+    tabindex: -1,
+    "data-key": address.open,
+    "aria-label": `${row.name}, ${name}: ${cell.skip ? "not gating" : cell.verdict}, ${cell.marks}`,
   };
-  return row.text.includes(words) || cells.some(inCell);
+  const texts = [el("span", { class: "clip" }, cell.marks), el("span", { class: "clip preview" }, cell.preview)];
+  return el(
+    "td",
+    {},
+    button(texts, () => go(address), attributes),
+  );
 }
 
+/** @param {Row} row @param {Variant[]} columns */
 function drawRow(row, columns) {
-  const button = (column, cell = row.cells[column]) =>
-    cell &&
-    el(
-      "button",
-      {
-        class: `cell ${cell.skip ? "muted" : cell.verdict}`,
-        tabindex: -1,
-        "aria-label": `${row.name}, ${DATA.variants[column].label}: ${cell.verdict}, ${cell.marks}`,
-        click: () => openEntry(row, column),
-      },
-      cell.marks,
-    );
   const input = row.input.map(([, value]) => value.slice(0, 200)).join(" · ");
-  const name = el("div", {}, row.name, row.tags.map((tag) => [" ", badge(tag, "muted")]));
+  const tags = row.tags.map((tag) => [" ", badge(tag, "muted")]);
+  const more = row.more ? [" ", badge(`${count(row.more)} more variants inside`, "accent")] : null;
+  const head = el("th", { scope: "row" }, el("div", {}, row.name, tags, more), el("div", {}, input));
   return el(
     "tr",
     {},
-    el("th", { scope: "row" }, name, el("div", {}, input)),
-    columns.map((column) => el("td", {}, button(column))),
+    head,
+    columns.map((variant) => drawCell(row, variant)),
   );
 }
 
-/** The grid is one stop for the Tab key, and the arrow keys move within it. */
-function moveFocus(event) {
-  const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
-  const from = event.target.closest("td");
-  if (!step || !from) return;
-  event.preventDefault();
-  const { rows } = event.currentTarget;
-  let [down, across] = [from.parentElement.rowIndex, from.cellIndex];
-  for (let cell; (cell = rows[(down += step[0])]?.cells[(across += step[1])]); ) {
-    const button = cell.querySelector("button");
-    if (button) return button.focus();
-  }
-}
-
-function keepTabStop({ target, currentTarget }) {
-  currentTarget.querySelector("[tabindex='0']").tabIndex = -1;
-  target.tabIndex = 0;
-}
-
-function casesCard() {
-  const state = { filter: "All", words: "", tag: "", variant: "", page: 0 };
-  const set = (change) => {
-    Object.assign(state, { page: 0 }, change);
-    draw();
+/**
+ * Left and right go through all cells in reading order. Up and down go to the nearest cell of the
+ * next row, as a row may have none in this column.
+ * @param {HTMLTableElement} table @param {KeyboardEvent} event
+ */
+function moveFocus(table, event) {
+  const from = event.target;
+  if (!(from instanceof HTMLButtonElement) || event.altKey || event.metaKey) return;
+  const cells = Array.from(table.querySelectorAll("button"));
+  const column = (/** @type {Element} */ cell) => cell.closest("td")?.cellIndex ?? 0;
+  const distance = (/** @type {Element} */ cell) => Math.abs(column(cell) - column(from));
+  const nearest = (/** @type {Element | null | undefined} */ row) =>
+    Array.from(row?.querySelectorAll("button") ?? []).sort((a, b) => distance(a) - distance(b))[0];
+  /** @type {Record<string, HTMLElement | undefined>} */
+  const targets = {
+    ArrowLeft: cells[cells.indexOf(from) - 1],
+    ArrowRight: cells[cells.indexOf(from) + 1],
+    ArrowUp: nearest(from.closest("tr")?.previousElementSibling),
+    ArrowDown: nearest(from.closest("tr")?.nextElementSibling),
+    Home: cells[0],
+    End: cells.at(-1),
   };
-  const choice = (name, every, options) =>
-    el(
-      "select",
-      { "aria-label": name, change: ({ target }) => set({ [name]: target.value }) },
-      [["", every], ...options].map(([value, text]) => el("option", { value }, text)),
-    );
-  const tags = [...new Set(DATA.rows.flatMap((row) => row.tags))].sort();
-  const search = el("input", {
-    type: "search",
-    placeholder: "Search cases, replies and reasons",
-    "aria-label": "Search",
-    input: () => set({ words: search.value.toLowerCase() }),
-  });
-  const filters = el("div", { class: "row", role: "group", "aria-label": "Show" });
-  const buttons = Object.keys(FILTERS).map((filter) => [filter, el("button", { click: () => set({ filter }) })]);
-  filters.append(...buttons.map(([, button]) => button));
-  const table = el("table", { keydown: moveFocus, focusin: keepTabStop });
-  const frame = el("div", { class: "cases" }, table);
-  const status = el("p", { class: "muted grow", role: "status" });
-  const turn = (text, by) => el("button", { click: () => set({ page: state.page + by }) }, text);
-  const [previous, next] = [turn("Previous", -1), turn("Next", 1)];
+  if (!Object.hasOwn(targets, event.key)) return;
+  event.preventDefault();
+  targets[event.key]?.focus();
+}
 
-  function draw() {
-    const columns = state.variant ? [Number(state.variant)] : [...DATA.variants.keys()];
-    const found = DATA.rows
-      .map((row) => [row, columns.flatMap((column) => row.cells[column] ?? [])])
-      .filter(([row, cells]) => cells.length && (!state.tag || row.tags.includes(state.tag)))
-      .filter(([row, cells]) => !state.words || mentions(row, cells, state.words));
-    const passing = (filter) => found.filter(([, cells]) => FILTERS[filter](cells));
-    for (const [filter, button] of buttons) {
-      const count = passing(filter).length;
-      button.textContent = `${filter} ${count.toLocaleString("en")}`;
-      button.setAttribute("aria-pressed", filter === state.filter);
-      button.hidden = !count && filter !== state.filter && filter !== "All";
-    }
-    const rows = passing(state.filter);
-    const [from, to] = [state.page * PAGE, Math.min(rows.length, (state.page + 1) * PAGE)];
-    const head = el("tr", {}, el("th", {}, "Case"), columns.map((c) => el("th", {}, named(DATA.variants[c]))));
-    const body = rows.slice(from, to).map(([row]) => drawRow(row, columns));
-    table.replaceChildren(el("thead", {}, head), el("tbody", {}, body));
-    table.querySelector("button")?.setAttribute("tabindex", 0);
-    frame.scrollTop = 0;
-    status.textContent = rows.length
-      ? `${from + 1} to ${to} of ${rows.length.toLocaleString("en")}. Open a cell to see its tries.`
-      : "No case matches.";
-    [previous.disabled, next.disabled] = [from === 0, to === rows.length];
-    previous.hidden = next.hidden = rows.length <= PAGE;
+/** @param {Found<Row>} found @param {Variant[]} variants */
+function menus({ counts, tags = [] }, variants) {
+  const show = param("show");
+  /** @param {string} label @param {string} prefix @param {(rest: string) => string} word */
+  const filterMenu = (label, prefix, word) => {
+    const names = [...new Set([...Object.keys(counts), show])].filter((name) => name.startsWith(prefix)).sort();
+    /** @type {[string, string][]} */
+    const options = names.map((name) => [
+      name,
+      `${label} ${word(name.slice(prefix.length))} (${count(counts[name] ?? 0)})`,
+    ]);
+    return (
+      names.length > 0 &&
+      select(label, [["", `${label}…`], ...options], show, (value) => go({ show: value, page: null }))
+    );
+  };
+  const nameOf = (/** @type {string} */ number) =>
+    variants.find((each) => String(each.number) === number)?.name ?? number;
+  /** @param {string} name @param {string} every @param {[string | number, string][]} options */
+  const scopeMenu = (name, every, options) =>
+    select(name, [["", every], ...options], param(name), (value) => go({ [name]: value, page: null }));
+  return [
+    filterMenu("Failed by", "metric:", (name) => name),
+    filterMenu("Passed only by", "only:", nameOf),
+    tags.length > 0 &&
+      scopeMenu(
+        "tag",
+        "All tags",
+        tags.map((tag) => [tag, tag]),
+      ),
+    variants.length > 1 &&
+      scopeMenu(
+        "variant",
+        "All variants",
+        variants.map((each) => [each.number, each.name]),
+      ),
+  ];
+}
+
+/** @param {Source} source @param {() => Run} run */
+export function casesCard(source, run) {
+  const table = el("table");
+  table.addEventListener("keydown", (event) => moveFocus(table, event));
+  // The grid is one stop for the Tab key.
+  table.addEventListener("focusin", ({ target }) => {
+    for (const cell of table.querySelectorAll("button")) cell.tabIndex = cell === target ? 0 : -1;
+  });
+
+  /** @param {Row[]} rows */
+  function draw(rows) {
+    const { variants } = run();
+    const columns = variants.filter(({ number }) => rows.some((row) => row.cells[number]));
+    const head = el(
+      "tr",
+      {},
+      el("th", {}, "Case"),
+      columns.map((each) => el("th", {}, named(each, variants))),
+    );
+    redraw(
+      table,
+      rows.length > 0 && el("thead", {}, head),
+      el(
+        "tbody",
+        {},
+        rows.map((row) => drawRow(row, columns)),
+      ),
+    );
+    if (!table.querySelector("[tabindex='0']")) table.querySelector("button")?.setAttribute("tabindex", "0");
   }
 
-  draw();
-  return card(
-    "Cases",
-    el(
-      "div",
-      { class: "row tools" },
-      search,
-      tags.length > 0 && choice("tag", "All tags", tags.map((tag) => [tag, tag])),
-      DATA.variants.length > 1 && choice("variant", "All variants", DATA.variants.map((v, i) => [i, v.label])),
-    ),
-    filters,
-    frame,
-    el("div", { class: "row" }, status, previous, next),
-  );
+  return listing({
+    heading: "Cases",
+    hint: "Open a cell to see its tries.",
+    filters: FILTERS,
+    body: el("div", { class: "cases scroll" }, table),
+    load: source.cases,
+    draw,
+    more: () => ({ tag: param("tag"), variant: whole(param("variant")) }),
+    tools: (found) => menus(found, run().variants),
+  });
 }

@@ -1,0 +1,90 @@
+"""Puts together the application that `llmeval view` and `llmeval review` serve."""
+
+import asyncio
+import getpass
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from llmeval.api.reviewing import Drafting
+from llmeval.config import has_settings
+from llmeval.core.errors import ConfigError, JudgeError
+from llmeval.core.runs import RunInfo
+from llmeval.review.items import Item, ReviewSet
+from llmeval.review.queue import Queue
+from llmeval.store import Store
+from llmeval.web.cases import CaseRoutes
+from llmeval.web.comparisons import ComparisonRoutes
+from llmeval.web.desk import Desk
+from llmeval.web.library import Library
+from llmeval.web.reviews import ReviewRoutes
+from llmeval.web.runs import RunRoutes
+from llmeval.web.server import Server
+
+Notify = Callable[[str], None]
+
+
+class Reviewing(NamedTuple):
+    """Who reviews, and how. `overrides` change the settings of the judge that suggests."""
+
+    reviewer: str | None = None
+    scale: str | None = None
+    metric: str | None = None
+    overrides: Sequence[str] = ()
+    blind: bool = True
+
+    def desk(self, review_set: ReviewSet, notify: Notify) -> Desk:
+        name = getpass.getuser() if self.reviewer is None else self.reviewer
+        queue = Queue(review_set, name, self.scale, self.metric)
+        return Desk(queue, _Drafter(queue, self, notify), blind=self.blind)
+
+
+class _Drafter(Drafting):
+    def __init__(self, queue: Queue, reviewing: Reviewing, notify: Notify) -> None:
+        super().__init__(queue, reviewing.overrides, notify)
+        self._blind = reviewing.blind
+
+    async def suggest(self, item: Item) -> None:
+        try:
+            failures = await self.draft([item])
+        except ConfigError as error:
+            failures = [str(error)]
+        if failures and not self._queue.suggestion(item):
+            self._notify(failures[-1])
+            # The cause may name a model.
+            hidden = "No suggestion came. The terminal says why."
+            raise JudgeError(hidden if self._blind else failures[-1])
+
+
+async def serve(
+    root: Path,
+    reviewing: Reviewing,
+    *,
+    run: str | None,
+    desk: Desk | None,
+    port: int,
+    ready: Callable[[str, Path], object],
+    notify: Notify,
+) -> None:
+    """Serve until cancelled. `ready` gets the link, and a private file that opens it.
+
+    The application opens at the queue of `desk`, or else at `run`, or else at the list of runs.
+    """
+
+    def open_desk(info: RunInfo) -> Desk:
+        return reviewing.desk(ReviewSet(Store(root), info), notify)
+
+    with Store(root, create=has_settings(root)) as store:
+        home = f"/runs/{store.run(run).id}" if run else "/runs"
+        if desk and desk.queue.review_set.run:
+            home = f"/review/{desk.queue.review_set.run.id}"
+        library = Library(store)
+        routes = {
+            **RunRoutes(library, home).routes(),
+            **CaseRoutes(library).routes(),
+            **ComparisonRoutes(library).routes(),
+            **ReviewRoutes(library, open_desk, desk).routes(),
+        }
+        async with Server(routes).served(port) as (link, redirect_file):
+            ready(link, redirect_file)
+            await asyncio.Event().wait()

@@ -1,0 +1,32 @@
+"""The command that runs one case of one variant again."""
+
+import shlex
+
+from llmeval.config.overrides import Override, normal_key
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Case
+
+# These would leave the case out, need other cases, or bring back the same reply.
+_CLEARED = {"tags": "[]", "sample": "null", "failed_in": "null", "gates": "[]", "cache": "false"}
+
+
+def variant_words(variant: VariantInfo) -> str | None:
+    """`run` with the overrides that select a variant, quoted for a POSIX shell.
+
+    None if no command can run it, as when it was made in Python.
+    """
+    keyed = [(normal_key(text.partition("=")[0].lstrip("+~")), text) for text in variant.overrides]
+    if all(key != "prompts" for key, _ in keyed):
+        return None
+    words = [text for key, text in keyed if key != "cases" and key not in _CLEARED]
+    words += [f"{key}={value}" for key, value in _CLEARED.items() if variant.settings.get(key)]
+    # A terminal acts on control characters in what is pasted, whatever quotes are around them.
+    if any(not (char.isprintable() or char == "\n") for word in words for char in word):
+        return None
+    return shlex.join(["run", *words])
+
+
+def case_word(case: Case) -> str:
+    """The override that selects a case. `*` stands for what cannot be pasted safely."""
+    name = "".join(char if char.isprintable() else "*" for char in case.label)
+    return shlex.quote(str(Override("cases", [name.replace("${", "*{")])))
