@@ -24,6 +24,9 @@ def view(
     reviewer: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who reviews. Default: you.")
     ] = None,
+    scale: Annotated[
+        str | None, typer.Option("--scale", metavar="SCALE", help="For reviews, such as 1-5.")
+    ] = None,
     browser: Browser = True,
     port: Port = 0,
     path: ProjectPath = HERE,
@@ -36,8 +39,11 @@ def view(
     llmeval view --no-browser --port 8123
     """
     from llmeval.api.viewing import Reviewing
+    from llmeval.review.scales import ReviewScale
 
-    serve_application(path, Reviewing(reviewer), run, browser=browser, port=port)
+    if scale:
+        ReviewScale.parse(scale)  # so that a slip is refused here, and not in the page
+    serve_application(path, Reviewing(reviewer, scale), run, browser=browser, port=port)
 
 
 def serve_application(

@@ -105,8 +105,9 @@ def comparison_overview(
 ) -> Json:
     """All that a comparison's page shows but its changed cases."""
     limit = max(_ROWS, len(result.pairs))
+    before, after = result.before.name, result.after.name
     return {
-        "title": f"From {result.before.name} to {result.after.name}",
+        "title": f"Variants of {after}" if before == after else f"From {before} to {after}",
         "blocks": list(
             changes.comparison_blocks(result, limit, preferences, gate=gate, with_cases=False)
         ),

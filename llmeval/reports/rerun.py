@@ -1,5 +1,6 @@
 """The command that runs one case of one variant again."""
 
+import re
 import shlex
 
 from llmeval.config.overrides import Override, normal_key
@@ -23,10 +24,16 @@ def variant_words(variant: VariantInfo) -> str | None:
     # A terminal acts on control characters in what is pasted, whatever quotes are around them.
     if any(not (char.isprintable() or char == "\n") for word in words for char in word):
         return None
-    return shlex.join(["run", *words])
+    return " ".join(["run", *map(_quoted, words)])
 
 
 def case_word(case: Case) -> str:
     """The override that selects a case. `*` stands for what cannot be pasted safely."""
     name = "".join(char if char.isprintable() else "*" for char in case.label)
-    return shlex.quote(str(Override("cases", [name.replace("${", "*{")])))
+    return _quoted(str(Override("cases", [name.replace("${", "*{")])))
+
+
+def _quoted(word: str) -> str:
+    """Double quotes read better around single ones, where a shell would expand nothing in them."""
+    is_plain = re.fullmatch(r"[\w =\[\]',.:/*-]*", word)
+    return f'"{word}"' if is_plain and "'" in word else shlex.quote(word)

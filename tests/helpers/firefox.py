@@ -11,7 +11,9 @@ import aiohttp
 from tests.helpers.project import until
 
 # These keep Firefox from calling home.
-_PREFERENCES = 'user_pref("remote.prefs.recommended", true);\nuser_pref("network.dns.disabled", true);\n'
+_PREFERENCES = (
+    'user_pref("remote.prefs.recommended", true);\nuser_pref("network.dns.disabled", true);\n'
+)
 
 
 class Page:
@@ -58,7 +60,9 @@ class Page:
         node = self._value(selector, "(node.scrollIntoView({block: 'center'}), node)")
         origin = {"type": "element", "element": {"sharedId": node["sharedId"]}}
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
-        self._perform("pointer", [{"type": "pointerMove", "x": 0, "y": 0, "origin": origin}, *presses])
+        self._perform(
+            "pointer", [{"type": "pointerMove", "x": 0, "y": 0, "origin": origin}, *presses]
+        )
 
     def press(self, *keys):
         kinds = "keyDown", "keyUp"

@@ -1,7 +1,7 @@
 """A run's cases and a comparison's, which are the same in a file and in `llmeval view`."""
 
 import re
-import shlex
+import subprocess
 
 import pytest
 
@@ -135,8 +135,9 @@ def test_the_copied_command_runs_just_that_case(project, show, name):
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     command = page.evaluate("navigator.clipboard.readText()")
-    assert command.isprintable() and shlex.join(shlex.split(command)) == command
-    assert project(*shlex.split(command)[1:]).code == 1
+    assert command.isprintable()
+    words = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {command}"], text=True)
+    assert project(*words.splitlines()[1:]).code == 1
     assert [(row["case"], row["params"]) for row in project.rows()] == [(name, {"temperature": 1})]
 
 

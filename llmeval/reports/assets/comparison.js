@@ -13,15 +13,25 @@ function typical({ tries = [], verdict }) {
   return tries.find(({ status }) => status === verdict) ?? tries.at(0);
 }
 
+/** Between long replies that have little in common, marks would only be noise. @param {string} first @param {string} second */
+function differences(first, second) {
+  const found = stretches(first, second);
+  const size = Math.max(first.length, second.length);
+  const shared = found.reduce((sum, { tag, text }) => sum + (tag === "span" ? text.length : 0), 0);
+  const isMarked = size < 80 || shared > 0.6 * size;
+  return ["ins", "del"].map((foreign) =>
+    found.filter(({ tag }) => tag !== foreign).map((stretch) => (isMarked ? drawStretch(stretch) : stretch.text)),
+  );
+}
+
 /** @param {Change} change */
 function drawChange(change) {
   const { kind, sides, variants } = change;
   const tries = sides.map(typical);
-  const marked = stretches(tries[0]?.reply ?? "", tries[1]?.reply ?? "");
+  const marked = differences(tries[0]?.reply ?? "", tries[1]?.reply ?? "");
   const columns = sides.map((cell, side) => {
     const attempt = tries[side];
     const name = `${side ? "After" : "Before"}${variants[0] === variants[1] ? "" : `: ${variants[side]}`}`;
-    const own = marked.filter(({ tag }) => tag !== (side ? "del" : "ins"));
     const whole = folded("Prompt, steps and all tries");
     whole.addEventListener("toggle", () => whole.lastElementChild?.append(transcript(change, cell)), { once: true });
     return el(
@@ -29,7 +39,7 @@ function drawChange(change) {
       { class: "stack" },
       el("div", { class: "row" }, el("h3", {}, name), el("span", { class: `marks ${toneOf(cell)}` }, cell.marks)),
       attempt && reasons(attempt),
-      attempt?.reply !== undefined && el("pre", { class: "said" }, own.map(drawStretch)),
+      attempt?.reply !== undefined && el("pre", { class: "said" }, marked[side]),
       whole,
     );
   });

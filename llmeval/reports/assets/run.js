@@ -20,7 +20,7 @@ export function runView(load, source, actions = () => null) {
   const current = () => /** @type {Run} */ (run);
   const [top, bottom] = [el("div", { class: "part" }), el("div")];
   const [cases, dialog] = [casesCard(source, current), caseDialog(source, current)];
-  const content = el("div", { class: "part" }, top, cases.node, bottom, dialog.node);
+  const content = el("div", { class: "part" }, top, cases.node, bottom);
 
   function updateCases() {
     cases.update();
@@ -61,5 +61,5 @@ export function runView(load, source, actions = () => null) {
     if (run) updateCases();
   }
 
-  return { node: page.node, update };
+  return { node: el("div", { class: "part" }, page.node, dialog.node), update };
 }

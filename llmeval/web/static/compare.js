@@ -8,8 +8,12 @@ import { call } from "./server.js";
 
 /** @typedef {[run: number, variant: number]} Side */
 
+// Another choice is another page, where the control that made it gets the focus back.
+let lastUsed = "";
+
 /** @param {Side[]} sides */
 function show(sides, replace = false) {
+  lastUsed = document.activeElement?.getAttribute("data-key") ?? "";
   visit(link(`/compare/${sides.map(([run, variant]) => (variant ? `${run}:${variant}` : run)).join("/")}`), replace);
 }
 
@@ -71,6 +75,9 @@ export function compareView(names) {
         button("Swap", () => show([after, before]), { "data-key": "swap" }),
         picker("After", after, runs, (side) => show([before, side])),
       );
+      const control = bar.querySelector(`[data-key="${CSS.escape(lastUsed)}"]`);
+      if (control instanceof HTMLElement) control.focus();
+      lastUsed = "";
     },
   );
   if (!after) return choice;
