@@ -39,7 +39,7 @@ class RunRoutes:
         return {
             "project": self._library.root.resolve().name,
             "home": self._home,
-            "latest": runs[-1].id if runs else None,
+            "latest": next((run.id for run in _by_relevance(runs)), None),
             "running": [run.id for run in runs if run.state == "running"],
             "version": data_version(self._store),
         }
@@ -94,9 +94,14 @@ class RunRoutes:
                 "title": outline.title(run),
                 "variants": [v.name for v in self._store.variants(run.id)],
             }
-            for run in reversed(self._store.runs())
+            for run in _by_relevance(self._store.runs())
         ]
         return {"runs": runs}
+
+
+def _by_relevance(runs: Sequence[RunInfo]) -> list[RunInfo]:
+    """The latest first, but imported runs and optimizations last, as commands choose a default."""
+    return sorted(runs, key=lambda run: (bool(run.imported), run.origin == "optimize", -run.id))
 
 
 def _row(run: RunInfo, summary: Summary | None) -> Json:

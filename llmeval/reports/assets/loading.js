@@ -4,6 +4,14 @@ import { el, redraw } from "./dom.js";
 
 const SOON = 250; // milliseconds
 
+// A click is lost if its target is drawn again between the press and the release.
+let isPressed = false;
+for (const name of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) {
+  addEventListener(name, (event) => {
+    isPressed = /** @type {PointerEvent} */ (event).buttons > 0;
+  });
+}
+
 /** The server could not be reached, so what is on the page is the best that there is. */
 export class Unreachable extends Error {}
 
@@ -34,10 +42,10 @@ export function loaded(ask, load, content, draw) {
   async function attempt(question, asked) {
     try {
       const answer = await load(question);
-      if (JSON.stringify(ask()) !== asked) return true;
+      if (JSON.stringify(ask()) !== asked || (isPressed && answered === asked)) return true;
       show(answer.waiting ? `${answer.waiting}…` : "", "waiting");
       if (answer.waiting) return true;
-      const text = asked + JSON.stringify(answer);
+      const text = asked + JSON.stringify({ ...answer, again: false });
       if (text !== drawn) draw(answer);
       [drawn, answered] = [text, asked];
       return Boolean(answer.again);

@@ -24,13 +24,16 @@ function viewFor(tab, rest, pulse) {
 
 /** The tabs stay with the run that is in view. @param {string} current @param {number | null} run */
 function drawTabs(current, run) {
+  const bar = part("#tabs");
+  if (bar.dataset.shown === `${current} ${run}`) return;
+  bar.dataset.shown = `${current} ${run}`;
   const tabs = Object.entries(TABS).map(([tab, text]) => {
     const href = link(tab === "review" || tab === "agreement" ? `/${tab}/${run}` : `/${tab}`);
     return (
       (run !== null || tab === "runs") && el("a", { href, "aria-current": tab === current, "data-key": tab }, text)
     );
   });
-  redraw(part("#tabs"), tabs);
+  redraw(bar, tabs);
 }
 
 export async function start() {
