@@ -90,7 +90,7 @@ def comparison_page(
     """A comparison with each of its broken and fixed cases, whole."""
     data, shared = overview.comparison_overview(result, preferences, gate=gate), _SharedTexts()
     rows, tries = list[Json](), 0
-    for changed in overview.changed_cases(result):
+    for changed in overview.ChangedCases(result):
         tries += sum(len(entry.tries) for entry in changed.entries)
         if tries > MAX_TRIES:
             text = f'This file has the first {len(rows):,} changed cases. "llmeval view" has all.'

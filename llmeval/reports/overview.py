@@ -67,7 +67,7 @@ def _variant(variant: VariantSummary, runs: Sequence[Summary]) -> Json:
     return {
         "cells": tables.variant_row(variant) | {"Price of a try": wording.dollars(cost)},
         "name": variant.info.name,
-        "verdict": variant.verdict,
+        "tone": "muted" if variant.verdict == "pass" and not variant.gating else variant.verdict,
         "rate": variant.pass_rate,
         "interval": variant.interval,
         "cost": cost,
@@ -131,9 +131,24 @@ class ChangedCase(NamedTuple):
         }
 
 
-def changed_cases(result: Comparisons) -> Iterator[ChangedCase]:
-    """The broken cases of every pair of variants, and then the fixed ones."""
-    for pair in result.pairs:
-        yield from (ChangedCase("broken", pair, entries) for entries in pair.broken)
-    for pair in result.pairs:
-        yield from (ChangedCase("fixed", pair, entries) for entries in pair.fixed)
+class ChangedCases:
+    """The broken cases of every pair of variants, and then the fixed ones, read when needed."""
+
+    def __init__(self, result: Comparisons) -> None:
+        self._groups = [("broken", pair, pair.broken) for pair in result.pairs]
+        self._groups += [("fixed", pair, pair.fixed) for pair in result.pairs]
+        self.broken = sum(len(pair.broken) for pair in result.pairs)
+
+    def __len__(self) -> int:
+        return sum(len(cases) for _, _, cases in self._groups)
+
+    def __iter__(self) -> Iterator[ChangedCase]:
+        for kind, pair, cases in self._groups:
+            yield from (ChangedCase(kind, pair, entries) for entries in cases)
+
+    def __getitem__(self, index: int) -> ChangedCase:
+        for kind, pair, cases in self._groups:
+            if index < len(cases):
+                return ChangedCase(kind, pair, cases[index])
+            index -= len(cases)
+        raise IndexError(index)

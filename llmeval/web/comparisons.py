@@ -1,6 +1,8 @@
 """The routes for comparing two runs, or two variants."""
 
-from collections import Counter
+import bisect
+from array import array
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llmeval.analysis.compare import compare
@@ -31,7 +33,7 @@ class ChangesCall(SidesCall):
 
 class _Compared(NamedTuple):
     overview: Json
-    changed: list[overview.ChangedCase]
+    changed: overview.ChangedCases
 
 
 class ComparisonRoutes:
@@ -40,7 +42,7 @@ class ComparisonRoutes:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._results = Jobs[_Compared]("Comparing the cases", keep=2)
-        self._searches = Jobs[list[overview.ChangedCase]]("Searching", keep=2)
+        self._searches = Jobs[Sequence[int]]("Searching", keep=2)
 
     def routes(self) -> dict[str, Route]:
         return {"comparison": self.comparison, "changes": self.changes}
@@ -57,9 +59,7 @@ class ComparisonRoutes:
                 for run, variants in zip(runs, chosen, strict=True)
             )
             result = compare(before, after)
-            return _Compared(
-                overview.comparison_overview(result), list(overview.changed_cases(result))
-            )
+            return _Compared(overview.comparison_overview(result), overview.ChangedCases(result))
 
         key = call.before, call.after
         return await self._results.get(key, library.stamp(*runs), library.apart(work))
@@ -70,22 +70,25 @@ class ComparisonRoutes:
 
     async def changes(self, call: ChangesCall) -> Json:
         compared, is_current = await self._compared(call)
-        found = compared.changed
+        changed = compared.changed
+        found: Sequence[int] = range(len(changed))
         if words := call.words.lower().split():
 
-            def search() -> list[overview.ChangedCase]:
-                return [each for each in compared.changed if cells.mentions(each.entries, words)]
+            def search() -> Sequence[int]:
+                hits = (n for n, each in enumerate(changed) if cells.mentions(each.entries, words))
+                return array("I", hits)
 
-            key = call.before, call.after, *words
-            found, is_fresh = await self._searches.get(key, compared, search)
-            is_current &= is_fresh
-        shown = [each for each in found if call.show in ("all", each.kind)]
+            # Places in an earlier result mean nothing in this one, so each has its own searches.
+            found = (await self._searches.get((changed, *words), None, search)).value
+        split = bisect.bisect_left(found, changed.broken)
+        kinds = {"all": found, "broken": found[:split], "fixed": found[split:]}
+        shown = kinds.get(call.show, ())
         page = min(call.page, max(0, len(shown) - 1) // PAGE)
         return {
-            "rows": [each.data() for each in shown[page * PAGE : (page + 1) * PAGE]],
+            "rows": [changed[index].data() for index in shown[page * PAGE : (page + 1) * PAGE]],
             "total": len(shown),
             "page": page,
             "size": PAGE,
-            "counts": {"all": len(found), **Counter(each.kind for each in found)},
+            "counts": {kind: len(indexes) for kind, indexes in kinds.items()},
             "again": not is_current,
         }

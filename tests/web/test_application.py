@@ -162,3 +162,17 @@ def test_firefox(project, start):
         assert page.text("#count", having="1 of") == "1 of 2 reviewed"
         page.click("#tabs a[href$=compare]")
         assert page.text(".change .badge, .banner strong")
+
+
+def test_changed_cases_are_paged_across_pairs_of_variants(project, start):
+    for marks in "+" * 15 + "x" * 3, "x" * 15 + "+" * 3:
+        record(project, list(marks), "temperature=0,1")
+    link, sides = start("view"), {"before": [1, 0], "after": [2, 0]}
+    found = ask(link, "changes", page=1, **sides)
+    assert found["counts"] == {"all": 36, "broken": 30, "fixed": 6}
+    assert [row["kind"] for row in found["rows"]] == ["broken"] * 10 + ["fixed"] * 6
+    found = ask(link, "changes", show="fixed", words="q17", **sides)
+    assert [(row["name"], row["variants"][1]) for row in found["rows"]] == [
+        ("case 17", "temperature=0"),
+        ("case 17", "temperature=1"),
+    ]

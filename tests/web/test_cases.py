@@ -180,3 +180,9 @@ def test_a_file_holds_a_shared_prompt_once(project, visit):
     page.get_by_label("Search").fill("rule2499")
     page.locator(".cell").nth(7).click()
     assert page.locator(".turn pre").first.text_content() == f"{prompt} 7"
+
+
+def test_a_variant_that_checks_nothing_is_not_green(project, show):
+    record(project, [case(1, "x", skip=True)])
+    page = show()
+    expect(page.locator(".ranking td .badge")).to_have_class("badge muted")

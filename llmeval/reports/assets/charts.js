@@ -56,7 +56,7 @@ export function rankingCard({ variants, ranking }) {
       "tr",
       {},
       el("th", { scope: "row" }, named(variant, variants), variant.badges.map(standing)),
-      el("td", {}, badge(variant.cells.Verdict, variant.verdict)),
+      el("td", {}, badge(variant.cells.Verdict, variant.tone)),
       el("td", { class: "plot" }, track(variant, variants)),
       figures.map((name) => el("td", { class: "number", "data-name": name }, variant.cells[name])),
     ),

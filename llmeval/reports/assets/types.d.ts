@@ -84,7 +84,7 @@ interface Trend {
 
 interface Variant extends Trend {
   number: number;
-  verdict: Verdict;
+  tone: string;
   cells: Record<string, string>;
   badges: string[];
   rate: number | null;
