@@ -210,7 +210,7 @@ class Budget:
             amount, left = max(certain, self._dearest.get(name, 0)), self._left(nested=nested)
             if amount > left + _DUST or self.spent >= self.limit:
                 raise self._exhausted()
-            known = seen.dearest is not None or (rates and (limit or seen.unseen or not by_price))
+            known = seen.dearest is not None or (rates and (seen.unseen or not by_price))
             others = seen.in_flight if name in self._dearest else self._calls_by_name[name]
             # Room is left for the calls that it, and those at work, will make through llmeval.
             asked = seen.asked * (seen.in_flight + 1)

@@ -31,7 +31,7 @@ def providers(name):
 
 def test_a_function_gets_the_case_and_the_swept_settings(project):
     project.write("app.py", APP)
-    project.prompt(None, [{"contains": "a"}], [{"input": {"x": x}} for x in ("a", "boom")])
+    project.prompt(None, [{"regex": "^a "}], [{"input": {"x": x}} for x in ("a", "boom")])
     assert project("run", "model=python/app.py:answer", "temperature=0,1", "n_tries=2").code == 3
     rows = project.rows()
     assert [row["output"] for row in rows if row["output"]] == ["a 0 1", "a 0 2", "a 1 1", "a 1 2"]
