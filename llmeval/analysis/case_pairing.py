@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from llmeval.analysis.entries import identity
-from llmeval.core.jsontext import DIGEST_LENGTH, digest
+from llmeval.core.jsontext import DIGEST_LENGTH, digest, dumps
 from llmeval.core.types import ROW_COLUMNS, Case, Entry
+from llmeval.store.unpaired import Unpaired, Waiting
 
 T = TypeVar("T")
 
@@ -26,37 +27,60 @@ def paired_entries(
 
     If a column is on one side only, what the keys leave over is paired by the other columns.
     """
-    waiting: dict[tuple[str, str], Entry] = {}
-    old_columns, new_columns, new = set[str](), set[str](), []
+    old_columns, new_columns = set[str](), set[str]()
+    unpaired: Unpaired | None = None  # where both sides are in one order, none is needed
 
-    def read_until(wanted: tuple[str, str] | None) -> None:
-        """Where both sides are in one order, only one case at a time is held."""
-        while wanted not in waiting and (earlier := next(before, None)):
-            waiting[identity(earlier.case)] = earlier
+    def set_aside(entry: Entry, *, is_new: bool) -> None:
+        nonlocal unpaired
+        unpaired = unpaired or Unpaired()
+        unpaired.add(entry, is_new=is_new, identity=None if is_new else _identity(entry.case))
+
+    def read_until(wanted: tuple[str, str] | None) -> Entry | None:
+        for earlier in before:
             old_columns.update(earlier.case.input)
+            if identity(earlier.case) == wanted:
+                return earlier
+            set_aside(earlier, is_new=False)
+        return None
 
     for entry in after:
         new_columns.update(entry.case.input)
-        read_until(key := identity(entry.case))
-        partner = waiting.get(key)
+        waiting = unpaired.take(_identity(entry.case)) if unpaired else None
+        partner = waiting or read_until(identity(entry.case))
         if partner and _details(partner.case) == _details(entry.case):
-            yield waiting.pop(key), entry
-        else:
-            new.append(entry)
+            yield partner, entry
+            continue
+        set_aside(entry, is_new=True)
+        if partner:
+            set_aside(partner, is_new=False)
     read_until(None)
-    old = list(waiting.values())
-    # A row that has not changed gets another key when `inputs` does.
-    questions = [_question, lambda case: _question_in(set(case.input), case)]
+    if unpaired is None:
+        return
+    shared = None
     if (old_columns ^ new_columns).difference(ROW_COLUMNS):
         shared = (old_columns & new_columns).difference(ROW_COLUMNS)
-        questions.append(lambda case: _question_in(shared, case))
-    for question in questions:
-        # Repeats of one question are told apart by all else that they have, as far as that goes.
-        for detail in _details, lambda case: case.name, lambda case: None:
-            pairs, old, new = _matched(old, new, question, detail)
-            yield from pairs
-    yield from ((None, entry) for entry in sorted(new, key=lambda entry: entry.case.position))
-    yield from ((entry, None) for entry in sorted(old, key=lambda entry: entry.case.position))
+    yield from unpaired.matched(lambda case: (_question(case), _traits(case, shared)), _partners)
+    yield from ((None, entry) for entry in unpaired.rest(is_new=True))
+    yield from ((entry, None) for entry in unpaired.rest(is_new=False))
+
+
+def _identity(case: Case) -> str:
+    return dumps(identity(case))
+
+
+def _traits(case: Case, shared_columns: set[str] | None) -> list[str | None]:
+    """What a case has in common with its partner, from the surest sign to the weakest."""
+    # A row that has not changed gets another key when `inputs` does.
+    questions = [_question(case), _question_in(set(case.input), case)]
+    if shared_columns is not None:
+        questions.append(_question_in(shared_columns, case))
+    # Repeats of one question are told apart by all else that they have, as far as that goes.
+    details, expected = (_details(case), case.name, None), identity(case)[1]
+    return [
+        digest((question, expected, detail)) if question else None
+        for question in questions
+        for detail in details
+    ]
 
 
 def _details(case: Case) -> object:
@@ -64,38 +88,21 @@ def _details(case: Case) -> object:
     return columns, case.metrics, case.turns, case.skip
 
 
-def _question(case: Case) -> object:
+def _question(case: Case) -> str:
     """A case's key, without the ending that numbers its repeats."""
     return case.key[:DIGEST_LENGTH]
 
 
 def _question_in(columns: set[str], case: Case) -> object:
-    """What a case asks in these columns alone. With nothing to go by, it is unlike any other."""
+    """What a case asks in these columns alone. None if there is nothing to go by."""
     values = {name: value for name, value in case.input.items() if name in columns}
     parts = values or case.name, case.history, [turn.user for turn in case.turns]
-    return parts if any(parts) else id(case)
+    return parts if any(parts) else None
 
 
-def _matched(
-    old: list[Entry],
-    new: list[Entry],
-    question: Callable[[Case], object],
-    detail: Callable[[Case], object],
-) -> tuple[list[tuple[Entry, Entry]], list[Entry], list[Entry]]:
-    """The pairs that agree in question, expectation and detail, and each side's other cases."""
-    if not (old and new):
-        return [], old, new
-
-    def trait(entry: Entry) -> object:
-        return question(entry.case), identity(entry.case)[1], detail(entry.case)
-
-    olds, news = grouped(old, trait), grouped(new, trait)
-    pairs: list[tuple[Entry, Entry]] = []
-    for key, later in news.items():
-        earlier = olds.get(key, [])
-        # Several can only be paired in order, which is right if to one side they are repeats.
-        if any(len({_question(entry.case) for entry in side}) == 1 for side in (earlier, later)):
-            pairs += zip(earlier, later, strict=False)
-    paired = {id(entry) for pair in pairs for entry in pair}
-    old, new = ([entry for entry in side if id(entry) not in paired] for side in (old, new))
-    return pairs, old, new
+def _partners(alike: list[Waiting]) -> list[tuple[int, int]]:
+    """Several can only be paired in order, which is right if to one side they are repeats."""
+    old, new = ([each for each in alike if each.is_new == side] for side in (False, True))
+    if any(len({each.question for each in side}) == 1 for side in (old, new)):
+        return [(first.id, second.id) for first, second in zip(old, new, strict=False)]
+    return []

@@ -16,6 +16,10 @@ from llmeval.core.types import Data, Entry, Try
 Outcome = Literal["better", "worse", "unclear"]
 Kind = Literal["score", "pass_rate", "value", "cost", "latency"]
 
+# Beyond this many different ones, as of latency, further differences keep three digits. That bounds
+# the memory, and with so many cases it is far below the noise.
+_MOST_DIFFERENCES = 10_000
+
 
 class Change(Data, frozen=True, kw_only=True):
     """How a mean moved, on the cases that have it on both sides. `difference` is after - before."""
@@ -61,7 +65,10 @@ class Series:
             return
         # Equal sums differ in their last digits, by the order in which they were added.
         same = math.isclose(before, after, rel_tol=1e-9)
-        self.differences[0.0 if same else after - before] += 1
+        difference = 0.0 if same else after - before
+        if len(self.differences) >= _MOST_DIFFERENCES and difference not in self.differences:
+            difference = float(f"{difference:.3g}")
+        self.differences[difference] += 1
         self.cases += 1
         self._before += before
         self._after += after

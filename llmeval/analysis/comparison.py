@@ -1,14 +1,16 @@
 """What is known about two variants on the cases that they share."""
 
+from collections.abc import Sequence
+
 from llmeval.analysis.changes import Change, Outcome
+from llmeval.analysis.summary import Cause
 from llmeval.core import stats
 from llmeval.core.runs import VariantInfo
-from llmeval.core.types import Data, Entry, Verdict
+from llmeval.core.types import Data, Verdict
+from llmeval.store.spilling import Pairs
 
 SMALL_CHANGE = 0.05
 """The difference that `cases_needed` is for, when the sides are level."""
-
-Pair = tuple[Entry, Entry]
 
 
 class Comparison(Data, frozen=True, kw_only=True):
@@ -39,14 +41,16 @@ class Comparison(Data, frozen=True, kw_only=True):
     cases_needed: int | None
     before_errors: int
     after_errors: int
+    before_causes: list[Cause]
+    after_causes: list[Cause]
     before_truncated: int
     """Graded replies that were cut off at `max_tokens`."""
     after_truncated: int
-    fixed: list[Pair]
-    broken: list[Pair]
-    only_before: list[str]
-    only_after: list[str]
-    new_expectation: list[str]
+    fixed: Pairs
+    broken: Pairs
+    only_before: Sequence[str]
+    only_after: Sequence[str]
+    new_expectation: Sequence[str]
     """Cases that ask the same on both sides but expect something else."""
     lost_cases: int
     """Cases that gated before, and have no partner that still does."""

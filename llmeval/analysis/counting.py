@@ -85,7 +85,7 @@ class CaseTally:
             self.statuses[attempt.status] += 1
             case = self._added if fair is tries or attempt in fair else None
             for score in attempt.scores:
-                self.scores.tallies[score.name].add(score, case)
+                self.scores.tallies[score.name].add(score, case, entry.case)
         for tag in entry.case.tags:
             self.tags[tag].outcomes[passes, scored] += 1
             self.tags[tag].errors += statuses.count("error")

@@ -16,6 +16,7 @@ from llmeval.core import stats
 from llmeval.core.errors import listed, plural
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry
+from llmeval.store.spilling import Labels, LoneCases
 
 
 class Proof:
@@ -26,8 +27,9 @@ class Proof:
         self.checks = Sameness(before, after)
         self.gated = 0
         """How many cases gated before."""
-        self._gone: dict[str, str] = {}
-        self._skipped: list[str] = []
+        self._gone = LoneCases()
+        """Those of them that have no partner."""
+        self._skipped = Labels()
         self._shared = self._unsettled = 0
         self._changes = Counter[float]()
         self._worst_changes = Counter[float]()
@@ -45,7 +47,7 @@ class Proof:
             return
         self.gated += 1
         if new is None:
-            self._gone[old.case.key] = old.case.label
+            self._gone.add(old.case)
         elif new.case.skip:
             self._skipped.append(new.case.label)
         else:
@@ -64,25 +66,26 @@ class Proof:
             self._changes[after - before] += 1
         self._verdicts[old.verdict, new.verdict] += 1
 
-    def doubts(self, new_keys: set[str], tests: float, *, worse: bool) -> list[str]:
+    def doubts(self, added: LoneCases, tests: float, *, worse: bool) -> list[str]:
         """What the proof lacks, apart from the same checks.
 
-        `new_keys` are of the later cases that have no partner, and `tests` is what a pass
+        `added` are the later cases that have no partner, and `tests` is what a pass
         rate's p-value may be multiplied by. `worse` says that a regression has been shown.
         """
-        found = list(self._unmeasured(new_keys))
+        found = list(self._unmeasured(added))
         if not (found or worse) and self._shared:
             found += [*self._unseen(tests)][:1]
         return found
 
-    def left_out(self, new_keys: set[str]) -> Iterator[str]:
+    def left_out(self, added: LoneCases) -> Iterator[str]:
         """The cases and tries that the later variant lacks, which is known before it runs."""
-        if self.gated and len(self._gone) == self.gated and new_keys.isdisjoint(self._gone):
+        missing, changed = self._gone.split(added)
+        if self.gated and len(missing) == self.gated:
             yield "The two sides share no cases."
             return
         for labels, what in (
-            ([v for k, v in self._gone.items() if k not in new_keys], "did not run again"),
-            ([v for k, v in self._gone.items() if k in new_keys], "had the expectation changed"),
+            (missing, "did not run again"),
+            (changed, "had the expectation changed"),
             (self._skipped, "got marked skip"),
         ):
             if labels:
@@ -91,8 +94,8 @@ class Proof:
         if self._shared and (tries := self._after.rule.total) < self._before.rule.total:
             yield f"The new side made {plural(tries, 'try')} a case, not {self._before.rule.total}."
 
-    def _unmeasured(self, new_keys: set[str]) -> Iterator[str]:
-        yield from self.left_out(new_keys)
+    def _unmeasured(self, added: LoneCases) -> Iterator[str]:
+        yield from self.left_out(added)
         if self._unsettled:
             yield f"The new side left {plural(self._unsettled, 'shared case')} inconclusive."
         if self._shared and self._only_old_replies:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from llmeval.analysis.case_pairing import paired_entries
 from llmeval.analysis.changes import Change, ChangesTally, Outcome, among_themselves
-from llmeval.analysis.comparison import SMALL_CHANGE, Comparison, Pair
+from llmeval.analysis.comparison import SMALL_CHANGE, Comparison
 from llmeval.analysis.entries import is_truncated, matched_tries, pass_share
+from llmeval.analysis.errors import CauseTally
 from llmeval.analysis.gate import Proof, chosen_for_failing
 from llmeval.analysis.pairing import Side
 from llmeval.analysis.sequential import share_if
 from llmeval.core import stats
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry
+from llmeval.store.spilling import LoneCases, Pairs
 
 METRICS_WEIGHT = 0.5
 """How much of the allowed false alarms a pair's metrics share, where its pass rate gets 1."""
@@ -37,13 +39,15 @@ class _SharedCases:
         self.differences, self._matched = Counter[float](), Counter[float]()
         self._kindest = Counter[float]()
         self.changes = ChangesTally(before, after)
-        self.fixed: list[Pair] = []
-        self.broken: list[Pair] = []
+        self.fixed, self.broken = Pairs(), Pairs()
+        self.causes = CauseTally(), CauseTally()
 
     def add(self, old: Entry, new: Entry) -> None:
         self.count += 1
         for side, entry in enumerate((old, new)):
-            self.errors[side] += sum(attempt.status == "error" for attempt in entry.tries)
+            if errors := sum(attempt.status == "error" for attempt in entry.tries):
+                self.errors[side] += errors
+                self.causes[side].add(self._variants[side], entry)
             self.truncated[side] += sum(map(is_truncated, entry.tries))
         before, after = map(pass_share, self._variants, (old, new))
         self.changes.add(old, new, (before, after))
@@ -92,15 +96,14 @@ class PairTally:
             self._chosen, self._reversed = "the race's scores decided where it stopped", True
         self._proof = Proof(old, new, rescored=after.run.origin == "rescore")
         gating, skipped = _SharedCases(old, new), _SharedCases(old, new)
-        self._gone: dict[str, str] = {}
-        self._added: dict[str, str] = {}
+        self._gone, self._added = LoneCases(), LoneCases()
         for first, second in paired_entries(before.entries(old), after.entries(new)):
             if first:
                 self._proof.add(first, second)
             if first and second:
                 (skipped if first.case.skip or second.case.skip else gating).add(first, second)
             elif lone := first or second:
-                (self._gone if first else self._added)[lone.case.key] = lone.case.label
+                (self._gone if first else self._added).add(lone.case)
         self._gating = bool(gating.count or not skipped.count)
         self._shared = gating if self._gating else skipped
         self._checks = self._proof.checks.differences()
@@ -129,7 +132,7 @@ class PairTally:
     def result(self, adjusted: Sequence[float], tests: float) -> Comparison:
         """`adjusted` has a p-value for each of `self.tests`, and `tests` is the weight of all."""
         shared, test, checks = self._shared, self._test, self._checks
-        gone, added = self._gone, self._added
+        only_after, new_expectation = self._added.split(self._gone)
         no_rise = self._chosen
         if checks.changed or checks.added:
             no_rise = "the two sides are not shown to have the same checks"
@@ -145,7 +148,7 @@ class PairTally:
         outcome: Outcome = "worse" if "worse" in outcomes else rate
         if outcomes == {"better", "unclear"} and not no_rise and not (test and test.mean < 0):
             outcome = "better"
-        doubts = self._proof.doubts(set(added), tests, worse=outcome == "worse")
+        doubts = self._proof.doubts(self._added, tests, worse=outcome == "worse")
         if self._reversed and self._proof.gated:
             doubts.append(f"On the old side, {self._chosen}.")
         if self._gating and not doubts:
@@ -175,13 +178,15 @@ class PairTally:
             cases_needed=needed,
             before_errors=shared.errors[0],
             after_errors=shared.errors[1],
+            before_causes=shared.causes[0].result(),
+            after_causes=shared.causes[1].result(),
             before_truncated=shared.truncated[0],
             after_truncated=shared.truncated[1],
             fixed=shared.fixed,
             broken=shared.broken,
-            only_before=[label for key, label in gone.items() if key not in added],
-            only_after=[label for key, label in added.items() if key not in gone],
-            new_expectation=[label for key, label in added.items() if key in gone],
+            only_before=self._gone.split(self._added)[0],
+            only_after=only_after,
+            new_expectation=new_expectation,
             lost_cases=self._proof.lost,
             doubts=doubts,
             changed_checks=checks.changed,

@@ -11,8 +11,11 @@ from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
 from llmeval.core.runs import SUBJECT, Source, VariantInfo
 from llmeval.core.types import Case, Entry
+from llmeval.store.spilling import Labels
 
 _PLACEHOLDER = re.compile(r"<<([^<>:]+)")
+
+_REMEMBERED = 1000
 
 
 class Differences(NamedTuple):
@@ -50,8 +53,8 @@ class Sameness:
     def __init__(self, before: VariantInfo, after: VariantInfo) -> None:
         self._before, self._after = before, after
         self._findings: dict[str, _Finding] = {}
-        self._changed = defaultdict[str, list[str]](list)
-        self._added = defaultdict[str, list[str]](list)
+        self._changed = defaultdict[str, Labels](Labels)
+        self._added = defaultdict[str, Labels](Labels)
         self._cases = 0
         self._gates: dict[str, bool] = {}
 
@@ -59,6 +62,8 @@ class Sameness:
         self._cases += 1
         own = [list(own_metrics(entry.case)) for entry in (old, new)]
         if (key := digest(own) if any(own) else "") not in self._findings:
+            if len(self._findings) >= _REMEMBERED:  # each case may have metrics of its own
+                self._findings.clear()
             self._findings[key] = self._compare_metrics(*own)
         finding = self._findings[key]
         for text in {*finding.changed, *self._changed_variables(finding, old.case, new.case)}:
@@ -72,7 +77,7 @@ class Sameness:
         changed = [*self._changed_settings(), *self._changed_files()] if self._cases else []
         return Differences(changed + self._sentences(self._changed), self._sentences(self._added))
 
-    def _sentences(self, found: dict[str, list[str]]) -> list[str]:
+    def _sentences(self, found: dict[str, Labels]) -> list[str]:
         return [
             f"{text}."
             if len(cases) == self._cases > 1

@@ -59,13 +59,13 @@ class ScoreTally:
         self._criteria = defaultdict[str, ScoreTally](ScoreTally)
         self._panel = defaultdict[str, ScoreTally](ScoreTally)
         self._split_votes = 0
-        self._first_error = ""
+        self._first_error = self._first_error_case = self._lowest_case = ""
 
-    def add(self, score: Score, case: int | None) -> None:
-        """Count a score. `case` numbers its case; with None, it stays out of the means."""
+    def add(self, score: Score, case: int | None, source: Case) -> None:
+        """Count a score. `case` numbers its `source`; with None, it stays out of the means."""
         self._statuses[score.status] += 1
         if score.status == "error" and not self._first_error:
-            self._first_error = score.reason
+            self._first_error, self._first_error_case = score.reason, source.label
         if not score.skip:
             self._gating = True
         if type(score.value) in (int, float) and abs(score.value) < 1e100:
@@ -77,11 +77,12 @@ class ScoreTally:
                 self._normalized.add(score.normalized, case)
             if score.normalized < self._lowest:
                 self._lowest, self._lowest_reason = score.normalized, score.reason
+                self._lowest_case = source.label
         for part in score.parts:
-            self._criteria[part.name].add(part, case)
+            self._criteria[part.name].add(part, case, source)
         if score.votes:
             for vote in score.votes:
-                self._panel[vote.name].add(vote, case)
+                self._panel[vote.name].add(vote, case, source)
             given = {vote.normalized for vote in score.votes if vote.status != "error"}
             self._split_votes += len(given) > 1
 
@@ -97,7 +98,9 @@ class ScoreTally:
             interval=normalized_interval if mean is None else interval,
             scale=self._scale,
             lowest_reason=self._lowest_reason,
+            lowest_case=self._lowest_case,
             first_error=self._first_error,
+            first_error_case=self._first_error_case,
             criteria=score_summaries(self._criteria),
             panel=score_summaries(self._panel),
             split_votes=self._split_votes,

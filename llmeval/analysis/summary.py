@@ -45,7 +45,9 @@ class ScoreSummary(Data, frozen=True, kw_only=True):
     scale: tuple[float, float] | None
     lowest_reason: str
     """The reason given for its lowest score."""
+    lowest_case: str
     first_error: str
+    first_error_case: str
     criteria: list["ScoreSummary"]
     panel: list["ScoreSummary"]
     split_votes: int
@@ -176,8 +178,11 @@ class Cause(Data, frozen=True):
     """Why some tries are errors, and under which variants."""
 
     message: str
+    """The first of the messages, which differ at most in such things as a request's id."""
     tries: int
     variants: list[str]
+    cases: list[str]
+    """The labels of its first few cases."""
 
 
 class Spend(Data, frozen=True):
@@ -237,7 +242,6 @@ def standing(history: Sequence[Summary]) -> list[Summary]:
     optimization, or an imported run, which says nothing about the project as it is here.
     """
     left_out = superseded(history)
-    left_out |= {
-        s.run.id for s in history if s.run.origin in ("race", "optimize") or s.run.imported
-    }
+    left_out |= {s.run.id for s in history if s.run.origin in ("race", "optimize")}
+    left_out |= {s.run.id for s in history if s.run.imported}
     return [s for s in history if s.run.id not in left_out]

@@ -1,6 +1,6 @@
 """Counts a run's tries, in one pass over the store, into its summary."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from llmeval.analysis.confusion import MAX_LABELS, ConfusionTally
 from llmeval.analysis.counting import Tally
 from llmeval.analysis.entries import seriousness, stops_early
+from llmeval.analysis.errors import CauseTally
 from llmeval.analysis.gates import GateTally
 from llmeval.analysis.ranking import rank
 from llmeval.analysis.stages import StageTally
 from llmeval.analysis.summary import (
     Average,
-    Cause,
     Spend,
     Summary,
     TryCounts,
@@ -27,10 +27,8 @@ from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.store import Store
 
-KIND = "summary-10"  # raise the number whenever a summary's fields or their meaning change
+KIND = "summary-11"  # raise the number whenever a summary's fields or their meaning change
 FIRST_PROBLEMS = 20
-_MAX_CAUSES = 50  # per variant; a provider may put a request's id in each message
-_OTHER_CAUSES = "Other causes, too many to list. The export has each try's own."
 _KS = (*range(1, 21), 25, 50, 100, 1000)
 
 _GROUPS: dict[str, Callable[[VariantInfo], str]] = {
@@ -51,16 +49,14 @@ def summarize(store: Store, run: RunInfo) -> Summary:
         return replace(msgspec.json.decode(kept, type=Summary), run=run)
     infos = store.variants(run.id)
     variants, shares = [], []
-    causes = defaultdict[str, dict[str, int]](dict)
+    causes = CauseTally()
     for info in infos:
         tally = _VariantTally(store, info, ranked=len(infos) > 1)
         for entry in store.entries(info, messages=False):
             tally.add(info, entry)
+            causes.add(info, entry)
         variants.append(tally.result())
         shares.append(tally.counted.shares)
-        for message, count in tally.causes.items():
-            causes[message][info.label] = count
-    errors = [Cause(text, sum(counts.values()), list(counts)) for text, counts in causes.items()]
     verdict = worst(variant.verdict for variant in variants)
     if run.origin == "optimize":  # its prompts are not the project's, and each had only some cases
         verdict = "inconclusive"
@@ -70,7 +66,7 @@ def summarize(store: Store, run: RunInfo) -> Summary:
         variants=variants,
         rankings=rank(variants, shares),
         averages=_averages(variants),
-        errors=sorted(errors, key=lambda cause: -cause.tries),
+        errors=causes.result(),
         subject_cost=Spend(*store.spent(run.id, "subject")),
         judge_cost=Spend(*store.spent(run.id, "judge")),
         user_cost=Spend(*store.spent(run.id, "user")),
@@ -88,7 +84,6 @@ class _VariantTally(Tally):
         self._info = info
         self._problems = defaultdict[tuple[bool, bool], list[int]](list)
         self._gates = [GateTally(gate, info) for gate in info.gates]
-        self.causes = Counter[str]()
         self._stages = {skip: StageTally(info) for skip in (False, True)}
 
     def add(self, info: VariantInfo, entry: Entry) -> None:
@@ -96,11 +91,6 @@ class _VariantTally(Tally):
         for gate in self._gates:
             gate.add(entry)
         self._stages[entry.case.skip].add(entry)
-        for attempt in entry.tries:
-            if attempt.status == "error":
-                cause = attempt.error or "No cause was recorded."
-                fits = cause in self.causes or len(self.causes) < _MAX_CAUSES
-                self.causes[cause if fits else _OTHER_CAUSES] += 1
         if entry.verdict != "pass" and entry.tries:
             positions = self._problems[seriousness(entry)]
             if len(positions) < FIRST_PROBLEMS:

@@ -10,6 +10,7 @@ from llmeval.analysis.gate import Proof, variant_doubts
 from llmeval.analysis.pairing import Side, paired_variants
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry
+from llmeval.store.spilling import LoneCases
 
 
 class _WatchedPair:
@@ -20,12 +21,12 @@ class _WatchedPair:
         self.evidence = sequential.Evidence()
         self.cases = 0
         self._shares = array("d")
-        proof, added = Proof(old, new, rescored=False), set()
+        proof, added = Proof(old, new, rescored=False), LoneCases()
         for first, second in paired_entries(before.entries(old), after.entries(new)):
             if first:
                 proof.add(first, second)
             elif second:
-                added.add(second.case.key)
+                added.add(second.case)
             if first and second and first.tries and not (first.case.skip or second.case.skip):
                 share = sequential.share_if(old, first, unscored_pass=False)
                 self._keep(second.case.position, share)

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
 from llmeval.analysis.compare import Comparisons
-from llmeval.analysis.comparison import SMALL_CHANGE, Comparison, Pair
+from llmeval.analysis.comparison import SMALL_CHANGE, Comparison
 from llmeval.analysis.pairing import Side
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.core.errors import plural
@@ -15,13 +15,16 @@ from llmeval.core.stats import ALPHA
 from llmeval.core.types import Entry
 from llmeval.reports import details, wording
 from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, Table, Tone
+from llmeval.reports.errors import cause_sentence
 from llmeval.reports.metric_changes import change_blocks, movement
 from llmeval.reports.preference import preference_blocks
 from llmeval.reports.wording import listed, percent, points
+from llmeval.store.spilling import Pair
 
 _TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}
 _MOST_LINES = 40
 _MOST_DOUBTS = 10
+_MOST_CAUSES = 3
 
 
 def sentence(pair: Comparison) -> str:
@@ -139,6 +142,9 @@ def _finding(pair: Comparison) -> Iterator[Block]:
             f"({test}). Errors: {pair.before_errors:,} before, {pair.after_errors:,} after."
         )
     yield from change_blocks(pair)
+    for side, causes in ("before", pair.before_causes), ("after", pair.after_causes):
+        sentences = [f"Errors {side}: {cause_sentence(cause)}" for cause in causes]
+        yield from (Note(text, "inconclusive") for text in first_few(sentences, _MOST_CAUSES))
     if pair.before_truncated or pair.after_truncated:
         counts = f"{pair.before_truncated:,} before, {pair.after_truncated:,} after"
         yield Note(f"Replies cut off at max_tokens, and graded: {counts}.", "inconclusive")
@@ -202,7 +208,8 @@ def _side_by_side(pair: Comparison, entries: Pair, word: str, tone: Tone) -> Det
     both = zip_longest(_replies(old), _replies(new), fillvalue=("", ""))
     for index, (left, right) in enumerate(both):
         rows.append(["also" if index else "replies", left[0], right[0]])
-        rows += [["why", left[1], right[1]]] * bool(left[1] or right[1])
+        if left[1] or right[1]:
+            rows.append(["why", left[1], right[1]])
     return Detail(word, details.case_name(new.case), tone, rows)
 
 

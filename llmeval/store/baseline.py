@@ -14,11 +14,13 @@ from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.core.types import Data, Entry
 from llmeval.core.variant_names import named
 from llmeval.store import format2
+from llmeval.store.baseline_lines import BaselineLines
 from llmeval.store.reader import Store
 from llmeval.store.rows import DAMAGE
 from llmeval.store.texts import Packer, unpack, unpack_try
 
 FORMAT = 2
+_LARGE = 2**22  # bytes, beyond which a file is not read into memory whole
 WRITE_ONE = 'Write one with "llmeval export --format baseline -o FILE".'
 
 
@@ -67,19 +69,31 @@ class _File(Data, frozen=True):
     texts: dict[str, str] = {}
 
 
+def _is_all_found(lines: BaselineLines, outline: _File) -> bool:
+    """Whether no entry or text is left in the outline, as in a file that was laid out anew."""
+    is_empty = not outline.texts and not any(saved.entries for saved in outline.variants)
+    return is_empty and len(lines.variants) == len(outline.variants)
+
+
 class Baseline:
     """A baseline file of any released format. Raises ConfigError if the file is none."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reading():
-            data = json.loads(path.read_bytes())
-            if isinstance(data, dict) and data.get("llmeval_baseline", 0) > FORMAT:
-                raise ConfigError(f"{path} was written by a newer llmeval. Upgrade llmeval.")
-            self._file = msgspec.convert(data, _File)
+            self._lines = BaselineLines(path) if path.stat().st_size > _LARGE else None
+            self._file = self._parsed(self._lines.outline if self._lines else path.read_bytes())
+            if self._lines and not _is_all_found(self._lines, self._file):
+                self._lines, self._file = None, self._parsed(path.read_bytes())
         self.run = self._file.run
         self.variants = named([saved.info for saved in self._file.variants])
-        self._entries = {saved.info.label: saved.entries for saved in self._file.variants}
+        self._indexes = {info.label: index for index, info in enumerate(self.variants)}
+
+    def _parsed(self, text: bytes) -> _File:
+        data = json.loads(text)
+        if isinstance(data, dict) and data.get("llmeval_baseline", 0) > FORMAT:
+            raise ConfigError(f"{self.path} was written by a newer llmeval. Upgrade llmeval.")
+        return msgspec.convert(data, _File)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -92,14 +106,15 @@ class Baseline:
 
     def entries(self, variant: VariantInfo) -> Iterator[Entry]:
         """A variant's cases with their tries, in order."""
+        index, lines = self._indexes[variant.label], self._lines
         with self._reading():
-            for data in self._entries[variant.label]:
+            for data in lines.entries(index) if lines else self._file.variants[index].entries:
                 yield msgspec.convert(self._unpacked(data), Entry)
 
     def _unpacked(self, data: dict[str, Any]) -> dict[str, Any]:
         if self._file.llmeval_baseline == 1:
             return data | {"tries": [format2.with_steps(t, data["case"]) for t in data["tries"]]}
-        text_of = self._file.texts.__getitem__
+        text_of = self._lines.text if self._lines else self._file.texts.__getitem__
         return data | {
             "case": unpack(data["case"], text_of),
             "messages": unpack(data["messages"], text_of),
