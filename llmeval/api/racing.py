@@ -79,7 +79,8 @@ class RaceStrategy:
             totals.add(entry)
         self.race.add({own.info.label: CaseScore.of(own.info, entry) for own, entry in entries})
         if obstacle := self.race.obstacle:
-            return f"too many tries have no score to rule out {obstacle.label}."
+            name = self._totals[obstacle.label].info.name
+            return f"too many tries have no score to rule out {name}."
         return _DECIDED if self.race.winner else None
 
     def standings(self) -> list[Standing]:
@@ -94,6 +95,7 @@ class RaceStrategy:
         totals, beater = self._totals[entrant.label], entrant.dropped_by
         return Standing(
             label=redact(entrant.label),
+            name=redact(totals.info.name),
             state="winner" if entrant is self.race.winner else "dropped" if beater else "remaining",
             cases=entrant.cases,
             pass_rate=totals.pass_rate,

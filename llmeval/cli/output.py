@@ -18,6 +18,8 @@ from llmeval.core.secrets import redact
 if TYPE_CHECKING:
     from llmeval.reports.blocks import Block
 
+SCREEN_LINES = 23  # of a terminal's usual 24, one is for the prompt
+
 Format = TypeVar("Format", bound=StrEnum)
 BlocksFormat = StrEnum("BlocksFormat", ["terminal", "md", "html", "json"])
 FORMAT = typer.Option("--format", help="Default: by the ending of -o's file, or else the first.")
@@ -85,6 +87,18 @@ def show(blocks: "Iterable[Block]", form: str = "terminal", output: Path | None 
         else:
             with _writing(None):
                 sys.stdout.write(drawn(blocks, sys.stdout))
+
+
+def show_one_screen(screens: "Iterable[list[Block]]") -> None:
+    """Print the first of some ever shorter screens that fits a terminal, or else the last."""
+    from llmeval.reports.terminal import drawn
+
+    text = ""
+    for blocks in screens:
+        if (text := drawn(blocks, sys.stdout)).count("\n") <= SCREEN_LINES:
+            break
+    with _writing(None):
+        sys.stdout.write(text)
 
 
 def write(parts: Iterable[str], output: Path | None, encoding: str = "utf-8") -> None:

@@ -91,7 +91,7 @@ def export(
     output: Output = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Write a run's tries as rows or as a baseline, or its cases as a dataset.
+    """Write a run as rows of tries, a baseline or a dataset.
 
     \b
     llmeval export -o tries.csv
@@ -191,7 +191,7 @@ def compare(
     \b
     llmeval compare
     llmeval compare 3 7 --judge
-    llmeval compare 7:temperature=0 7:temperature=1
+    llmeval compare 7:small 7:large
     llmeval compare baseline.json --fail-on-regression
     """
     from llmeval.analysis import compare, pairing

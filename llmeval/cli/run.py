@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
-from llmeval.cli.output import say, show, write
+from llmeval.cli.output import say, show, show_one_screen, write
 from llmeval.core.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def run(
 def _run_against(prepared: "Prepared", baseline: str, *, dry_run: bool) -> None:
     """Exits by the regression gate. It returns only for a dry run of a gate that could pass."""
     from llmeval.api.regression import BaselineRun
-    from llmeval.reports.baseline_run import baseline_run_blocks, refusal_blocks
+    from llmeval.reports.baseline_run import baseline_run_screens, refusal_blocks
 
     gate = BaselineRun(prepared, baseline)
     if dry_run and not gate.obstacles:
@@ -162,7 +162,9 @@ def _run_against(prepared: "Prepared", baseline: str, *, dry_run: bool) -> None:
     if (results := found.results) is None or found.comparison is None:
         show(refusal_blocks(gate.baseline, gate.obstacles))
     else:
-        show(baseline_run_blocks(results.store, results.summary, found.comparison, found.verdict))
+        show_one_screen(
+            baseline_run_screens(results.store, results.summary, found.comparison, found.verdict)
+        )
     raise typer.Exit(EXIT_CODES[found.verdict])
 
 
@@ -251,7 +253,7 @@ def completed(run: "OpenRun", display: "ProgressDisplay", go_on: str) -> "Result
 
 
 def _report(results: "Results") -> NoReturn:
-    from llmeval.reports.outline import run_blocks
+    from llmeval.reports.screen import run_screens
 
-    show(run_blocks(results.store, results.summary))
+    show_one_screen(run_screens(results.store, results.summary))
     raise typer.Exit(EXIT_CODES[results.verdict])

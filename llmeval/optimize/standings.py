@@ -9,6 +9,8 @@ class Standing(Data, frozen=True, kw_only=True):
     """One variant's place in a race."""
 
     label: str
+    name: str
+    """What tells it apart from the other variants."""
     state: Literal["winner", "remaining", "dropped"]
     cases: int
     """The cases that it was judged on: for a dropped variant, those until it was dropped."""

@@ -32,7 +32,8 @@ def marks(variant: VariantInfo, entry: Entry) -> str:
     missing = missing_tries(variant, entry)
     total = len(statuses) + missing
     row = "".join(MARKS[status] for status in statuses[:_MOST_MARKS])
-    row += MARKS[None] * min(missing, _MOST_MARKS - len(row)) + "…" * (total > _MOST_MARKS)
+    row += MARKS[None] * min(missing, _MOST_MARKS - len(row))
+    row += "…" if total > _MOST_MARKS else ""
     if set(statuses) == {"ungraded"} and not missing:
         return f"{row} not graded"
     text = f"{row} {statuses.count('pass'):,}/{total:,}"
@@ -46,7 +47,8 @@ def case_name(case: Case) -> str:
     return case.name or f"case {case.position}"
 
 
-def _value(value: object, limit: int) -> str:
+def value_text(value: object, limit: int) -> str:
+    """Text in quotes, or any other value as JSON, in about `limit` characters."""
     return quoted(value, limit) if isinstance(value, str) else shortened(as_text(value), limit)
 
 
@@ -63,11 +65,12 @@ def inputs(case: Case) -> list[tuple[str, object]]:
 
 def case_rows(case: Case) -> list[list[str]]:
     """What a case asks and expects."""
-    given = [f"{visible(name)}={_value(value, 160)}" for name, value in inputs(case)]
-    given[_MOST_INPUTS:] = ["…"] * (len(given) > _MOST_INPUTS)
+    given = [f"{visible(name)}={value_text(value, 160)}" for name, value in inputs(case)]
+    if len(given) > _MOST_INPUTS:
+        given[_MOST_INPUTS:] = ["…"]
     joint = ", " if sum(map(len, given)) < 56 else "\n"
     rows = [["input", joint.join(given)]] if given else []
-    return rows + ([] if case.expected is UNSET else [["expected", _value(case.expected, 400)]])
+    return rows + ([] if case.expected is UNSET else [["expected", value_text(case.expected, 400)]])
 
 
 def _reason(score: Score) -> str:
@@ -147,26 +150,36 @@ def _problems(store: Store, variant: VariantSummary, limit: int) -> list[Entry]:
 
 
 def _not_passed(variant: VariantSummary) -> int:
-    passed = variant.cases.passed + variant.gating * variant.skipped_cases.passed
-    return variant.cases.total + variant.gating * variant.skipped_cases.total - passed
+    groups = [variant.cases, variant.skipped_cases] if variant.gating else [variant.cases]
+    return sum(group.total - group.passed for group in groups)
 
 
-def problem_blocks(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
+def _has_reply(entry: Entry) -> bool:
+    return any(attempt.reply and not attempt.reply.error for attempt in entry.tries)
+
+
+def worst_cases(store: Store, summary: Summary, limit: int) -> list[tuple[VariantInfo, Entry]]:
     """Up to `limit` cases that did not pass, shared out among the variants that have any."""
     variants = [variant for variant in summary.variants if variant.first_problems]
     variants.sort(key=lambda v: (not v.gating, v.verdict != "fail", not v.cases.failed))
     # A case without any reply has nothing to add to the run's list of errors.
     queues = [
-        [(index, e) for e in _problems(store, variant, limit) if any(t.reply for t in e.tries)]
+        [(index, e) for e in _problems(store, variant, limit) if _has_reply(e)]
         for index, variant in enumerate(variants[:limit])
     ]
     in_turn = [item for turn in zip_longest(*queues) for item in turn if item]
     chosen = sorted(in_turn, key=lambda item: seriousness(item[1]))[:limit]
-    if not chosen:
+    chosen.sort(key=lambda item: (seriousness(item[1]), item[0]))
+    return [(variants[index].info, entry) for index, entry in chosen]
+
+
+def problem_blocks(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
+    """The `worst_cases`, each explained, and how to see the others."""
+    if not (chosen := worst_cases(store, summary, limit)):
         return
     yield Heading("Cases that did not pass")
-    for index, entry in sorted(chosen, key=lambda item: (seriousness(item[1]), item[0])):
-        yield explain(variants[index].info, entry, named=len(summary.variants) > 1)
+    for info, entry in chosen:
+        yield explain(info, entry, named=len(summary.variants) > 1)
     if len(chosen) == limit and (more := sum(map(_not_passed, summary.variants)) - limit):
         command = f"llmeval report {summary.run.id}"
         yield Note(

@@ -24,14 +24,14 @@ def sentence(result: GateSummary, variant: str = "") -> str:
     return f'The gate "{result.gate.label}" {_STANDINGS[result.verdict]}{where}: {found}.'
 
 
-def gate_notes(variants: Sequence[VariantSummary]) -> Iterator[Note]:
+def gate_notes(variants: Sequence[VariantSummary], limit: int = _MOST_NOTES) -> Iterator[Note]:
     """Each gate that does not hold, failures first; or else that all do."""
     results = [(gate, variant.info.name) for variant in variants for gate in variant.gates]
     unmet = [(gate, label) for gate, label in results if gate.verdict != "pass"]
     unmet.sort(key=lambda pair: pair[0].verdict != "fail")
-    for gate, label in unmet[:_MOST_NOTES]:
+    for gate, label in unmet[:limit]:
         yield Note(sentence(gate, label if len(variants) > 1 else ""), gate.verdict)
-    if more := unmet[_MOST_NOTES:]:
+    if more := unmet[limit:]:
         yield Note(f"The JSON report has {plural(len(more), 'more gate')} not met.", "muted")
     if results and not unmet:
         yield Note(sentence(results[0][0]) if len(results) == 1 else "Every gate holds.", "muted")

@@ -58,7 +58,7 @@ def _prose(text: str) -> str:
     words = []
     for word in visible(text).split(" "):
         if _ACTIVE.search(word):
-            ticks, pad = _ticks(word, 1), " " * ("`" in word)
+            ticks, pad = _ticks(word, 1), " " if "`" in word else ""
             words.append(f"{ticks}{pad}{word}{pad}{ticks}")
         else:
             words.append(word.replace("$", r"\$"))

@@ -1,6 +1,6 @@
 """What the report of a run says, section by section, in any format that people read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from llmeval.analysis.summary import Ranking, Summary, VariantSummary, standing
 from llmeval.core.errors import plural
@@ -10,6 +10,7 @@ from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
+from llmeval.reports.errors import cause_sentence, unexplained_causes
 from llmeval.reports.failures import failure_blocks
 from llmeval.reports.gates import gate_notes, gate_outcome
 from llmeval.reports.wording import listed, percent
@@ -74,14 +75,14 @@ def _problems(store: Store, summary: Summary, limit: int) -> Iterator[Block]:
     yield from error_blocks(summary, max(limit, LIMIT))
 
 
-def title(run: RunInfo) -> str:
+def title(run: RunInfo, *, overrides: bool = True) -> str:
     """`Run 3, 2026-01-31 09:30, "shorter prompt", commit 1a2b3c4 (model=a,b)`."""
     origin = _ORIGINS.get(run.origin, "")
     if run.source:
         origin = f", {'continues' if run.continues else 'a rescore of'} run {run.source}"
-    overrides = f" ({wording.clipped(' '.join(run.overrides), 120)})" if run.overrides else ""
+    given = wording.clipped(" ".join(run.overrides), 120) if overrides else ""
     facts = ", ".join([f"Run {run.id}", wording.moment(run.started), *wording.provenance(run)])
-    return facts + origin + overrides
+    return facts + origin + (f" ({given})" if given else "")
 
 
 def statistics_blocks(summary: Summary, limit: int) -> Iterator[Block]:
@@ -128,14 +129,20 @@ def truncation(tries: int) -> str:
     return f"{plural(tries, 'reply')} {verb} cut off at max_tokens, and graded."
 
 
-def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
-    """The verdict, with all that qualifies it."""
+def verdict_blocks(
+    store: Store, summary: Summary, remarks: int | None = None, reasons: Iterable[Note] = ()
+) -> Iterator[Block]:
+    """The verdict, then any `reasons`, and all that qualifies it.
+
+    `remarks` limits the gates and the notices that are spelt out. The others are counted.
+    """
     yield Banner(
         summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
     )
     if summary.run.origin == "optimize":
         yield Note("An optimization tries prompts on some cases each, so it never passes or fails.")
-    yield from gate_notes(summary.variants)
+    yield from reasons
+    yield from gate_notes(summary.variants, remarks or LIMIT)
     repairable = summary.errors and summary.verdict != "pass"
     if sentence := partial(store, summary.run):
         yield Note(sentence, "inconclusive")
@@ -143,9 +150,7 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
         yield Note(f'"{command}" repeats only the tries that ended in an error.', "muted")
     if summary.truncated_tries:
         yield Note(truncation(summary.truncated_tries), "inconclusive")
-    for notice in dict.fromkeys(summary.run.notices):
-        tries = sum(cause.tries for cause in summary.errors if cause.message in notice)
-        yield Note(f"Note: {notice}" + f" ({plural(tries, 'try')})" * bool(tries), "inconclusive")
+    yield from _notice_notes(summary, remarks)
     cost = f"Cost: {wording.spend(summary.subject_cost)}"
     others = {"judges": summary.judge_cost, "simulated users": summary.user_cost}
     if paid := [
@@ -163,6 +168,19 @@ def verdict_blocks(store: Store, summary: Summary) -> Iterator[Block]:
     yield Note(cost + ".", "muted")
 
 
+def _notice_notes(summary: Summary, limit: int | None) -> Iterator[Note]:
+    """If some must be left out, those that stopped work come first."""
+    notices = list(dict.fromkeys(summary.run.notices))
+    shown = sorted(notices, key=lambda text: "Stopped" not in text)[:limit] if limit else notices
+    for notice in shown:
+        tries = sum(cause.tries for cause in summary.errors if cause.message in notice)
+        text = wording.shortened(notice, 400) if limit else notice
+        count = f" ({plural(tries, 'try')})" if tries else ""
+        yield Note(f"Note: {text}{count}", "inconclusive")
+    if more := len(notices) - len(shown):
+        yield Note(f"The report has {plural(more, 'more note')}.", "inconclusive")
+
+
 def outcome(summary: Summary) -> str:
     """How many cases passed, and what the rest did."""
     gating = [variant for variant in summary.variants if variant.gating]
@@ -177,7 +195,7 @@ def outcome(summary: Summary) -> str:
     if unsettled := sum(variant.cases.inconclusive for variant in gating):
         parts.append(f"{unsettled:,} inconclusive")
     if skipped := sum(variant.skipped_cases.total for variant in summary.variants):
-        parts.append(f"{skipped:,} {'more ' * bool(gating)}shown but not gating")
+        parts.append(f"{skipped:,} {'more ' if gating else ''}shown but not gating")
     sentence = ", ".join(parts) + "."
     if (scored := sum(variant.scored_cases for variant in gating)) < total:
         sentence += f" Only {scored:,} of {total:,} scored." if scored else " None was scored."
@@ -233,17 +251,10 @@ def _ranking_sentence(ranking: Ranking, variants: dict[str, VariantSummary]) -> 
 
 def error_blocks(summary: Summary, limit: int) -> Iterator[Block]:
     """Each cause of an error once, unless a notice gives it."""
-    notices = "\n".join(summary.run.notices)
-    if causes := [cause for cause in summary.errors if cause.message not in notices]:
+    if causes := unexplained_causes(summary):
         yield Heading("Errors")
-    # Each variant's main cause comes first, so that one noisy model cannot hide another's.
-    main = {label: c.message for c in reversed(causes) for label in c.variants}.values()
-    causes.sort(key=lambda cause: cause.message not in main)
     names = summary.names
-    for cause in causes[:limit]:
-        affected = [names[label] for label in cause.variants]
-        where = f" of {listed(affected, 2)}" if len(names) > 1 else ""
-        yield Note(f"{plural(cause.tries, 'try')}{where}: {wording.shortened(cause.message, 600)}")
+    yield from (Note(cause_sentence(cause, names)) for cause in causes[:limit])
     if rest := causes[limit:]:
         tries = plural(sum(cause.tries for cause in rest), "try")
         yield Note(f'{tries} had other causes. "llmeval export" lists them.', "muted")

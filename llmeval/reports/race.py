@@ -25,7 +25,7 @@ def standings_table(standings: Sequence[Standing]) -> Table:
     words = {"winner": "winner", "remaining": "not ruled out", "dropped": "dropped"}
     rows = [
         {
-            "Variant": standing.label,
+            "Variant": standing.name,
             "Standing": words[standing.state],
             "After cases": f"{standing.cases:,}",
             "Pass rate so far": percent(standing.pass_rate),
@@ -43,7 +43,7 @@ def progress_line(standings: Sequence[Standing], cases: int, tries: int) -> str:
     line += f"{left:,} of {len(standings):,} variants left"
     if leader.pass_rate is None:
         return line
-    return f"{line}, led by {leader.label} ({percent(leader.pass_rate)})"
+    return f"{line}, led by {leader.name} ({percent(leader.pass_rate)})"
 
 
 def race_blocks(result: RaceResult, root: Path, *, answer_first: bool) -> Iterator[Block]:
@@ -60,9 +60,9 @@ def _answer(result: RaceResult, root: Path) -> Iterator[Block]:
         yield Banner("NO WINNER", f"{text}{promise(result.within)}.", "inconclusive")
     else:
         certainty = f"with {1 - RISK:.0%} confidence"
-        text = f"{result.winner} is {promise(result.within)} on the {cases}, {certainty}."
+        text = f"{leader.name} is {promise(result.within)} on the {cases}, {certainty}."
         yield Banner("WINNER", text, "")
-        if rivals := [s.label for s in result.standings if s.state == "remaining"]:
+        if rivals := [s.name for s in result.standings if s.state == "remaining"]:
             yield Note(f"It is not shown to be better than {wording.listed(rivals)}.")
         if leader.pass_rate == 0:
             yield Note("No try of the winner passed. Check the metrics.", "inconclusive")

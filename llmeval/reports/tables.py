@@ -111,7 +111,9 @@ def score_table(variants: Sequence[VariantSummary], limit: int) -> Iterator[Bloc
             own = [
                 row
                 for score in scores
-                for row in _score_rows(score, score.name + " (not gating)" * (not score.gating))
+                for row in _score_rows(
+                    score, score.name + ("" if score.gating else " (not gating)")
+                )
             ]
             rows += [{"Variant": "" if i else variant.info.name, **r} for i, r in enumerate(own)]
     if rows:
@@ -119,13 +121,22 @@ def score_table(variants: Sequence[VariantSummary], limit: int) -> Iterator[Bloc
         yield Table.of(rows[:limit], names=2)
     if len(rows) > limit:
         yield Note(f"{plural(len(rows) - limit, 'more row')} in the JSON report.", "muted")
-    # What a metric that does not gate has to say appears nowhere else when the cases pass.
-    aside = [s for variant in variants if variant.gating for s in variant.scores if not s.gating]
-    lowest = sorted(aside, key=lambda score: -(score.normalized or 0))
-    remarks = {f"Lowest {s.name}": s.lowest_reason for s in lowest if s.lowest_reason}
-    remarks |= {f"Error in {s.name}": s.first_error for s in aside if s.first_error}
-    for what, reason in list(remarks.items())[:6]:
-        yield Note(f"{what}: {wording.shortened(reason, 300)}", "muted")
+    yield from _remarks(variants)
+
+
+def _remarks(variants: Sequence[VariantSummary]) -> Iterator[Note]:
+    """The worst that each non-gating metric said, which appears nowhere else if the cases pass."""
+    aside = [(s, v) for v in variants if v.gating for s in v.scores if not s.gating]
+    aside.sort(key=lambda pair: -(pair[0].normalized or 0))
+    remarks = {}
+    for score, variant in aside:
+        where = f" in {variant.info.name}" if len(variants) > 1 else ""
+        if score.lowest_reason:
+            remarks[f"Lowest {score.name}"] = score.lowest_case + where, score.lowest_reason
+        if score.first_error:
+            remarks[f"Error in {score.name}"] = score.first_error_case + where, score.first_error
+    for what, (case, reason) in list(remarks.items())[:6]:
+        yield Note(f"{what}, on case {case}: {wording.shortened(reason, 300)}", "muted")
 
 
 def usage_table(variants: Sequence[VariantSummary]) -> Iterator[Block]:
@@ -159,7 +170,7 @@ def average_table(summary: Summary, limit: int) -> Iterator[Block]:
             del ordered[limit // 2 : -limit // 2]
         rows += [
             {
-                "By": by * (index == 0),
+                "By": "" if index else by,
                 "Name": average.name,
                 "Cases": f"{average.cases:,}",
                 "Pass rate": rate(average.pass_rate, average.scored_cases, average.cases),

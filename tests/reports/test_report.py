@@ -82,7 +82,8 @@ def test_a_failure_is_explained(project):
     cases = [
         {"name": "small", "input": {"x": 4}, "expected": "9", "outputs": [*"99", "9\n", "9", "9\n"]}
     ]
-    text = record(project, cases, "rule=all", metrics=["exact_match"]).text
+    record(project, cases, "rule=all", metrics=["exact_match"])
+    text = project("report").text
     assert 'FAIL small tries ✓✓✗✓✗ 3/5 (needs 5) input x=4 expected "9"' in text
     assert 'reply ✗ 2× "9\\n" why exact_match:' in text
     assert 'reply ✓ 3× "9"' in text
@@ -301,7 +302,8 @@ def test_criteria_panels_and_the_judges_cost(project, server):
     server.script, criteria = judge, ["correctness", "clarity"]
     panel = ["openai/gpt-4o", "openai/gpt-4o-mini", "openai/gpt-4.1"]
     quality = {"name": "quality", "judge": {"criteria": criteria, "pass_at": 4, "models": panel}}
-    text = record(project, ["+", "+"], metrics=[CHECK, quality]).text
+    record(project, ["+", "+"], metrics=[CHECK, quality])
+    text = project("report").text
     run = project("report", "--format", "json").json["runs"][0]
     score = run["variants"][0]["scores"][1]
     assert (score["mean"], score["normalized"], score["split_votes"]) == (4, 0.75, 2)
@@ -319,8 +321,9 @@ def test_a_judge_that_does_not_gate_is_still_heard(project, server):
     metrics = [CHECK, {"name": "tone", "judge": {"scale": "1-5"}, "skip": True}]
     outcome = record(project, ["+"], "judge_model=openai/gpt-4o", metrics=metrics)
     assert outcome.code == 0
-    assert "tone (not gating) - 2 (1 to 5)" in outcome.text
-    assert "Too curt." in outcome.text
+    text = project("report").text
+    assert "tone (not gating) - 2 (1 to 5)" in text
+    assert "Too curt." in text
 
 
 def test_the_report_is_the_same_at_any_concurrency(project, server):

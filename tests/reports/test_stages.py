@@ -86,7 +86,8 @@ def test_a_failing_try_shows_its_steps_in_order(project):
         *({"kind": "tool", "name": f"t{n}", "arguments": {"a": n}, "result": n} for n in range(30)),
     ]
     steps[15] = {"kind": "tool", "name": "pay", "error": "no card\x1b[2J"}
-    text = run(project, [{"steps": steps, "output": "Bergen"}]).text
+    run(project, [{"steps": steps, "output": "Bergen"}])
+    text = project("report").text
     parts = [
         'step 1 retrieves 1 document for "capital" 1. [d2] Bergen...',
         'step 2 calls t0({"a": 0}) → 0',
