@@ -7,6 +7,7 @@ def test_the_guide(project, server):
     write_files(project, "rag")
     outcome = project("run", "prompts=shop")
     assert outcome.code == 1
-    assert " ".join(blocks("rag", "text")[0].split()) in outcome.text
+    assert "1 missed in retrieval" in outcome.text
+    assert " ".join(blocks("rag", "text")[0].split()) in project("report").text
     assert project("run", "prompts=judged,logged").code == 0
     assert len(server.requests) == 5

@@ -75,7 +75,7 @@ def left_out(variants: Sequence[tuple[Job, VariantInfo]]) -> list[str]:
     for job, info in variants:
         for gate in job.settings.gates:
             if gate not in info.gates and not job.variant.tests.skip:
-                labels[gate.label].append(info.label)
+                labels[gate.label].append(info.name)
     return [
         f'The gate "{gate}" matches no case of {listed(names)}, so it is not checked there.'
         for gate, names in labels.items()

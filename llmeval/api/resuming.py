@@ -124,12 +124,12 @@ def _refuse_other_subject(
         if has_replies or has_results or info.label in in_jobs:
             what = (
                 "the prompt, model, application, tools, user, parameters or choice of cases of "
-                f'"{info.label}"'
+                f'"{info.name}"'
             )
             change = f"{what} have changed"
             if edited:
                 reader = "a tool" if info.tools else "the application"
-                change = f'{edited[0]}, which {reader} of "{info.label}" read, has changed'
+                change = f'{edited[0]}, which {reader} of "{info.name}" read, has changed'
             other_way = 'grade its replies again with "llmeval rescore"'
             if run.origin == "race":
                 other_way = 'a new race with "cache=true" to reuse the replies that still apply'

@@ -125,7 +125,7 @@ def _pass_rates(rates: Sequence[PassRate]) -> Iterator[Block]:
     rows = [
         {
             "Metric": rate.metric,
-            "Variant": rate.variant,
+            "Variant": rate.name,
             "Judged": percent(rate.judged),
             "Unscored": f"{rate.unscored:,}" if rate.unscored else "-",
             "Reviewed": f"{rate.n:,} of {rate.replies:,}" if rate.n else "-",
@@ -138,7 +138,7 @@ def _pass_rates(rates: Sequence[PassRate]) -> Iterator[Block]:
     if rows:
         yield Table.of(rows, names=2)
     for reason in dict.fromkeys(rate.refused for rate in rates if rate.refused):
-        names = list(dict.fromkeys(rate.variant for rate in rates if rate.refused == reason))
+        names = list(dict.fromkeys(rate.name for rate in rates if rate.refused == reason))
         yield Note(f"Not corrected for {listed(names)}. {reason}", "inconclusive")
 
 

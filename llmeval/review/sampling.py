@@ -24,6 +24,8 @@ class PassRate(Struct, frozen=True, kw_only=True):
 
     metric: str
     variant: str
+    name: str
+    """The variant's short name."""
     replies: int
     unscored: int
     judged: float
@@ -113,6 +115,7 @@ def pass_rates(
             yield PassRate(
                 metric=name,
                 variant=items[0].variant.label,
+                name=items[0].variant.name,
                 replies=len(items),
                 unscored=len(items) - scored,
                 judged=passes / scored,

@@ -176,7 +176,7 @@ def test_a_dry_run_calls_nothing_and_brackets_the_real_cost(project, server):
     assert (dry.code, len(server.requests)) == (0, 0)
     assert not (project.root / ".llmeval").exists()
     for text in (
-        "p temperature=1",
+        "temperature=1 on",
         "user: SAY w0",
         "Subject: 20 to 100 calls",
         "Judges: 20 to 100 calls",
