@@ -11,6 +11,7 @@ from llmeval.core.types import STEP_LIMIT, Case, Score, Try
 
 Measure = Literal["normalized", "value", "passed"]
 
+_SHORT_FOR_PASS_AT = ("bleu", "chrf", "rouge")  # as in `bleu: 0.3`
 _REMEMBERED = 512  # sets of per-case metrics
 
 
@@ -55,8 +56,11 @@ def direction(check: Check | None) -> int:
     """
     if check is None:
         return 0
-    inner = check.options.get(check.kind)
-    options = check.options | (dict(inner) if isinstance(inner, Mapping) else {})
+    options, inner = check.options, check.options.get(check.metric)
+    if isinstance(inner, Mapping):
+        options = options | dict(inner)
+    elif inner is not None and check.metric in _SHORT_FOR_PASS_AT:
+        options = options | {"pass_at": inner}
     if options.get("pass_at") is None and "similarity" not in options:
         return 0
     return -1 if check.negated else 1

@@ -45,21 +45,24 @@ _MENTION = re.compile(
     rf"(?:(?i:\b(?:option|choice|it is|it's) )\(?|(?<!\w)\((?=[A-Z]\)))({_CAPITAL})"
 )
 _ALTERNATIVE = re.compile(
-    r"(?:(?i:\b(?:or|maybe|perhaps|possibly|alternatively|actually|(?:could|might|may) (?:also )?be"
-    rf"),?)|または|か|或者?){_OPENING}{_LETTER}"
+    r"(?:(?i:\b(?:or|maybe|perhaps|possibly|alternatively|actually|wait|rather|it's|it is"
+    rf"|(?:could|might|may) (?:also )?be),?)|または|か|或者?){_OPENING}{_LETTER}"
     rf"|({_CAPITAL})\)? (?:is also|(?:could|might|may) (?:also )?be|too\b)"
 )
-_LISTED = re.compile(rf"[)\]]? ?(?:[,/&;+\n、と和-]|and\b)? ?(?:and )?[(\[]?{_LETTER}")
+_LISTED = re.compile(
+    rf"[)\]]? ?(?:[,/&;+、と和-]|and\b|\n(?=\W?\w\W?(?:\n|\Z)))? ?(?:and )?[(\[]?{_LETTER}"
+)
+_INLINE_LABEL = re.compile(rf"(?<!not )(?<!not \()({_CAPITAL})\) ")
 _OTHER = re.compile(rf"(?<!not )(?<!not \()(?<!than )({_CAPITAL})")
 _END_OF_CLAIM = re.compile(r"[.!?:)。](?:\s|\Z)|\n| - |\b(?:because|since|as|which)\b")
-_END_OF_CLAUSE = re.compile(r"[.!?;,\n。]")
+_END_OF_CLAUSE = re.compile(r"[.!?;,\n。]|\b(?:so|therefore|thus|hence)\b")
 _DOUBT = re.compile(
     r"(?i)\b(?:not|never|neither|nor|cannot|wrong|incorrect|false|if|whether|unless|doubt|except"
     r"|eliminate|rules? out)\b|n't\b"
 )
 _DENIED = re.compile(
     r"\)?(?:\?| (?:is|was|seems) (?:not|wrong|incorrect|false)| isn't| can(?:not|'t)"
-    r"|では(?:な|あり))"
+    r"|,? but [^.\n]{0,20}\b(?:wrong|incorrect)|では(?:な|あり))"
 )
 
 
@@ -131,6 +134,8 @@ def _beside(answer: re.Match[str], text: str) -> list[str]:
     letters: list[str] = re.findall(rf"({_CAPITAL})\)?(?: or | and |/)\(?\Z", before)
     letters += _OTHER.findall(_END_OF_CLAIM.split(after)[0])
     letters += (match[1] or match[2] for match in _ALTERNATIVE.finditer(after))
+    if answer.re is _LABEL:
+        letters += _INLINE_LABEL.findall(after.partition("\n")[0])
     if next_in_list := _LISTED.match(after):
         letters.append(next_in_list[1])
     return letters

@@ -23,8 +23,23 @@ _TOKEN = re.compile(
     r"|[^\W\x00-\u03ff\u2070-\u218f]+|[.!?:](?=\s|\Z)(?<!\d!)|[。\n])|.",
     re.DOTALL,
 )
-_JOINING = {"or", "and", "maybe", "perhaps", "possibly"}
-_NOT_EXACTLY = {"not", "isn't", "never", "cannot", "can't", "than", "least", "most", "except"}
+_ALTERNATIVE = {"or", "maybe", "perhaps", "possibly", "actually", "wait", "rather"}
+_NOT_EXACTLY = {
+    *("not", "isn't", "never", "cannot", "can't", "except"),
+    *("than", "least", "most", "half", "twice", "root"),
+}
+_DENIED = re.compile(r"is (?:not|wrong|incorrect)\b|isn't|or (?:more|less|fewer)\b")
+_IN_WORDS = (
+    (r"(?i)\b(?:minus|negative) (?=\$?\d)", "-"),
+    (r"(?<=\d) plus (?=\d)", "+"),
+    (r"(?<=\d) times (?=\d)", "*"),
+    (r"(?<=\d) (?:divided by|out of|over) (?=\d)", "/"),
+    (r"(?<=\d) squared\b", "^2"),
+    (r"(?<=\d) cubed\b", "^3"),
+    (r"(?<=\d) thirds\b", "/3"),
+    (r"(?<=\d) percent\b", "%"),
+    (r"(?<!\s)\s+or\s+", " or "),
+)
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _HAS_VALUE = re.compile(r"[\d\\π∞½¼¾]|\bpi\b|[A-Za-z] ?[-+*/^=<>] ?[A-Za-z]")
 _EMPHASIS = re.compile(r"(?<![\w)])\*\*(?=\S)|(?<=\S)\*\*(?![\w(-])|`")
@@ -41,10 +56,11 @@ class Answer(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """An expression, with the words between it and the one before."""
+    """An expression, with the words and sentence ends that stand between it and its neighbours."""
 
     words: list[str]
     text: str
+    words_after: list[str]
 
 
 def final_answer(text: str) -> Answer:
@@ -56,13 +72,18 @@ def final_answer(text: str) -> Answer:
     ['3', '4']
     """
     text = _EMPHASIS.sub("", plain_forms(text[-_TAIL:])).strip()
+    for words, symbol in _IN_WORDS:
+        text = re.sub(words, symbol, text)
     *before, stated = _MARKER.split(text)
-    # An answer that is stated after the last box takes its place.
     if boxes := _last_boxes(stated):
         return Answer(boxes)
     pieces = _pieces(stated)
-    if not pieces:
-        return Answer(_last_boxes(text) or _one_symbol(stated))
+    lead = pieces[0].words if pieces else []
+    # Only an answer that follows its marker at once takes the place of an earlier box.
+    if (boxes := _last_boxes(text)) and (not pieces or sum(map(str.isalpha, lead)) > 1):
+        return Answer(boxes)
+    if not pieces or (before and "." in lead):
+        return Answer(_one_symbol(stated))
     groups: list[list[_Piece]] = []
     for piece in pieces:
         if groups and _is_joined(piece):
@@ -70,14 +91,18 @@ def final_answer(text: str) -> Answer:
         else:
             groups.append([piece])
     group = groups[0] if before else groups[-1]
-    if _NOT_EXACTLY.intersection(group[0].words[-3:]):
+    is_denied = _DENIED.match(" ".join(group[-1].words_after))
+    if is_denied or _NOT_EXACTLY.intersection(group[0].words[-3:]):
         return Answer([])
     return Answer(list(dict.fromkeys(piece.text for piece in group)))
 
 
 def _is_joined(piece: _Piece) -> bool:
     """Whether it continues a list, as 4 does in "3 cats or 4" and in "3. Or maybe 4"."""
-    return not piece.words or (piece.words[-1] in _JOINING and len(piece.words) <= 4)
+    words = piece.words
+    if len(words) <= 3 and words[-1:] == ["and"]:
+        return True
+    return len(words) <= 6 and not _ALTERNATIVE.isdisjoint(words)
 
 
 def _one_symbol(text: str) -> list[str]:
@@ -117,8 +142,8 @@ def _pieces(text: str) -> list[_Piece]:
             run += token[token.lastgroup or 0]
         else:
             if delimited or _HAS_VALUE.search(run):
-                pieces.append(_Piece(words, _trimmed(run)))
-                words = []
+                pieces.append(_Piece(words, _trimmed(run), []))
+                words = pieces[-1].words_after
             words.append(word)
             run, delimited = "", False
     return pieces

@@ -17,9 +17,13 @@ B = [
     "A) is too small.\nB) fits.\nC) is too large.\n\nAnswer: B",
     "The answer is A. Wait, no. Final answer: B",
     "Option A is wrong. Option B fits.",
+    "Answer: B\nA) is too small.",
+    "A is wrong so the answer is B",
     "Answer: B\nI hope that helps.",
 ]
 NOT_ONE = [
+    *("B. No wait, C.", "The answer is B. Actually no, it's C.", "A) x B) y C) z"),
+    "Some say the answer is B, but they are wrong.",
     *("B or C", "A or B", "B, C", "B/C", "B and C", "BC", "A B C D", "B\nC", "Answer: B, C", "B-C"),
     *("The answer is B or maybe C.", "Answer: B. Or C.", "The answer is (B) or (C)", "Not B"),
     *("The answer is B. The answer is C.", r"\boxed{B} \boxed{C}", "A) x\nB) y\nC) z", "B?"),

@@ -97,3 +97,15 @@ def test_editors_know_the_metrics():
     assert valid({"chrf": {"pass_at": 0.5}, "of": "a"}) and valid({"rouge": {"n": 2}})
     assert valid({"semantic_similarity": {"model": {"model": "a/b"}, "pass_at": 0.8}})
     assert not valid({"rouge": {"n": 0}})
+
+
+def test_compare_shows_the_difference_of_each_metric(project):
+    text = "the cat sat on the mat"
+    project.settings(model="recorded")
+    for reply in text, "dogs bark":
+        cases = [{"input": {"x": n}, "expected": text, "output": reply} for n in range(30)]
+        project.prompt(metrics=[*KINDS, {"not": {"rouge": 0.5}}], cases=cases)
+        project("run")
+    shown = project("compare", "1", "2").text
+    assert "bleu worse 1 0 " in shown and "chrf worse 1 " in shown and " rouge worse 1 0 " in shown
+    assert "not_rouge better" in shown

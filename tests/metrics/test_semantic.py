@@ -3,6 +3,8 @@
 import pytest
 
 import llmeval
+from llmeval.engine import batch_jobs
+from tests.helpers.batches import BatchServer
 from tests.helpers.project import KEY, score
 from tests.helpers.standin import Raw, error
 
@@ -133,3 +135,15 @@ def test_a_row_may_not_choose_a_model(project):
     project.write("d.jsonl", [{"x": 1, "expected": 1, "metrics": [{"semantic_similarity": SMALL}]}])
     project.prompt(cases=[], dataset="d.jsonl")
     assert "not allowed in a dataset" in project("run", "prompts=p").text
+
+
+def test_a_batched_run_embeds_at_once(project, server, monkeypatch):
+    monkeypatch.setattr(batch_jobs, "FIRST_POLL", 0.005)
+    server.script, api = embeddings, BatchServer()
+    monkeypatch.setenv("ANTHROPIC_API_BASE", api.url)
+    project.prompt(metrics=[{"semantic_similarity": SMALL, "pass_at": 0.9}])
+    try:
+        assert project("run", "model=anthropic/claude-haiku-4-5", "batch=true").code == 0
+    finally:
+        api.stop()
+    assert (api.sizes, [r.body["input"] for r in server.requests]) == ([1], [["hi"]])
