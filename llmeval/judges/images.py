@@ -16,7 +16,7 @@ def images_in(messages: Iterable[Message]) -> list[Image]:
 
 
 def require_vision(model: Model, where: str) -> None:
-    """Raise ConfigError for a model known to be blind. An unknown one is sent the images."""
+    """Raise ConfigError for a model known to take no images. An unknown one is sent them."""
     provider, _, name = model.info.name.partition("/")
     if model.info.kind != "chat":  # the user's function gets them in its messages
         return

@@ -32,21 +32,21 @@ def self_judging(name: str) -> str:
 
 
 class JudgeModels:
-    """Finds the judges for one variant's `settings`. They never take its sampling parameters."""
+    """Finds the models of one variant's metrics. They never take its sampling parameters."""
 
     def __init__(self, models: Models, settings: Settings) -> None:
         self.models, self._settings = models, settings
         self._providers: set[str | None] = set()
 
     def get(self, choice: Mapping[str, Any], schema: dict[str, Any] | None, where: str) -> Model:
-        """`choice` holds model settings. Without a `model`, they add to `judge_model`."""
+        """A judge from the settings in `choice`. Without a `model`, they add to `judge_model`."""
         own = self._own(choice, where)
         settings = self._complete(own, where)
         if not schema:
             return self.models.get(settings, where)
-        model = self._giving(schema, settings, own, where)
+        model = self._with_schema(schema, settings, own, where)
         # The wording of a field's name does not make it another judge than stored runs had.
-        hashed = self._giving(as_hashed(schema), settings, own, where)
+        hashed = self._with_schema(as_hashed(schema), settings, own, where)
         model.info = replace(model.info, identity=hashed.info.identity)
         return model
 
@@ -79,7 +79,7 @@ class JudgeModels:
             settings = replace(settings, api_base=project.api_base, api_key=project.api_key)
         return settings
 
-    def _giving(
+    def _with_schema(
         self, schema: dict[str, Any], settings: ModelSettings, own: dict[str, Any], where: str
     ) -> Model:
         settings = replace(settings, structured_output=StructuredOutput(schema=schema))
@@ -104,7 +104,10 @@ class JudgeModels:
         return (dict(default) if isinstance(default, Mapping) else {"model": default}) | own
 
     def _shares_endpoint(self, judge: ModelSettings, where: str) -> bool:
-        """`api_base` and `api_key` are one provider's: the subject's, or else the judges'."""
+        """Whether a judge takes the project's `api_base` and `api_key`.
+
+        Those belong to one provider: the subject's, or if it has none, the judges'.
+        """
         if not (self._settings.api_base or self._settings.api_key):
             return False
         provider = self.models.provider(judge, where)

@@ -15,7 +15,7 @@ _SCHEMA = protocol.reasoned(winner={"type": "string", "enum": ["first", "second"
 
 
 class PairJudge:
-    """Sees a prompt and two unnamed responses. `choice` holds its model settings."""
+    """A judge that chooses between two unnamed responses. `choice` holds its model settings."""
 
     def __init__(
         self, rubric: str | None, choice: Mapping[str, Any], models: JudgeModels, where: str
@@ -26,7 +26,7 @@ class PairJudge:
     async def prefer(
         self, client: ModelClient, prompt: str, a: str, b: str, images: Sequence[Image] = ()
     ) -> Preference:
-        """Equal responses tie without a call."""
+        """Ask which response is better, in both orders. Equal responses tie without a call."""
         if a == b:
             same = "The responses are the same."
             return Preference(winner="tie", reasoning=same, usage=Usage(0, 0), cost=0)
@@ -36,13 +36,13 @@ class PairJudge:
         usage, cost = total_usage(answers)
         if error := answers[0].error or answers[1].error:
             return Preference(winner=None, reasoning="", error=error, usage=usage, cost=cost)
-        seats: list[dict[str, Winner]] = [
+        by_position: list[dict[str, Winner]] = [
             {"first": "a", "second": "b"},
             {"first": "b", "second": "a"},
         ]
         orders = tuple(
-            seat.get(answer.data["winner"], "tie")
-            for seat, answer in zip(seats, answers, strict=True)
+            names.get(answer.data["winner"], "tie")
+            for names, answer in zip(by_position, answers, strict=True)
         )
         winner, reasoning = orders[0], f"With a first: {answers[0].data['reasoning']}"
         if orders[1] != winner:

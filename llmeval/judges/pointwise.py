@@ -137,7 +137,9 @@ class Judge:
         """The worst score that it can give, at no cost."""
         if not self.scale:
             return Score("judge", "fail", False, normalized=0)
-        whole = self._on_scale("judge", self.scale.min, "")
+        return self._for_all_criteria(self._on_scale("judge", self.scale.min, ""))
+
+    def _for_all_criteria(self, whole: Score) -> Score:
         return replace(whole, parts=tuple(replace(whole, name=key) for key in self.criteria))
 
     async def grade(
@@ -170,8 +172,7 @@ class Judge:
 
     def _scored(self, name: str, data: Any) -> Score:
         if len(self.criteria) < 2:
-            whole = self._on_scale(name, data["score"], data["reasoning"])
-            return replace(whole, parts=tuple(replace(whole, name=key) for key in self.criteria))
+            return self._for_all_criteria(self._on_scale(name, data["score"], data["reasoning"]))
         parts = tuple(
             self._on_scale(key, data[key]["score"], data[key]["reasoning"]) for key in self.criteria
         )

@@ -11,16 +11,16 @@ from llmeval.core.steps import document_text, from_cell, read_documents
 from llmeval.core.types import Document
 
 CONTEXT = "<<context:json-pretty>>"
-"""Where a rubric has the documents."""
+"""The placeholder for the documents in a ready-made rubric."""
 
 
 class Rubric(NamedTuple):
-    """What a judge is asked, and what about."""
+    """A judge's question, and what it is asked about."""
 
     text: str
     about: Literal["response", "context", "conversation"] = "response"
     sees_steps: bool = False
-    """If not, it gets only what the user saw, lest a document or a draft pass for the reply."""
+    """Without steps, the judge cannot mistake a document or a draft for the reply."""
 
     @property
     def reads_context(self) -> bool:

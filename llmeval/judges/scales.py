@@ -19,7 +19,7 @@ class Scale(Options, frozen=True):
     description: Annotated[str, about("Tells the judge what the numbers mean.", min_length=1)]
 
     def normalized(self, score: float) -> float:
-        """`min` is 0 and `max` is 1."""
+        """A score mapped to the range 0 to 1."""
         return (score - self.min) / (self.max - self.min)
 
 

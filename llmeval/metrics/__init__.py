@@ -1,4 +1,4 @@
-"""A reply in, a score out: built-in checks, the user's Python, and judges."""
+"""The metrics that score a reply: built-in checks, the user's Python, and judges."""
 
 from llmeval.metrics.base import Context, Grade, Metric
 from llmeval.metrics.registry import build, is_allowed_in_dataset, is_skipped

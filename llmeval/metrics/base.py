@@ -1,4 +1,4 @@
-"""What a metric is given, and what it gives back."""
+"""The interface of all metrics, and what is needed to build one."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ class ToolFilter(NamedTuple):
 
 
 class Grade(Data, frozen=True):
-    """What a Python metric returns when a bool is too little.
+    """A Python metric's result, with a value, a reason or a range besides the pass or fail.
 
     It passes by `passed`, or else by the metric's `pass_at`; with neither it is only shown.
 
@@ -52,12 +52,12 @@ class Metric:
     name = ""
     skip = False
     instant = False
-    """It runs none of the user's code, waits for nothing, and always ends."""
+    """Whether it can run before the reply is stored: it waits for nothing, and cannot hang."""
     runs_user_code = False
     decides = True
     """False if it is known beforehand to give a value with no pass or fail."""
     identity: Any = None
-    """What its scores depend on besides its written form, such as a file's source."""
+    """What its scores depend on besides its options, such as the hash of its code or model."""
     models: Sequence[Model] = ()
     variables: Collection[str] = ()
     """The names that its placeholders take from each case."""
@@ -67,9 +67,9 @@ class Metric:
     calibrates = False
     """It makes calls of its own to learn from, before it can score."""
     reads_steps = False
-    """It is about what the subject did, and not about what it said."""
+    """Whether it grades the subject's steps, documents or state, and not the reply's text."""
     spans_turns = False
-    """It takes in a whole conversation at once, so `not` need not repeat it for each reply."""
+    """Whether it sees a whole conversation at once, so `not` need not apply it to each reply."""
     every_reply = False
     """It is applied to each reply of a conversation, and not to the last alone."""
 
@@ -101,12 +101,12 @@ class Metric:
         return []
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        """Raising anything makes the score an error."""
+        """Grade a reply. `Ungradable` fails it, and any other exception makes it an error."""
         raise NotImplementedError
 
 
 class Wrapper(Metric):
-    """A metric around another, whose properties it starts with."""
+    """A metric that wraps another, and inherits its properties."""
 
     def __init__(self, inner: Metric) -> None:
         self.inner, self.name, self.skip = inner, inner.name, inner.skip
@@ -144,9 +144,9 @@ class Context(Data, frozen=True):
     has_images: bool = False
     """The prompt has images, so its judges must be able to see."""
     may_retrieve: Callable[[], bool] = lambda: True
-    """Whether the subject is an application or a record, and no bare model."""
+    """Whether the subject can report documents: it is an application, or recorded replies."""
 
 
 def variables(case: Case) -> dict[str, Any]:
-    """What a metric's own placeholders can name."""
+    """The values for a metric's placeholders: the case's variables, and `expected`."""
     return case.input if case.expected is UNSET else case.input | {"expected": case.expected}

@@ -1,4 +1,8 @@
-"""The frame of the built-in metrics: a struct of options, and a target to hold the reply to."""
+"""The base classes of the built-in metrics.
+
+A `Check` is a struct of options with the logic that grades a reply. Its target is what it compares
+the reply with. `Builtin` makes a check a `Metric`, by finding each case's target.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -18,7 +22,7 @@ from llmeval.models import ModelClient
 
 
 class CheckResult(NamedTuple):
-    """The reason states what was found, so that it holds under negation too."""
+    """What a check found. The reason states a fact, so that it is still true under `not`."""
 
     passed: bool | None
     """None for a value that is only shown."""
@@ -37,7 +41,7 @@ class Check(Options, frozen=True):
     reads_steps: ClassVar[bool] = False
     spans_turns: ClassVar[bool] = False
     needs: ClassVar[Evidence | None] = None
-    """These four are as in `Metric`."""
+    """`instant`, `reads_steps`, `spans_turns` and `needs` mean what they do in `Metric`."""
     takes_part: ClassVar[bool] = True
     """It can be applied to a part of the reply, with `of`."""
     scale: ClassVar[tuple[float, float] | None] = None
@@ -65,14 +69,14 @@ class Check(Options, frozen=True):
         return getattr(self, "value", UNSET)
 
     def quoting(self) -> Callable[[str], str] | None:
-        """What escapes a variable's text, if its value is written in a language of its own."""
+        """The function that escapes a variable in its value, as a regular expression needs."""
         return None
 
     def prepare(self, where: str) -> Any:
         """Check the options. What it returns is the target of a check that is not `targeted`."""
 
     def aim(self, target: Any) -> Any:
-        """A case's target, ready for use. Raises ValueError saying what it must be."""
+        """Convert a case's target for `__call__`. Raises ValueError saying what it must be."""
         return target
 
     def expects_empty(self, target: Any) -> bool:

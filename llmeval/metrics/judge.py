@@ -33,7 +33,7 @@ class _Material(NamedTuple):
 class Judged(Metric):
     """A judge, given the case's variables and its expectation.
 
-    If the subject `may_retrieve`, a case needs no `context` of its own.
+    With `may_retrieve`, the subject can report documents, so a case needs no variable `context`.
     """
 
     def __init__(self, judge: Judge, *, may_retrieve: bool = False) -> None:
@@ -68,7 +68,7 @@ class Judged(Metric):
         return await self._judge.grade(client, *self._material(sample, documents))
 
     def _documents(self, sample: Sample) -> list[Document] | None:
-        """What was retrieved; None if the case's own `context` stands for that."""
+        """The retrieved documents; None if the judge should get the variable `context` instead."""
         documents, about_retrieval = retrieved(sample), self._rubric.about == "context"
         if documents is None:
             # A case's context says nothing of how well an application retrieves.

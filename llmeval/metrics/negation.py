@@ -1,4 +1,4 @@
-"""`not:`, which bans whatever another metric would pass."""
+"""`not:`, which fails the replies that another metric would pass, and the reverse."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from llmeval.models import ModelClient
 class Negated(Wrapper):
     """Swaps pass and fail. An error stays an error.
 
-    In a conversation, the ban of a test or a case holds for every reply.
+    In a conversation, a test's or a case's `not` is applied to every reply, not just the last.
     """
 
     def __init__(self, inner: Metric) -> None:
@@ -51,7 +51,7 @@ class Negated(Wrapper):
 
 
 def _may_be_empty(sample: Sample) -> bool:
-    """A turn may only call tools, or be expected to say nothing. A log is taken as it is."""
+    """Whether an earlier reply may be blank: it is recorded, called tools, or was expected to."""
     turns = sample.case.turns
     return bool(not turns or tool_calls_in(sample.steps or ()) or "" in (t.expected for t in turns))
 

@@ -34,7 +34,7 @@ def _distance(tolerance: str | float) -> Decimal | None:
 
 
 def _stored(number: Decimal) -> int | float | None:
-    """As JSON can hold it; None if it cannot."""
+    """The number as an int or a float, for the store; None if it is too large or not known."""
     if not math.isfinite(approximate := float(number)):
         return None
     return int(number) if abs(approximate) < 2**53 and number == int(number) else approximate

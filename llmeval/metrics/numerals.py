@@ -100,7 +100,7 @@ def numbers_in(text: str) -> list[Decimal]:
 
 
 def _prepared(text: str) -> str:
-    """With one spelling for each sign, space, power and fraction."""
+    """The text with one spelling for each sign, space, power and fraction."""
     if not text.isascii():
         text = _SUPERSCRIPTS.sub(lambda m: f"^{{{unicodedata.normalize('NFKC', m[0])}}}", text)
         text = _VULGAR.sub(lambda m: " " + unicodedata.normalize("NFKC", m[0]), text)

@@ -18,8 +18,13 @@ _LARGEST_TABLE = 50_000  # pairs of words that rouge-score may compare, one by o
 class _Overlap(Scaled, frozen=True):
     main: ClassVar[str] = "pass_at"
     title: ClassVar[str]
+    library: ClassVar[tuple[str, str]] = "sacrebleu", "sacrebleu"
+    """The module that it imports, and the package that has it."""
 
     value: References = UNSET
+
+    def prepare(self, where: str) -> None:
+        extras.require(*self.library, where)
 
     def aim(self, target: Any) -> list[str]:
         return [composed(text, ignore_case=False) for text in reference_texts(target)]
@@ -38,9 +43,6 @@ class Bleu(_Overlap, frozen=True):
 
     title: ClassVar[str] = "BLEU"
 
-    def prepare(self, where: str) -> None:
-        extras.require("sacrebleu", "sacrebleu", where)
-
     def measure(self, reply: str, references: list[str]) -> float:
         # sacrebleu's own tokenizers for Japanese need a dictionary or a download.
         spaced = [spaced_out(text) for text in references]
@@ -52,9 +54,6 @@ class Chrf(_Overlap, frozen=True):
 
     title: ClassVar[str] = "chrF"
 
-    def prepare(self, where: str) -> None:
-        extras.require("sacrebleu", "sacrebleu", where)
-
     def measure(self, reply: str, references: list[str]) -> float:
         from sacrebleu.metrics.chrf import CHRF
 
@@ -65,13 +64,11 @@ class Rouge(_Overlap, frozen=True):
     """ROUGE's F-measure, from 0 to 1: how far the reply's words match the expected text's."""
 
     title: ClassVar[str] = "ROUGE"
+    library: ClassVar[tuple[str, str]] = "rouge_score.rouge_scorer", "rouge-score"
 
     n: Annotated[int, about("Count sequences of n words. Default: ROUGE-L.", ge=1, le=9)] | None = (
         None
     )
-
-    def prepare(self, where: str) -> None:
-        extras.require("rouge_score.rouge_scorer", "rouge-score", where)
 
     def measure(self, reply: str, references: list[str]) -> float:
         words = _words(reply)

@@ -30,7 +30,7 @@ _ONLY_EMPTY = re.compile(r"(\^|\\A)(\\s\*| \*)?(\$|\\[Zz])")
 
 
 class Pattern(NamedTuple):
-    """A filled pattern. One that spells words is matched as a reader would match them."""
+    """A compiled pattern. If it `spells_words`, it matches typographic quotes and dashes too."""
 
     text: str
     compiled: Any
@@ -78,7 +78,7 @@ class Regex(Check, frozen=True):
             raise ValueError(f"a pattern ({error})") from None
 
     def expects_empty(self, target: Pattern) -> bool:
-        """Only if it says so: many patterns match empty text by accident."""
+        """Whether it spells out an empty reply, as `^$` does. Many match one by accident."""
         return any(_ONLY_EMPTY.fullmatch(choice) for choice in target.text.split("|"))
 
     def __call__(self, sample: Sample, target: Pattern) -> CheckResult:

@@ -36,7 +36,7 @@ class PythonOptions(Options, frozen=True):
 
 
 def truth(value: Any) -> bool | None:
-    """A pass or a fail; None for what is merely truthy, as `"fail"` and `0.1` are."""
+    """A result as a bool; None for one that is merely truthy, such as `"fail"` or `0.1`."""
     if value is None or isinstance(value, re.Match):
         return value is not None
     value = value.item() if getattr(value, "shape", None) == () else value  # NumPy's scalars

@@ -1,4 +1,4 @@
-"""Text as a reader takes it, whatever its quotes, dashes, spaces and line wraps."""
+"""Normalises text, so that differences in quotes, dashes, spaces and line wraps do not count."""
 
 import math
 import re
@@ -41,13 +41,13 @@ def has_words(text: str) -> bool:
 
 
 def composed(text: str, ignore_case: bool) -> str:
-    """An accent typed as two code points is the same letter as one typed as one."""
+    """The text in Unicode's composed form (NFC), and with `ignore_case`, case-folded."""
     text = unicodedata.normalize("NFC", text)
     return text.casefold() if ignore_case else text
 
 
 def plain_forms(text: str, ignore_case: bool = False) -> str:
-    """With the keyboard's quotes, dashes, spaces and letters, and no invisible characters."""
+    """The text with plain quotes, dashes, spaces and letters, and no invisible characters."""
     if not text.isascii():
         text = _HIDDEN.sub("", text).translate(_PLAIN)
         text = _STYLED.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
@@ -55,7 +55,7 @@ def plain_forms(text: str, ignore_case: bool = False) -> str:
 
 
 def unwrapped(text: str) -> str:
-    """With one space for each line break or run of whitespace."""
+    """The text with one space for each line break or run of whitespace."""
     return _WHITESPACE.sub(" ", text)
 
 
@@ -72,7 +72,7 @@ def spaced_out(text: str) -> str:
 
 
 def count_words(text: str) -> int:
-    """Each Chinese or Japanese character is a word, as word processors count.
+    """The number of words. Each Chinese or Japanese character is one, as in word processors.
 
     Words in Thai and its like can be told apart only with a dictionary, so they are estimated.
     """

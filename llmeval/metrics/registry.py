@@ -68,7 +68,7 @@ _HARMLESS = {"rubric", "scale", "pass_at", "criteria", "combine", "prompt"}
 
 
 class Common(Options, frozen=True):
-    """What any metric may have."""
+    """The options that any metric may have."""
 
     name: Annotated[str, about("What reports call it.")] = ""
     skip: Annotated[bool, about("Run and show it, but do not gate on it.")] = False
@@ -134,7 +134,7 @@ def _single(
     trusted: bool,
     negated: bool,
 ) -> Metric:
-    """Any metric but `not`."""
+    """Build a metric of any kind but `not`."""
     if kind in CHECKS and value is not None:
         options |= CHECKS[kind].short_form(value, inside(where, kind))
     elif kind == "judge":

@@ -121,7 +121,7 @@ def is_keyword(text: str) -> bool:
 
 
 def _trimmed(item: Any) -> Any:
-    """Spaces around a cell's text cannot be seen in the sheet."""
+    """A case's text without the spaces around it, which cannot be seen in a spreadsheet."""
     return CaseText(item.strip() or item) if isinstance(item, CaseText) else item
 
 
