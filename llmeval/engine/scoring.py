@@ -81,6 +81,8 @@ class Scorer:
             return score
         if type(score.value) is bool:
             score = replace(score, value=False, normalized=0)
+        elif score.scale and (worst := metric.unasked()).scale:
+            score = replace(score, value=worst.value, normalized=worst.normalized)
         return replace(score, status="fail", reason=EMPTY)
 
     async def _one(

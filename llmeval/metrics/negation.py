@@ -20,6 +20,13 @@ class Negated(Wrapper):
         super().__init__(inner)
         self.name, self.every_reply = f"not_{inner.name}", not inner.spans_turns
 
+    def unasked(self) -> Score:
+        """On a scale, the worst score under `not` is the highest."""
+        lowest = super().unasked()
+        if not (self.decides and (scale := self.inner.unasked().scale)):
+            return lowest
+        return replace(lowest, value=scale[1], normalized=0, scale=scale)
+
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         scores = []
         for number, earlier in enumerate(sample.earlier_replies() if self.every_reply else (), 1):

@@ -104,8 +104,13 @@ def test_compare_shows_the_difference_of_each_metric(project):
     project.settings(model="recorded")
     for reply in text, "dogs bark":
         cases = [{"input": {"x": n}, "expected": text, "output": reply} for n in range(30)]
-        project.prompt(metrics=[*KINDS, {"not": {"rouge": 0.5}}], cases=cases)
+        project.prompt(metrics=[*KINDS, {"max_length": 99}], cases=cases)
         project("run")
     shown = project("compare", "1", "2").text
     assert "bleu worse 1 0 " in shown and "chrf worse 1 " in shown and " rouge worse 1 0 " in shown
-    assert "not_rouge better" in shown
+
+
+@pytest.mark.parametrize(("part", "reply"), [({}, ""), ({"of": "a"}, "{}")])
+def test_a_missing_reply_is_the_worst_under_not_too(part, reply):
+    found = score({"not": {"rouge": 0.5}} | part, reply, "the cat")
+    assert (found.status, found.normalized) == ("fail", 0)
