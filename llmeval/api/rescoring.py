@@ -63,6 +63,8 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
             "today's metrics, and asks for more only if it needs them."
         )
     notices = [f"These are the replies of {file.name}, graded again."] if file else []
+    if run.imported and not file:
+        notices.append(f"These replies were imported from {run.imported}, and not made here.")
     project, variants = Project(root), []
     for info in before.values():
         if file and any(is_gone(root, text) for text in info.overrides):

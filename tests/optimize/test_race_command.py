@@ -54,7 +54,7 @@ def test_each_format_can_replace_its_own_file_and_no_other(project, server):
     for name in ("race.md", "race.json", "race.txt") * 2:
         assert project("race", SWEEP, "-o", name).code == 0
     text = " ".join((project.root / "race.txt").read_text().split())
-    assert f"WINNER {BEST} is within 1 point of the best on the 300 cases" in text
+    assert "WINNER skill=90 is within 1 point of the best on the 300 cases" in text
     assert "which saved" in text and "PASS" not in text
     assert "| dropped |" in (project.root / "race.md").read_text()
     project("report", "-o", "report.json")

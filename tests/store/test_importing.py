@@ -36,7 +36,8 @@ def test_an_imported_run_reads_back_as_it_was(project):
 def test_it_can_be_rescored_and_reviewed(exported):
     exported("import", "b.json")
     assert exported("review", "export", "--run", 1, "-o", "sheet.csv").code == 0
-    assert exported("rescore", 1).code == 0
+    outcome = exported("rescore", 1)
+    assert outcome.code == 0 and "imported from b.json, and not made here" in outcome.text
 
 
 def test_a_baseline_of_format_1_imports(project):
