@@ -37,12 +37,24 @@ _WORD_START = re.compile(r"\S(?= \S)|。(?=\S)")
 class _Prefix:
     """The start of some prompts, up to `mark`."""
 
-    __slots__ = ("cached_until", "mark", "marks", "size", "uses", "waiting", "written")
+    __slots__ = (
+        "cached_until",
+        "mark",
+        "marks",
+        "recurrences",
+        "size",
+        "uses",
+        "waiting",
+        "was_whole",
+        "written",
+    )
 
     def __init__(self, mark: CacheMark, size: int) -> None:
         self.mark, self.size = mark, size
         self.waiting = 0  # requests that begin so, and have not been sent
         self.uses = 0  # those that have
+        self.recurrences = 0  # those of them in which it was one of the `_candidates`
+        self.was_whole = False  # whether it was first a candidate as the whole of a prompt
         self.marks: tuple[CacheMark, ...] = ()  # its writer's, up to here: readers repeat them
         self.cached_until = 0.0
         self.written: asyncio.Event | None = None  # while a request is writing it
@@ -53,7 +65,8 @@ class PromptCache:
 
     def __init__(self) -> None:
         self._prefixes = OrderedDict[int, _Prefix]()
-        self._reached = Counter[int]()  # how many prefixes have been used at least so often
+        # By `was_whole` and a number: how many prefixes have had at least so many `recurrences`.
+        self._reached = Counter[tuple[bool, int]]()
 
     def ticket(self, caching: Caching, messages: list[Message]) -> "Ticket | None":
         """Announce a request. None if it is too short to be cached."""
@@ -75,7 +88,7 @@ class PromptCache:
 class Ticket:
     """One request's dealings with the cache. Each attempt is `begin`, and then `end`."""
 
-    def __init__(self, prefixes: Sequence[_Prefix], reached: Counter[int]) -> None:
+    def __init__(self, prefixes: Sequence[_Prefix], reached: Counter[tuple[bool, int]]) -> None:
         self._prefixes, self._reached = prefixes, reached
         self._is_waiting = True
         self._reading: Sequence[_Prefix] = ()
@@ -95,9 +108,11 @@ class Ticket:
         marks, size = (cached[-1].marks, cached[-1].size) if cached else ((), 0)
         self._reading = [prefix for prefix in cached if prefix.mark in marks]
         self._writing = []
+        candidates = list(self._candidates())
         for prefix in self._branches():
             is_worth = not size or prefix.size - size >= _WORTH_A_MARK
-            if is_worth and self._will_be_read(prefix) and (more := _added(marks, prefix.mark)):
+            is_wanted = prefix.waiting or (prefix in candidates and self._is_expected_again(prefix))
+            if is_worth and is_wanted and (more := _added(marks, prefix.mark)):
                 marks, size = more, prefix.size
                 prefix.marks, prefix.written = marks, asyncio.Event()
                 self._writing.append(prefix)
@@ -125,21 +140,35 @@ class Ticket:
             if not longer or longer.uses + longer.waiting < prefix.uses + prefix.waiting:
                 yield prefix
 
+    def _candidates(self) -> Iterator[_Prefix]:
+        """The whole prompts among the branches, and those far enough apart to be worth a mark."""
+        size = 0
+        for prefix in self._branches():
+            is_whole = prefix.was_whole or prefix is self._prefixes[-1]
+            if is_whole or not size or prefix.size - size >= _WORTH_A_MARK:
+                size = prefix.size
+                yield prefix
+
     def _count_use(self) -> None:
         for prefix in self._prefixes:
             prefix.uses += 1
-        size = 0
-        for prefix in self._branches():
-            if not size or prefix.size - size >= _WORTH_A_MARK:
-                self._reached[min(prefix.uses, _COMMON + 1)] += 1
-                size = prefix.size
+        for prefix in self._candidates():
+            if not prefix.recurrences:
+                prefix.was_whole = prefix is self._prefixes[-1]
+            prefix.recurrences += 1
+            self._reached[prefix.was_whole, min(prefix.recurrences, _COMMON + 1)] += 1
 
-    def _will_be_read(self, prefix: _Prefix) -> bool:
-        """Not every reader is waiting yet: a conversation's next turn is not, nor a later judge."""
-        if prefix.waiting or prefix.uses >= _COMMON:
+    def _is_expected_again(self, prefix: _Prefix) -> bool:
+        """Not every reader is waiting yet: a conversation's next turn is not, nor a later judge.
+
+        The evidence is how often a write in the same place would have been read. That two prompts
+        turn out to begin alike says nothing for a mark at the end of the first.
+        """
+        if prefix.uses >= _COMMON:
             return True
-        again = self._reached[prefix.uses + 1]
-        return again >= _EVIDENCE and again > _WORTH_THE_RISK * self._reached[prefix.uses]
+        so_far = self._reached[prefix.was_whole, prefix.recurrences]
+        again = self._reached[prefix.was_whole, prefix.recurrences + 1]
+        return again >= _EVIDENCE and again > _WORTH_THE_RISK * so_far
 
 
 def _added(marks: tuple[CacheMark, ...], mark: CacheMark) -> tuple[CacheMark, ...] | None:

@@ -190,3 +190,11 @@ def test_marks_are_few_and_in_order_and_cut_no_blank_piece(prompts):
             assert all(message["content"][start:end].strip() for start, end in spans)
         if ticket:
             ticket.end(answered=True)
+
+
+@pytest.mark.parametrize("endings", ["a,b", "a,b,c", "a,b,c,d,e"])
+def test_variants_that_differ_at_the_end_write_nothing_in_vain(project, billing, endings):
+    messages = [{"role": "user", "content": "<<document>> <<ending>>"}]
+    write(project, messages, [{"document": prose(20_000, seed)} for seed in range(60)])
+    project("run", CLAUDE, f"vars.ending={endings}", "concurrency=4")
+    assert report(project)["cache_saving"] >= 0
