@@ -65,6 +65,8 @@ class Passes:
             while not self._is_stopped() and (draft := self._queue.take_draft()):
                 with draft.rows:
                     await jobs.submit(draft)
+            if not self._wait and any(job.state == "sending" for job in jobs.pending):
+                await jobs.collect(wait=False, is_stopped=self._is_stopped)
             if jobs.is_stuck or (jobs.pending and not self._wait):
                 break
             await jobs.collect(wait=True, is_stopped=self._is_stopped)
@@ -73,7 +75,7 @@ class Passes:
             requests = plural(sum(job.size for job in jobs.pending), "request")
             self._client.notices.stop(
                 f"{plural(len(jobs.pending), 'batch job')} with {requests} may take up to a day. "
-                'Collect the results with "llmeval run --resume".'
+                "Resuming collects the results, and only then is their cost counted."
             )
 
     def _is_stopped(self) -> bool:

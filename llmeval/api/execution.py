@@ -92,15 +92,19 @@ class OpenRun:
         for text in (*plan.warnings, *prepared.notices):
             self.notices.warn(text)
         rescoring = prepared.replay is not None
+        book = StoredBatches(self.store, writer.run)
+        book.remove_unsent()
         budget = None
-        if plan.budget is not None:
-            budget = Budget(plan.budget) if rescoring else self._rest_of(plan.budget)
+        if plan.budget is not None and rescoring:
+            budget = Budget(plan.budget, book.spent_on_rescores())
+        elif plan.budget is not None:
+            budget = self._rest_of(plan.budget)
         # A rescore never pays again for a verdict on the same reply by the same judge.
         cache = plan.cache or rescoring
         self.client = Client(writer.ledger, self.notices, budget=budget, cache=cache)
         guarded = [self._guarded(listener) for listener in prepared.listeners]
         tell = broadcast([writer, *filter(None, [progress]), *guarded])
-        self._passes = self._batch_passes()
+        self._passes = self._batch_passes(book)
         put_aside = self._passes.put_aside if self._passes else lambda entry: None
         self._scheduler = Scheduler(
             Services(
@@ -108,9 +112,9 @@ class OpenRun:
             )
         )
 
-    def _batch_passes(self) -> "Passes | None":
+    def _batch_passes(self, book: StoredBatches) -> "Passes | None":
         """Even without `batch`, a run collects the jobs of those that it goes on from."""
-        plan, book = self._prepared.plan, StoredBatches(self.store, self._writer.run)
+        plan = self._prepared.plan
         for run in book.elsewhere():
             self.notices.warn(f'Run {run} has batch jobs to collect: "llmeval run --resume {run}".')
         if not (plan.batch or book.models()):

@@ -15,6 +15,7 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
 from llmeval.core.settings import Settings
 from llmeval.store import Store
+from llmeval.store.batches import refuse_uncollected
 from llmeval.store.writer import RunStart
 
 Folder = str | PathLike[str]
@@ -45,6 +46,7 @@ def prepare_run(
                     f"Run {run.id} is a race, which leaves cases out. To repeat the failures of "
                     'another run, give its number, as in "llmeval run failed_in=3".'
                 )
+            refuse_uncollected(store, run.id)
             return _composed(root, merged(run.overrides, [*texts, f"failed_in={run.id}"]))
         run = resuming.run_to_resume(store, resume)
         return resuming.resumption(store, run, _composed(root, merged(run.overrides, texts)))

@@ -22,6 +22,7 @@ from llmeval.engine.case_runner import Stored
 from llmeval.engine.job import GradingJob
 from llmeval.store import Store
 from llmeval.store.baseline import Baseline
+from llmeval.store.batches import refuse_uncollected
 from llmeval.store.reuse import entry_finder
 from llmeval.store.writer import RunStart
 
@@ -102,6 +103,7 @@ def _baseline_file(source: int | str | None, root: Path) -> Path | None:
 def _from_store(name: int | str | None, root: Path) -> _Source:
     store = Store(root)
     run = store.run(name)
+    refuse_uncollected(store, run.id)
     variants = {info.label: info for info in store.variants(run.id)}
     return _Source(run, variants, entry_finder(store, variants), store.cases)
 

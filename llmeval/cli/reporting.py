@@ -254,11 +254,20 @@ def delete(
     """
     from llmeval.reports.wording import listed
     from llmeval.store import Store
+    from llmeval.store.batches import jobs_to_collect
 
     if bool(names) == (keep is not None):
         raise ConfigError('Name runs, as in "llmeval delete 3 4", or else give "--keep N".')
     with Store(path) as store:
         doomed = [store.run(name) for name in names] if names else _older(store.runs(), keep or 0)
+        waiting = jobs_to_collect(store)
+        for run in [run for run in doomed if run.id in waiting]:
+            jobs = f"Run {run.id} has batch jobs to collect ({listed(waiting[run.id], 3)})"
+            if names:
+                typer.echo(f"{jobs}. They go on, and are billed, unless you cancel them.", err=True)
+            else:
+                typer.echo(f"{jobs}, so it is kept.", err=True)
+                doomed.remove(run)
         ids = [str(number) for number in sorted({run.id for run in doomed})]
         what = plural(len(ids), "run") + (f" ({listed(ids, 10)})" if ids else "")
         if ids and not yes and sys.stdin.isatty():

@@ -1,7 +1,7 @@
 """Batch jobs and their requests, as the engine and the store both know them."""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -47,13 +47,6 @@ class BatchRequest(Struct, kw_only=True, gc=False):
     error: str | None = None
 
 
-class Outcome(NamedTuple):
-    """What became of a job's request. With neither replies nor an error, it is to be made again."""
-
-    number: int
-    request: BatchRequest
-
-
 class BatchBook(Protocol):
     """Where a run's jobs are written down, with those of the runs that it goes on from."""
 
@@ -73,10 +66,10 @@ class BatchBook(Protocol):
         """The request with a key: for a `slot`, one that no other case of this run has taken."""
 
     def open_requests(self, job: BatchJob) -> dict[int, BatchRequest]:
-        """A job's requests that have no outcome yet, by number."""
+        """A job's requests that have no result yet, by number."""
 
-    def settle(self, job: BatchJob, outcomes: Iterable[Outcome]) -> None:
-        """Write down outcomes, and what their calls cost."""
+    def settle(self, job: BatchJob, requests: Mapping[int, BatchRequest]) -> None:
+        """Write down some requests' results and cost, by number.
 
-    def forget(self, *, replies: bool) -> None:
-        """Forget the errors of the collected jobs, and perhaps their `replies` too."""
+        One with neither replies nor an error is forgotten, so that it is made again.
+        """

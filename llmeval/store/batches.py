@@ -2,13 +2,14 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from llmeval.core.batches import BatchJob, BatchRequest, Outcome
+from llmeval.core.batches import BatchJob, BatchRequest
 from llmeval.core.calls import PaidCall
+from llmeval.core.errors import ConfigError
 from llmeval.core.secrets import redact
 from llmeval.core.types import Reply, Slot
 from llmeval.store.database import stored
@@ -19,6 +20,9 @@ _decode = msgspec.json.Decoder(list[Reply]).decode
 
 _IN_RUNS = "run IN (SELECT value FROM json_each(:runs))"
 _JOBS = f"SELECT name FROM batch_jobs WHERE {_IN_RUNS} AND state = :state"
+_OWN_JOBS = f"""
+    SELECT name FROM batch_jobs WHERE {_IN_RUNS}
+        AND (SELECT origin FROM runs WHERE id = run) = :origin"""
 _CALLS = "SELECT call FROM batch_requests WHERE job = ?"
 _REQUESTS = """
     SELECT r.number, r.key, r.token_limit, r.replies, r.error,
@@ -40,18 +44,29 @@ class StoredBatches:
     """One run's `core.batches.BatchBook`."""
 
     def __init__(self, store: Store, run: int) -> None:
-        self._db, self._run = store.db, run
-        self._runs = {"runs": json.dumps(_related(store, run))}
+        self._store, self._db, self._run = store, store.db, run
+        self._related = _related(store, run)
+        self._runs = {"runs": json.dumps(self._related)}
         rows = store.db.rows("SELECT id FROM variants WHERE run = ?", [run])
         self._variants = {variant for (variant,) in rows}
         self._unmasked: dict[int | None, list[Reply]] = {}  # by call, for as long as this process
 
-    def unfinished(self) -> list[BatchJob]:
+    def remove_unsent(self) -> None:
+        """Forget the jobs that a kill kept from being submitted, with their worst case."""
         for (name,) in list(self._db.rows(_JOBS, self._with(state="queued"))):
-            self.remove(BatchJob(name=name, model=""))  # a kill came before it was submitted
+            self.remove(BatchJob(name=name, model=""))
+
+    def spent_on_rescores(self) -> float:
+        """The cost, or else the worst case, of the jobs that earlier rescores have left."""
+        sql = f"""
+            SELECT total(coalesce(c.cost, c.worst_case)) FROM batch_requests r
+            CROSS JOIN calls c ON c.id = r.call WHERE r.job IN ({_OWN_JOBS})"""
+        return float(self._db.one(sql, self._with(origin="rescore"))[0])
+
+    def unfinished(self) -> list[BatchJob]:
         sql = f"""
             SELECT name, model, size, state, sent, remote FROM batch_jobs
-            WHERE {_IN_RUNS} AND state != 'collected'"""
+            WHERE {_IN_RUNS} AND state IN ('sending', 'sent')"""
         fields = BatchJob.__struct_fields__
         rows = self._db.rows(sql, self._with())
         return [BatchJob(**dict(zip(fields, row, strict=True))) for row in rows]
@@ -72,10 +87,7 @@ class StoredBatches:
 
     def elsewhere(self) -> list[int]:
         """Other runs that have jobs to collect."""
-        sql = f"""
-            SELECT DISTINCT run FROM batch_jobs
-            WHERE NOT {_IN_RUNS} AND state IN ('sending', 'sent') ORDER BY run"""
-        return [run for (run,) in self._db.rows(sql, self._with())]
+        return [run for run in jobs_to_collect(self._store) if run not in self._related]
 
     def _with(self, **values: Any) -> Any:
         return self._runs | values
@@ -141,9 +153,9 @@ class StoredBatches:
             replies, error = None, _HELD_A_SECRET
         return BatchRequest(key=key, call=call, token_limit=limit, replies=replies, error=error)
 
-    def settle(self, job: BatchJob, outcomes: Iterable[Outcome]) -> None:
+    def settle(self, job: BatchJob, requests: Mapping[int, BatchRequest]) -> None:
         with self._db.transaction() as db:
-            for number, request in outcomes:
+            for number, request in requests.items():
                 call = request.call
                 figures = call.samples, call.answered, call.cost, call.worst_case, call.saved
                 db.execute(_SETTLE_CALL, (*figures, call.row))
@@ -166,11 +178,36 @@ class StoredBatches:
         return stored(replies)
 
     def forget(self, *, replies: bool) -> None:
+        """Forget the errors of the collected jobs, and perhaps their `replies` too.
+
+        A rescore leaves those of the run that it grades, which may yet be resumed.
+        """
+        jobs = f"{_OWN_JOBS} AND state = 'collected'"
         if replies:
-            sql = f"DELETE FROM batch_jobs WHERE name IN ({_JOBS})"
+            sql = f"DELETE FROM batch_jobs WHERE name IN ({jobs})"
         else:
-            sql = f"DELETE FROM batch_requests WHERE error IS NOT NULL AND job IN ({_JOBS})"
-        self._db.write(sql, [self._with(state="collected")])
+            sql = f"DELETE FROM batch_requests WHERE error IS NOT NULL AND job IN ({jobs})"
+        self._db.write(sql, [self._with(origin=self._store.run(self._run).origin)])
+
+
+def jobs_to_collect(store: Store) -> dict[int, list[str]]:
+    """By run, the ids of the jobs that a provider has, or may have, and that are not collected."""
+    sql = "SELECT run, remote, name FROM batch_jobs WHERE state IN ('sending', 'sent') ORDER BY run"
+    found: dict[int, list[str]] = {}
+    for run, remote, name in store.db.rows(sql):
+        found.setdefault(run, []).append(remote or name)
+    return found
+
+
+def refuse_uncollected(store: Store, run: int) -> None:
+    """Raise ConfigError if replies of a run, or of one that it comes from, are still in jobs."""
+    waiting = jobs_to_collect(store)
+    for number in store.lineage(run):
+        if number in waiting and store.run(number).origin == "run":
+            raise ConfigError(
+                f"Run {number} has batch jobs that are paid for, but not collected. "
+                f'First collect them with "llmeval run --resume {number}".'
+            )
 
 
 def _related(store: Store, run: int) -> list[int]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import signal
 from collections import Counter
 
@@ -10,39 +9,21 @@ import pytest
 from aiohttp import web
 
 import llmeval
-from llmeval.engine import batch_jobs
 from llmeval.models.batches import AnthropicBatches, GeminiBatches, OpenAIBatches
-from tests.helpers.batches import BatchServer
+from tests.helpers.batch_runs import (
+    CLAUDE,
+    GEMINI,
+    GPT,
+    each_provider,
+    latest,
+    run,
+    serving,
+    statuses,
+)
 from tests.helpers.project import KEY, counting, many, until
 from tests.helpers.standin import error
 
-GPT, CLAUDE = "openai/gpt-6-luna", "anthropic/claude-haiku-4-5"
-GEMINI = "gemini/gemini-3.5-flash-lite"
-each_provider = pytest.mark.parametrize("model", [GPT, CLAUDE, GEMINI])
-
-
-@pytest.fixture
-def api(server, monkeypatch):
-    api = BatchServer()
-    os.environ["OPENAI_BASE_URL"] = f"{api.url}/v1"
-    os.environ["ANTHROPIC_API_BASE"] = api.url
-    os.environ["GEMINI_API_BASE"] = f"{api.url}/v1beta"
-    monkeypatch.setattr(batch_jobs, "FIRST_POLL", 0.005)
-    monkeypatch.setattr(batch_jobs, "ARRIVAL", 0.05)
-    yield api
-    api.stop()
-
-
-def run(project, model, *more):
-    return project("run", f"model={model}", "batch=true", *more)
-
-
-def latest(project):
-    return project("report", "--format", "json").json["runs"][-1]
-
-
-def statuses(project):
-    return Counter(row["status"] for row in project.rows())
+api = pytest.fixture(serving)
 
 
 @pytest.mark.parametrize("model", [GPT, "openai/responses/gpt-6-luna", CLAUDE, GEMINI])

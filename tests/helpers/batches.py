@@ -34,13 +34,14 @@ class BatchServer:
     """A job ends at its second poll, unless `held`. `fault(request)` may answer in its place.
 
     The next job to end does so by `ending`, with only the share `answered` of its requests.
-    `after_creation` may hang, or give the response, once a job exists.
+    `after_creation` may hang, or give the response, once a job exists. `edit_results` may change
+    the lines of a file of results.
     """
 
     def __init__(self):
         self.model, self.jobs, self.files, self.direct = Standin(), [], {}, []
         self.held, self.ending, self.answered = False, "completed", 1.0
-        self.fault = self.after_creation = None
+        self.fault = self.after_creation = self.edit_results = None
         app = web.Application(client_max_size=2**30, middlewares=[web.middleware(self._faulty())])
         app.add_routes(
             [
@@ -100,7 +101,10 @@ class BatchServer:
         return web.json_response({"id": file_id})
 
     async def _content(self, request):
-        return web.Response(body=self.files[request.match_info["id"]])
+        return self._file(self.files[request.match_info["id"]].splitlines())
+
+    def _file(self, lines):
+        return web.Response(body=b"\n".join((self.edit_results or list)(lines)))
 
     async def _create_openai(self, request):
         body = await request.json()
@@ -197,8 +201,8 @@ class BatchServer:
                 result = {"type": "succeeded", "message": raw.body}
             elif raw:
                 result = {"type": "errored", "error": raw.body}
-            lines.append(json.dumps({"custom_id": request_id, "result": result}))
-        return web.Response(text="\n".join(lines))
+            lines.append(json.dumps({"custom_id": request_id, "result": result}).encode())
+        return self._file(lines)
 
     def _gemini(self, job):
         details = {"displayName": job.name, "state": "BATCH_STATE_RUNNING"}

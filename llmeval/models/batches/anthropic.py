@@ -1,7 +1,7 @@
 """Anthropic's Message Batches."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import datetime
 from typing import IO, Any
 
@@ -36,43 +36,50 @@ class AnthropicBatches(BatchApi):
     async def find(self, job: BatchJob) -> str | None:
         """A batch has no name here. Only its results, once it has ended, show whose it is."""
         is_undecided = False
-        async for batch in self._recent(job.sent - CLOCK_SKEW):
+        async for batch in self._created_around(job.sent):
             if sum(batch["request_counts"].values()) != job.size or batch.get("archived_at"):
                 continue
             if not (status := _status(batch)).ended:
                 is_undecided = True
                 continue
-            async with contextlib.aclosing(self._rows(status)) as rows:
-                first = await anext(rows, None)
-            if first and job.number_of(first["custom_id"]) is not None:
+            if await self._has_results_of(job, status):
                 return str(batch["id"])
         if is_undecided:
             raise Undecided
         return None
 
-    async def _recent(self, since: float) -> AsyncIterator[dict[str, Any]]:
+    async def _has_results_of(self, job: BatchJob, status: JobStatus) -> bool:
+        async with contextlib.aclosing(self._rows(job, status)) as rows:
+            async for row in rows:
+                if isinstance(row, dict) and "custom_id" in row:
+                    return job.number_of(str(row["custom_id"])) is not None
+        return False
+
+    async def _created_around(self, moment: float) -> AsyncIterator[dict[str, Any]]:
+        """The batches that may have been created at a moment. They are listed latest first."""
         after = None
         while True:
             page = await self._get(_PATH, limit=100, after_id=after)
             for batch in page["data"]:
-                yield batch
+                created = datetime.fromisoformat(batch["created_at"]).timestamp()
+                if created < moment - CLOCK_SKEW:
+                    return
+                if created < moment + CLOCK_SKEW:
+                    yield batch
             if not page.get("has_more"):
                 return
-            after, created = page["data"][-1]["id"], page["data"][-1]["created_at"]
-            if datetime.fromisoformat(created).timestamp() < since:
-                return
+            after = page["data"][-1]["id"]
 
     async def status(self, remote: str) -> JobStatus:
         return _status(await self._get(f"{_PATH}/{remote}"))
 
-    async def results(self, job: BatchJob, status: JobStatus) -> AsyncIterator[Result]:
-        async for row in self._rows(status):
-            yield row["custom_id"], self._outcome(row["result"])
-
-    def _rows(self, status: JobStatus) -> Any:
+    def _rows(self, job: BatchJob, status: JobStatus) -> AsyncGenerator[Any, None]:
         """The key goes to no other host, whatever `results_url` says."""
         path = self._http.path_of(status.data.get("results_url") or "")
         return self._download(path or f"{_PATH}/{status.data['id']}/results")
+
+    def _result(self, row: Any) -> Result:
+        return str(row["custom_id"]), self._outcome(row["result"])
 
     def _outcome(self, result: dict[str, Any]) -> list[Reply] | ModelError:
         if result["type"] == "succeeded":

@@ -5,7 +5,7 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import IO, Any, NamedTuple
 
 from llmeval.core.batches import BatchJob
@@ -69,8 +69,23 @@ class BatchApi:
     async def status(self, remote: str) -> JobStatus:
         raise NotImplementedError
 
-    def results(self, job: BatchJob, status: JobStatus) -> AsyncIterator[Result]:
-        """The results of a job that has ended, in any order. Some may be missing."""
+    async def results(self, job: BatchJob, status: JobStatus) -> AsyncIterator[Result | None]:
+        """The results of a job that has ended, in any order. Some may be missing or repeated.
+
+        None stands for a row that cannot be read, which must not cost the rows after it.
+        """
+        async for row in self._rows(job, status):
+            try:
+                result = self._result(row)
+            except errors.MALFORMED:
+                result = None
+            yield result
+
+    def _rows(self, job: BatchJob, status: JobStatus) -> AsyncGenerator[Any, None]:
+        """The rows of a job's results, as the provider wrote them."""
+        raise NotImplementedError
+
+    def _result(self, row: Any) -> Result:
         raise NotImplementedError
 
     async def _get(self, path: str, **query: str | int | None) -> Any:
@@ -102,21 +117,28 @@ class BatchApi:
             async with asyncio.timeout(QUIET_LIMIT + size / _SLOWEST_TRANSFER):
                 return await self._http.request("POST", path, body(), headers=headers)
 
-    async def _download(self, path: str, **query: str) -> AsyncIterator[Any]:
-        """The rows of a file of JSON Lines."""
+    async def _download(self, path: str, **query: str) -> AsyncGenerator[Any, None]:
+        """The rows of a file of JSON Lines, with None for a line that is not JSON."""
         with tempfile.TemporaryFile() as file:
             with _timed_out():
                 await self._http.download(path, file, query, quiet_limit=QUIET_LIMIT)
             file.seek(0)
             for line in file:
                 if line.strip():
-                    yield json.loads(line.decode(errors="replace"))
+                    yield _parsed(line)
 
     def _decoded(self, body: Any) -> list[Reply] | ModelError:
         try:
             return self._api.decode(body)
         except ModelError as error:
             return error
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
 
 
 def refused(error: Any) -> ModelError:

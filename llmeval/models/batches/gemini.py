@@ -1,6 +1,6 @@
 """The Gemini API's batches, with their requests inline."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import IO, Any
 
 from llmeval.core.batches import BatchJob
@@ -46,18 +46,20 @@ class GeminiBatches(BatchApi):
         done = sum(int(counts.get(f"{kind}RequestCount", 0)) for kind in ("successful", "failed"))
         return JobStatus(bool(problem) or state == "SUCCEEDED", done, batch, problem)
 
-    async def results(self, job: BatchJob, status: JobStatus) -> AsyncIterator[Result]:
+    async def _rows(self, job: BatchJob, status: JobStatus) -> AsyncGenerator[Any, None]:
         output = status.data["metadata"].get("output") or status.data.get("response") or {}
         if file := output.get("responsesFile"):
             rows = [row async for row in self._download(f"/{file}:download", alt="media")]
         else:
             rows = output.get("inlinedResponses", {}).get("inlinedResponses", [])
+        is_in_order = len(rows) == job.size  # so a row without an id is known by its place
         for number, row in enumerate(rows):
-            request_id = (row.get("metadata") or row).get("key")
-            if not request_id and len(rows) == job.size:  # only then does the order tell
-                request_id = job.request_id(number)
-            if request_id:
-                yield request_id, self._outcome(row)
+            yield (job.request_id(number) if is_in_order else None), row
+
+    def _result(self, row: Any) -> Result:
+        id_by_place, body = row
+        request_id = (body.get("metadata") or body).get("key") or id_by_place
+        return str(request_id), self._outcome(body)
 
     def _outcome(self, row: dict[str, Any]) -> list[Reply] | ModelError:
         if "response" in row:

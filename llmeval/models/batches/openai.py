@@ -1,6 +1,6 @@
 """OpenAI's batch API: a file of requests is uploaded, and files of results are downloaded."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import IO, Any
 
 from llmeval.core.batches import BatchJob
@@ -72,10 +72,13 @@ class OpenAIBatches(BatchApi):
         done = counts.get("completed", 0) + counts.get("failed", 0)
         return JobStatus(bool(problem) or state == "completed", done, batch, problem)
 
-    async def results(self, job: BatchJob, status: JobStatus) -> AsyncIterator[Result]:
+    async def _rows(self, job: BatchJob, status: JobStatus) -> AsyncGenerator[Any, None]:
         for file in filter(None, map(status.data.get, ("output_file_id", "error_file_id"))):
             async for row in self._download(f"/files/{file}/content"):
-                yield row["custom_id"], self._outcome(row)
+                yield row
+
+    def _result(self, row: Any) -> Result:
+        return str(row["custom_id"]), self._outcome(row)
 
     def _outcome(self, row: dict[str, Any]) -> list[Reply] | ModelError:
         response, error = row.get("response") or {}, row.get("error") or {}

@@ -1,0 +1,113 @@
+"""Stores what a batch job gave for each of its requests, and settles their cost."""
+
+from collections.abc import AsyncIterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from llmeval.core.batches import BatchBook, BatchJob, BatchRequest
+from llmeval.core.errors import ModelError
+from llmeval.core.types import Reply, total_usage
+from llmeval.engine.budget import Budget, Hold
+from llmeval.engine.notices import Notices
+from llmeval.engine.token_limits import without_cut
+from llmeval.models.batches import Result
+from llmeval.models.catalog import BATCH_PRICE
+from llmeval.models.chat import ChatModel
+from llmeval.models.replies import cache_saving
+
+_AT_ONCE = 1000  # requests that are stored together
+
+
+class BatchResults:
+    """`models` has a run's models by their identity, which those of several variants may share."""
+
+    def __init__(
+        self,
+        book: BatchBook,
+        models: Mapping[str, Sequence[ChatModel]],
+        notices: Notices,
+        budget: Budget | None,
+    ) -> None:
+        self._book, self._models, self._notices, self._budget = book, models, notices, budget
+        self._concessions: dict[tuple[str, str, int], bool] = {}
+
+    def begin_round(self) -> None:
+        """Take note that the jobs from now on were made with all that has been conceded."""
+        self._concessions.clear()
+
+    async def store(self, job: BatchJob, results: AsyncIterable[Result | None]) -> int:
+        """Store a job's results, and return how many of its rows could not be read."""
+        requests = self._book.open_requests(job)
+        settled: dict[int, BatchRequest] = {}
+        refusals: dict[int, ModelError] = {}  # these wait, as a later row may answer the request
+        unreadable = 0
+        try:
+            async for result in results:
+                if result is None:
+                    unreadable += 1
+                    continue
+                request_id, outcome = result
+                if (number := job.number_of(request_id)) is None or number not in requests:
+                    continue
+                if isinstance(outcome, ModelError):
+                    refusals[number] = outcome
+                    continue
+                settled[number] = self._answered(job, requests.pop(number), outcome)
+                if len(settled) == _AT_ONCE:
+                    self._book.settle(job, settled)
+                    settled = {}
+            for number, error in refusals.items():
+                if request := requests.get(number):
+                    again = self._concede(job, error, request.call.samples)
+                    settled[number] = self._refused(request, error, again=again)
+        finally:
+            self._book.settle(job, settled)
+        return unreadable
+
+    def fail_rest(self, job: BatchJob, error: ModelError) -> None:
+        """Give this error to each of a job's requests that has no result."""
+        requests = self._book.open_requests(job)
+        self._book.settle(job, {n: self._refused(r, error) for n, r in requests.items()})
+
+    def withdraw(self, job: BatchJob) -> None:
+        """Forget a job that its provider never got. The next pass queues its requests again."""
+        for request in self._book.open_requests(job).values():
+            self._settle_budget(request, 0)
+        self._book.remove(job)
+
+    def _answered(self, job: BatchJob, request: BatchRequest, found: list[Reply]) -> BatchRequest:
+        model, call, limit = self._models[job.model][0], request.call, request.token_limit
+        replies = model.batch_replies(found[: call.samples])
+        call.answered, call.samples, call.cost = True, len(replies), total_usage(replies)[1]
+        saved = cache_saving(replies, model.info.rates)
+        call.saved = saved and saved * BATCH_PRICE
+        whole = replies
+        if self._budget:
+            for alike in self._models[job.model]:  # or one would be cut off at this limit again
+                if limit:
+                    whole = without_cut(self._budget, self._notices, alike, limit, replies)
+                self._budget.learn(alike, Hold(call.worst_case or 0), whole, call.cost)
+        self._settle_budget(request, call.counted)
+        request.replies = [replace(reply, message=None) for reply in whole]
+        return request
+
+    def _concede(self, job: BatchJob, error: ModelError, samples: int) -> bool:
+        """Whether asking for less may help. It holds for all the jobs of one round."""
+        key = job.model, str(error), samples
+        if key not in self._concessions:
+            answers = [model.concede(error, samples) for model in self._models[job.model]]
+            self._concessions[key] = any(answers)
+        return self._concessions[key]
+
+    def _refused(
+        self, request: BatchRequest, error: ModelError, *, again: bool = False
+    ) -> BatchRequest:
+        if not error.billable:
+            self._settle_budget(request, 0)
+            request.call.worst_case = None
+        request.error = None if again else str(error)
+        return request
+
+    def _settle_budget(self, request: BatchRequest, cost: float) -> None:
+        if self._budget:
+            self._budget.settle(request.call.worst_case or 0, cost)
