@@ -1,0 +1,60 @@
+"""The names that llmeval uses although their packages do not promise to keep them.
+
+pyproject.toml has an upper bound for each of these packages. Before raising one, run this.
+"""
+
+import inspect
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from llmeval.models import catalog
+from llmeval.models.providers import via_litellm
+
+
+@pytest.mark.parametrize(
+    "name", ["litellm", "pytest", "opentelemetry-sdk", "hydra-core", "openpyxl"]
+)
+def test_the_package_has_an_upper_bound(name):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    texts = [*project["dependencies"], *project["optional-dependencies"]["test"]]
+    [requirement] = [found for found in map(Requirement, texts) if found.name == name]
+    assert any(clause.operator == "<" for clause in requirement.specifier)
+
+
+def test_pytest(request):
+    from _pytest.runner import runtestprotocol
+    from _pytest.skipping import Xfail, evaluate_skip_marks, evaluate_xfail_marks
+
+    assert list(inspect.signature(runtestprotocol).parameters) == ["item", "log", "nextitem"]
+    assert evaluate_skip_marks(request.node) is evaluate_xfail_marks(request.node) is None
+    assert "run" in inspect.signature(Xfail).parameters
+    assert request.session.isinitpath(Path("nowhere")) is False
+    assert hasattr(request.session, "shouldfail") and hasattr(request.session, "shouldstop")
+
+
+def test_litellm():
+    litellm = via_litellm._litellm()
+    from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+
+    assert inspect.iscoroutinefunction(GLOBAL_LOGGING_WORKER.flush)
+    assert inspect.iscoroutinefunction(litellm.close_litellm_async_clients)
+    assert callable(litellm.in_memory_llm_clients_cache.flush_cache)
+    assert "groq" in litellm.openai_compatible_providers and "groq" in litellm.provider_list
+    assert via_litellm.thinking_tokens("anthropic", "claude-haiku-4-5", "low") > 0
+    reply = litellm.completion(
+        "openai/gpt-4o", [{"role": "user", "content": "?"}], mock_response="!"
+    )
+    assert reply._hidden_params["response_cost"] > 0
+    assert catalog.entry("openai", "gpt-4o")["input_cost_per_token"] > 0  # from its package's file
+
+
+def test_opentelemetry():
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.trace import ProxyTracer
+
+    assert TracerProvider().get_tracer("scope")._instrumentation_scope.name == "scope"
+    assert isinstance(ProxyTracer._tracer, property)
+    assert ProxyTracer("scope")._instrumenting_module_name == "scope"
