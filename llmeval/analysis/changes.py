@@ -119,6 +119,8 @@ class _MetricTally:
         self._is_answer = self._negated = False
         self._may_gate, self._gates = may_gate, False
         self.cases = self.errors = 0
+        self.unscored = 0.0
+        """The sum, over the cases, of the rise in the share of scores that are errors."""
 
     @property
     def gating(self) -> bool:
@@ -133,7 +135,9 @@ class _MetricTally:
             self._negated |= new.check.negated
         self._gates |= not (old.scores[0].skip or new.scores[0].skip)
         self.cases += 1
-        self.errors += _only_errors(new) and not _only_errors(old)
+        rise = _error_share(new) - _error_share(old)
+        self.errors += rise > 0
+        self.unscored += max(rise, 0)
         for score in (*old.scores, *new.scores):
             if (value := measured(score, "normalized")) is not None:
                 self._scales.add(score.scale)
@@ -165,8 +169,8 @@ class _MetricTally:
         return bool(passes and fails) and bad / fails > good / passes
 
 
-def _only_errors(scored: Scored) -> bool:
-    return all(score.status == "error" for score in scored.scores)
+def _error_share(scored: Scored) -> float:
+    return sum(score.status == "error" for score in scored.scores) / len(scored.scores)
 
 
 class MetricChanges(NamedTuple):
@@ -240,7 +244,7 @@ class ChangesTally:
     def doubts(self) -> Iterator[str]:
         """A case that one metric fails has its verdict, even if another metric broke on it."""
         for name, tally in self._metrics.items():
-            if tally.gating and tally.cases - tally.errors < ENOUGH_SCORED * tally.cases:
+            if tally.gating and tally.cases - tally.unscored < ENOUGH_SCORED * tally.cases:
                 cases = f"{tally.errors:,} of {tally.cases:,} shared cases"
                 yield f'The metric "{name}" now ends in an error on {cases}.'
 

@@ -9,9 +9,10 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from llmeval.analysis.entries import ENOUGH_SCORED, pass_share
+from llmeval.analysis.entries import ENOUGH_SCORED, matched_tries, pass_share
 from llmeval.analysis.pairing import Side
 from llmeval.analysis.sameness import Sameness
+from llmeval.analysis.sequential import share_if
 from llmeval.core import stats
 from llmeval.core.errors import listed, plural
 from llmeval.core.runs import RunInfo, VariantInfo
@@ -34,6 +35,9 @@ class Proof:
         self._changes = Counter[float]()
         self._worst_changes = Counter[float]()
         """For cases with no earlier score, the change if they would have passed."""
+        self._with_errors = Counter[float]()
+        """The changes if each try that ended in an error, on either side, had failed."""
+        self._added_errors = 0
         self._verdicts = Counter[tuple[str, str]]()
         self._only_old_replies = rescored
 
@@ -65,6 +69,10 @@ class Proof:
         else:
             self._changes[after - before] += 1
         self._verdicts[old.verdict, new.verdict] += 1
+        old, new = matched_tries(self._before, self._after, old, new)
+        self._added_errors += _errors(new) - _errors(old)
+        change = _share_with_errors(self._after, new) - _share_with_errors(self._before, old)
+        self._with_errors[change] += 1
 
     def doubts(self, added: LoneCases, tests: float, *, worse: bool) -> list[str]:
         """What the proof lacks, apart from the same checks.
@@ -119,6 +127,20 @@ class Proof:
         # Verdicts can fall while rates hold, as under early stopping or a Python rule.
         if broken and _falls(+Counter({1.0: fixed, -1.0: broken}), tests):
             yield f"{broken:,} cases broke and {fixed:,} were fixed, which the pass rate hides."
+        if self._added_errors > 0 and _falls(self._with_errors, tests):
+            tries = plural(self._added_errors, "try")
+            yield f"Errors rose by {tries}, which could hide a significant fall."
+
+
+def _errors(entry: Entry) -> int:
+    return sum(attempt.status == "error" for attempt in entry.tries)
+
+
+def _share_with_errors(variant: VariantInfo, entry: Entry) -> float:
+    """A case's share of passes, with each error as a fail."""
+    if _errors(entry):
+        return share_if(variant, entry, unscored_pass=False)
+    return pass_share(variant, entry) or 0
 
 
 def _falls(changes: Counter[float], tests: float) -> bool:

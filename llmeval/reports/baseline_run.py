@@ -70,6 +70,8 @@ def _conclusion(
     for block in outline.verdict_blocks(store, summary, room.remarks, reasons):
         if isinstance(block, Note) and block.text not in text:
             yield block
+    if verdict == "inconclusive" and summary.run.state != "finished":
+        yield Note('Resume with the same "--baseline", or the run is not held against it.', "muted")
     if changes.baseline_is_outdated(result):
         yield Note(changes.way_forward(result.before, summary.run.id), "muted")
     sides = shlex.join([result.before.file or str(result.before.run.id), str(summary.run.id)])
