@@ -1,5 +1,6 @@
 """A few cheap calls to each provider whose key is set: pytest -m live"""
 
+import json
 import os
 import struct
 import zlib
@@ -81,3 +82,31 @@ def test_a_tool_call_and_its_result(model):
     first, second = tool_round(model=model, **THINKING)
     assert first.tool_calls[0].name == "look"
     assert (second.error, bool(second.text or second.tool_calls)) == (None, True)
+
+
+def test_a_shared_prefix_is_read_from_the_cache(model):
+    if model.startswith("gemini/"):
+        pytest.skip("Gemini decides for itself what it caches")
+    manual = "".join(f"Rule {n}: a parcel of {n} kg takes {n % 9 + 1} days.\n" for n in range(500))
+    results = llmeval.run_experiment(
+        models=model,
+        prompts=f"{manual}How many days does a parcel of <<weight>> kg take?",
+        dataset=[{"weight": weight} for weight in (3, 4, 5)],
+        metrics=[{"min_length": 1}],
+        max_tokens=2000,
+        n_tries=1,
+    )
+    assert results.passed
+    assert sum(result.usage.cache_read_tokens > 0 for result in results) >= 2
+
+
+def test_a_batch_job_is_accepted_and_can_be_looked_at(model, tmp_path):
+    """Its one request may take a day, so this does not wait for it."""
+    tests = {"metrics": ["number"], "references": [{"input": {"a": 4}, "expected": 9}]}
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts/p.yaml").write_text(json.dumps({"prompt": "<<a>> + 5?", "tests": tests}))
+    (tmp_path / "llmeval.yaml").write_text(f"model: {model}\nn_tries: 1\nmax_tokens: 2000\n")
+    llmeval.run(["batch=true"], wait=False)
+    results = llmeval.run(resume=True, wait=False)
+    notices = " ".join(results.summary.run.notices)
+    assert results.passed or "1 batch job with 1 request may take up to a day" in notices
