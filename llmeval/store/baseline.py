@@ -91,7 +91,8 @@ class Baseline:
 
     def _parsed(self, text: bytes) -> _File:
         data = json.loads(text)
-        if isinstance(data, dict) and data.get("llmeval_baseline", 0) > FORMAT:
+        version = data.get("llmeval_baseline") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
             raise ConfigError(f"{self.path} was written by a newer llmeval. Upgrade llmeval.")
         return msgspec.convert(data, _File)
 

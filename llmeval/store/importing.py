@@ -33,7 +33,7 @@ _TRY = f"INSERT INTO tries (variant, position, {TRY_COLUMNS}) VALUES ({', '.join
 _CALL = """
     INSERT INTO calls (run, variant, position, number, purpose, cost, answered)
     VALUES (?, ?, ?, ?, ?, ?, 1)"""
-_LARGEST = 2**53  # of the whole numbers that get a column
+_LARGEST = 2**53  # of the numbers that get a column
 
 
 def import_baseline(file: Path, root: Path) -> tuple[int, bool]:
@@ -102,9 +102,8 @@ def _entry_fault(info: VariantInfo, entry: Entry) -> str | None:
     if len(set(numbers)) < len(numbers) or not all(0 < number <= most for number in numbers):
         return "has tries that are numbered wrongly"
     for attempt in entry.tries:
-        usage = attempt.reply and attempt.reply.usage
-        if usage and not all(0 <= count < _LARGEST for count in astuple(usage)):
-            return "has an impossible count of tokens"
+        if not all(figure is None or 0 <= figure < _LARGEST for figure in _figures(attempt)):
+            return "has an impossible cost, latency or count of tokens"
         if attempt.status in ("pass", "fail") and attempt.status != status_of(attempt.scores):
             return "has a try whose status does not follow from its scores"
     if info.python_rule:
@@ -113,6 +112,12 @@ def _entry_fault(info: VariantInfo, entry: Entry) -> str | None:
     else:
         follows = entry.verdict == info.verdict_so_far(entry.tries)
     return None if follows else "has a verdict that does not follow from its tries"
+
+
+def _figures(attempt: Try) -> Iterator[float | None]:
+    if reply := attempt.reply:
+        yield from (reply.cost, reply.latency, *(astuple(reply.usage) if reply.usage else ()))
+    yield from (score.cost for score in attempt.scores)
 
 
 def _insert_variant(

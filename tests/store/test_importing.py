@@ -106,6 +106,7 @@ DAMAGE = {
     "the state": lambda data: data["run"].update(state="running"),
     "the time": lambda data: data["run"].update(started="soon"),
     "a text is gone": lambda data: entries(data)[-1].update(messages=[{"$text": ["", "k", ""]}]),
+    "a latency": lambda data: entries(data)[0]["tries"][0]["reply"].update(latency=float("inf")),
     "a count": lambda data: entries(data)[-1]["tries"][0]["reply"].update(
         usage={"input_tokens": 10**30, "output_tokens": 1}
     ),
