@@ -20,7 +20,7 @@ from llmeval.store.waiting import WaitingEntries
 
 
 class Passes:
-    """Makes a run's `client` use batch jobs. Without `wait`, it leaves any that go on."""
+    """Makes a run's `client` use batch jobs. Without `wait`, it submits them and returns."""
 
     def __init__(
         self,
@@ -90,7 +90,10 @@ class Passes:
         ]
 
     def close(self, *, is_complete: bool) -> None:
-        """Once nothing waits, forget the errors, so that resuming asks again; and what was used."""
+        """Once no job is left, forget the jobs' errors, so that resuming submits those again.
+
+        A run that `is_complete` has stored all of the replies, so its jobs are forgotten whole.
+        """
         self._queue.discard()
         if not (self._jobs.pending or self._jobs.is_stuck or self._is_stopped()):
             self._book.forget(replies=is_complete)

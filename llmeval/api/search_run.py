@@ -14,7 +14,7 @@ from llmeval.core.events import Event, Listener, broadcast
 from llmeval.core.types import Case
 from llmeval.core.variants import Prompt
 from llmeval.engine import Work
-from llmeval.engine.budget import most_tokens, typical_reply
+from llmeval.engine.token_bounds import most_tokens, typical_reply
 from llmeval.optimize.candidates import Candidate, Graded
 from llmeval.optimize.ceilings import Allowance, CallCeiling, dollars
 from llmeval.optimize.gain import Tried

@@ -53,9 +53,10 @@ def _fits(api: BatchApi, taken: int, row: bytes) -> bool:
 
 
 class BatchQueue:
-    """A run's calls that can wait. Unless `queues`, it only answers from jobs that exist.
+    """Gathers a run's calls into jobs, and answers them once those are collected.
 
-    `calls` is about how many the run has, among which a budget must be shared.
+    Without `queues`, it starts no job, and only answers from those that exist. `calls` is about how
+    many calls the run will make, among which a budget must be shared.
     """
 
     def __init__(

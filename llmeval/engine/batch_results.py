@@ -19,7 +19,7 @@ _AT_ONCE = 1000  # requests that are stored together
 
 
 class BatchResults:
-    """`models` has a run's models by their identity, which those of several variants may share."""
+    """Writes results into the `book`. `models` is by identity, which variants may share."""
 
     def __init__(
         self,

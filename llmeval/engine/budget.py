@@ -11,18 +11,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from llmeval.core.errors import ConfigError, Stopped
-from llmeval.core.jsontext import dumps
-from llmeval.core.types import Message, Reply
+from llmeval.core.types import Reply
 from llmeval.engine.rate_limiter import MOST
+from llmeval.engine.token_bounds import TYPICAL_REPLY, longest_reply, most_tokens, typical_reply
 from llmeval.models import Model, Request
 from llmeval.models.catalog import BATCH_PRICE, FREE
 
-IMAGE_TOKENS = 50_000  # the dearest models count a large image as nearly this many
-TYPICAL_REPLY = 1000  # tokens
-REASONING = 8  # how many times longer a reasoning model's reply is taken to be
-LONGEST_REPLY = 128_000  # tokens, for a model whose own limit is not known
-
-_TOOL_PREAMBLE = 1000  # tokens of the instructions that providers add for tools and schemas
 _LOWEST_LIMIT = 256  # tokens, for as long as the budget is not nearly spent
 _DUST = 1e-12  # of a dollar, as sums of floats leave
 _AT_RISK = 1 / 8  # of what is left: all that requests in flight may lose by being cut off
@@ -41,27 +35,6 @@ def _needs_price(model: Model) -> str:
         f'"budget" needs a price for {model.info.name}. Add it under "prices", in dollars per '
         f'million tokens: "{model.info.name}": {{input: 0.5, output: 1.5}}.'
     )
-
-
-def most_tokens(model: Model, messages: list[Message]) -> int:
-    """An upper bound on a prompt's tokens: none is shorter than a byte."""
-    settings = model.settings
-    size = len(dumps(messages).encode()) + 16
-    size += IMAGE_TOKENS * sum(len(message.get("images", ())) for message in messages)
-    if settings.tools or settings.structured_output or settings.extra:
-        size += len(dumps((settings.tools, settings.structured_output, settings.extra)).encode())
-        size += _TOOL_PREAMBLE
-    return size
-
-
-def longest_reply(model: Model) -> int:
-    """The most tokens that one reply of a model can have."""
-    return model.settings.token_limit or model.info.longest_reply or LONGEST_REPLY
-
-
-def typical_reply(model: Model) -> int:
-    """A guess at a long reply's tokens, before any has been seen."""
-    return TYPICAL_REPLY * (REASONING if model.info.reasons else 1)
 
 
 class Hold(NamedTuple):

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 
 from llmeval.core.jsontext import dumps
 from llmeval.core.types import Case, Message, Reply, Usage
-from llmeval.engine.budget import longest_reply, most_tokens, typical_reply
 from llmeval.engine.job import Job
+from llmeval.engine.token_bounds import longest_reply, most_tokens, typical_reply
 from llmeval.judges.protocol import ATTEMPTS
 from llmeval.metrics import Sample
 from llmeval.models import Model

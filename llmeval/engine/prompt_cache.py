@@ -86,7 +86,7 @@ class PromptCache:
 
 
 class Ticket:
-    """One request's dealings with the cache. Each attempt is `begin`, and then `end`."""
+    """The prefixes that one request reads and writes. Each attempt calls `begin`, then `end`."""
 
     def __init__(self, prefixes: Sequence[_Prefix], reached: Counter[tuple[bool, int]]) -> None:
         self._prefixes, self._reached = prefixes, reached

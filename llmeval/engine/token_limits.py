@@ -5,8 +5,9 @@ import re
 
 from llmeval.core.errors import ModelError
 from llmeval.core.types import Reply, Usage, total_usage
-from llmeval.engine.budget import Budget, longest_reply
+from llmeval.engine.budget import Budget
 from llmeval.engine.notices import Notices
+from llmeval.engine.token_bounds import longest_reply
 from llmeval.models import Model, Request
 from llmeval.models.replies import LENGTH
 
