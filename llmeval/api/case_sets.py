@@ -16,6 +16,7 @@ from llmeval.api.passed import Passed, content
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.parse import inside
+from llmeval.core.settings import Settings
 from llmeval.core.types import Case
 from llmeval.engine import Job
 from llmeval.store.caseset import CaseSet, InlineCaseSet, case_keyer
@@ -26,6 +27,8 @@ class CaseSets:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.notices: set[str] = set()
+        """What the user should know about how the files were read."""
         self._sets: dict[Any, CaseSet] = {}
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
         self._whole: dict[CaseSet, CaseSet] = {}
@@ -51,7 +54,7 @@ class CaseSets:
 
     def _selected(self, job: Job) -> CaseSet | None:
         settings, tests = job.settings, job.variant.tests
-        files = settings.dataset, settings.columns, settings.sheet, settings.encoding
+        files = settings.dataset, settings.columns, _layout(settings)
         asked = job.asked | job.user_variables
         inputs = None if settings.inputs is None else {*settings.inputs, *job.user_variables}
         asking = asked, inputs, job.renderer.ends_with_user, _reads_case(job), bool(job.user)
@@ -114,8 +117,8 @@ class CaseSets:
                 settings.dataset,
                 variables=names,
                 columns=settings.columns,
-                sheet=settings.sheet,
-                encoding=settings.encoding,
+                notify=self.notices.add,
+                **_layout(settings),
             )
             cases = itertools.chain(cases, rows)
         reads_case = _reads_case(job)
@@ -151,6 +154,10 @@ class CaseSets:
         """Raise ConfigError for a name in `cases`, or a tag, that matches in no variant."""
         for (names, tags), sets in self._chosen_from.items():
             datasets.refuse_unmatched(itertools.chain(*sets), names, tags)
+
+
+def _layout(settings: Settings) -> dict[str, Any]:
+    return {key: getattr(settings, key) for key in ("rows", "header", "sheet", "encoding")}
 
 
 def _not_passed(cases: Iterable[Case], passed: frozenset[str] | None) -> Iterable[Case]:

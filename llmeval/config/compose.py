@@ -23,12 +23,13 @@ from llmeval import usercode
 from llmeval.config.discovery import ENDINGS, PromptFolder, is_nested_prompt, without_ending
 from llmeval.config.overrides import Override
 from llmeval.core import yamltext
+from llmeval.core.decoding import decoded
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import as_text
 
 PRIMARY = "llmeval"
 MAX_FILE = 50_000_000  # bytes
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*#(?!\s*@package).*\n)*\s*#\s*@package +([\w.]+)")
+_HEADER = re.compile(r"(?:\s*#(?!\s*@package).*\n)*\s*#\s*@package +([\w.]+)")
 _ABOUT_HYDRA = re.compile(r"(override |optional )*/?hydra/")
 
 _CHECKED = ("prompts", "tests", "metrics"), ("prompts", "tests", "references")
@@ -101,6 +102,8 @@ class Project(ConfigRepository):
         self.root = root
         self.sources: list[ConfigSource] = []
         self.prompt_folder = PromptFolder(self)
+        self.notices: list[str] = []
+        """What the user should know about how its files were read."""
         self.composed: set[str] = set()
         """The config paths of the files that have gone into a tree."""
         self.written: dict[tuple[str, ...], list[dict[str, Any]]] = {}
@@ -161,12 +164,14 @@ class Project(ConfigRepository):
             try:
                 if path.stat().st_size > MAX_FILE:
                     raise ConfigError(f"{name} is over 50 MB. Move its cases into a dataset.")
-                source = path.read_bytes()
+                source = decoded(path.read_bytes(), name, self.notices.append)
+            except UnicodeError:
+                raise ConfigError(f"{name}: not readable as text. Save it as UTF-8.") from None
             except OSError as error:
                 raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
             content = yamltext.load(source, name)
             header = _HEADER.match(source)
-            self._files[config_path] = name, content, header[1].decode() if header else None
+            self._files[config_path] = name, content, header[1] if header else None
         return self._files[config_path]
 
     def load_config(self, config_path: str) -> ConfigResult | None:

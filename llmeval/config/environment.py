@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from llmeval.core import secrets
+from llmeval.core.decoding import Notify, decoded
 from llmeval.core.errors import ConfigError
 
 
@@ -56,6 +57,18 @@ def _stored(name: str) -> object:
 _dotenv = _DotEnv()
 
 
+def _text(root: Path, notify: Notify) -> str:
+    path = root / ".env"
+    return decoded(path.read_bytes(), ".env", notify) if path.is_file() else ""
+
+
+def dotenv_notices(root: Path) -> list[str]:
+    """What the user should know about how a project's .env was read."""
+    notices: list[str] = []
+    _text(root, notices.append)
+    return notices
+
+
 def load_environment(root: Path | None) -> None:
     """Make the environment that of the project in `root`, and remember its values as secrets.
 
@@ -63,9 +76,8 @@ def load_environment(root: Path | None) -> None:
     environment stays as it is.
     """
     if root:
-        path = root / ".env"
         try:
-            _dotenv.load(path.read_text(encoding="utf-8-sig") if path.is_file() else "")
+            _dotenv.load(_text(root, lambda notice: None))
         except UnicodeEncodeError:
             raise ConfigError(
                 ".env has text that this locale cannot hold. Set LANG=C.UTF-8."

@@ -11,7 +11,7 @@ from llmeval.config import settings
 from llmeval.config.compose import Tree
 from llmeval.config.overrides import Override
 from llmeval.config.prompts import PROMPT_KEYS, TEST_KEYS, TEXT_KEYS
-from llmeval.core import secrets
+from llmeval.core import other_tools, secrets
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.jsontext import dumps
 from llmeval.core.settings import Settings
@@ -73,7 +73,7 @@ def _refuse_unknown(
         return
     named = rf"\$\{{[^}}]*\b{re.escape(key)}\b"
     if not re.search(named, dumps((_without_text(tree), [o.value for o in overrides]))):
-        hint = suggest(key, [*known, *sorted(settings.NAMES)])
+        hint = other_tools.key_hint(key) or suggest(key, [*known, *sorted(settings.NAMES)])
         if key in (*TEST_KEYS, *PROMPT_KEYS):
             hint = f"It belongs {'under tests' if key in TEST_KEYS else 'at the top'} in a prompt."
         raise ConfigError(f'{tree.place((*path, key))} has an unknown key "{key}". {hint}')

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from llmeval.core import other_tools
+from llmeval.core.decoding import Notify, decoded
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
@@ -19,7 +21,7 @@ class MessageSpec(Options, frozen=True):
 
     role: Literal["system", "developer", "user", "assistant", "human", "ai"] = "user"
     content: Annotated[str, about("Text with <<placeholders>>.")] | None = None
-    file: Annotated[str, about("A UTF-8 file that holds the content.")] | None = None
+    file: Annotated[str, about("A text file that holds the content.")] | None = None
     images: Annotated[list[str], about("Image files; a name may hold <<placeholders>>.")] = []
 
 
@@ -84,37 +86,42 @@ def make_prompt(
     def place(key: str) -> str:
         return inside(places.get(key, where), key)
 
+    notices: list[str] = []
     messages = [
-        _message(message, folders, inside(place("messages"), index))
+        _message(message, folders, inside(place("messages"), index), notices.append)
         for index, message in enumerate(form.messages)
     ]
     if form.prompt is not None or form.file:
         last = MessageSpec(content=form.prompt, file=form.file)
-        messages.append(_message(last, folders, place("file" if form.file else "prompt")))
-    return Prompt(form.name or name, where, tuple(messages), form.variables is not None, form.code)
+        messages.append(
+            _message(last, folders, place("file" if form.file else "prompt"), notices.append)
+        )
+    notices += filter(None, (other_tools.template_notice(m.content, m.where) for m in messages))
+    braces = form.variables is not None
+    return Prompt(form.name or name, where, tuple(messages), braces, form.code, tuple(notices))
 
 
-def _message(form: MessageSpec, folders: list[Path], where: str) -> MessageTemplate:
+def _message(form: MessageSpec, folders: list[Path], where: str, notify: Notify) -> MessageTemplate:
     content = form.content
     if form.file and content is not None:
         raise ConfigError(f'{where} has both text and a "file". Keep one.')
     if form.file:
-        content = _read(form.file, folders, where)
+        content = _read(form.file, folders, where, notify)
     if not (content or "").strip() and not form.images:
         raise ConfigError(f'{where} is empty. Give it "content" or a "file".')
     role = ROLE_ALIASES.get(form.role, form.role)
     return MessageTemplate(role, content or "", form.file or where, tuple(form.images))
 
 
-def _read(name: str, folders: list[Path], where: str) -> str:
+def _read(name: str, folders: list[Path], where: str, notify: Notify) -> str:
     """Without final line breaks and blank lines, which editors add unseen."""
     path = next((up / name for up in folders if (up / name).exists()), folders[-1] / name)
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decoded(path.read_bytes(), name, notify)
         end = text.find("\n", len(text.rstrip()))
         return text if end < 0 else text[:end]
     except UnicodeError:
-        raise ConfigError(f"{where}: {name} is not UTF-8 text. Save it as UTF-8.") from None
+        raise ConfigError(f"{where}: {name} is not readable as text. Save it as UTF-8.") from None
     except (OSError, ValueError):
         raise ConfigError(f"{where}: cannot read {name} in the project or in prompts/.") from None
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from llmeval.config.compose import Project
 from llmeval.config.discovery import ENDINGS, is_in_tests, without_ending
+from llmeval.config.environment import dotenv_notices
 from llmeval.config.variables import Usage
 from llmeval.core.jsontext import dumps
 from llmeval.core.variants import Variant
@@ -31,7 +32,8 @@ def notices(project: Project, variants: Sequence[Variant], overrides: Sequence[s
         left_out = _left_out(project, variants)
         start = "Not run, as llmeval.yaml chooses other prompts"
         found.append(_sentence(start, left_out, 'Add "prompts=glob(*)" to run'))
-    return [*filter(None, found), *_idle_variables(project, variants)]
+    read = [*dotenv_notices(project.root), *project.notices]
+    return [*read, *filter(None, found), *_idle_variables(project, variants)]
 
 
 def _sentence(start: str, names: list[str], advice: str) -> str | None:

@@ -59,8 +59,11 @@ def unfenced(text: str) -> str:
     return inside.rstrip() if is_one_block else text
 
 
-def loads(text: str) -> Any:
-    """Read a reply that must be one JSON value. Raises ValueError, also for a repeated key."""
+def loads(text: str, *, raw_breaks: bool = False) -> Any:
+    """Read a reply that must be one JSON value. Raises ValueError, also for a repeated key.
+
+    With `raw_breaks`, a string may hold line breaks and tabs that are not escaped.
+    """
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(result := dict(pairs)) < len(pairs):
@@ -71,7 +74,9 @@ def loads(text: str) -> Any:
         raise ValueError(f"{name} is not a JSON value")
 
     try:
-        return json.loads(text, object_pairs_hook=mapping, parse_constant=constant)
+        return json.loads(
+            text, object_pairs_hook=mapping, parse_constant=constant, strict=not raw_breaks
+        )
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

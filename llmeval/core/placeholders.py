@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from llmeval.core import yamltext
+from llmeval.core import other_tools, yamltext
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.jsontext import as_text
 
 FORMATS: dict[str, Callable[[Any], str]] = {
-    "string": as_text,
+    "string": lambda value: "" if value is None else as_text(value),
     "json": lambda value: json.dumps(value, ensure_ascii=False),
     "json-pretty": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
     "yaml": yamltext.dump,
@@ -25,6 +25,7 @@ _WITH_BRACES = re.compile(_ANGLES + r"|(?P<doubled>\{\{|\}\})|\{(?P<braced>[^\W\
 _LOOKALIKE = re.compile(
     rf"(?<!\\[pP])\{{\{{?\s*({_NAME})\s*\}}\}}?|<<(?=\s|{_NAME}\s+>>)\s*({_NAME})\s*>>"
 )
+_NUMBERED = re.compile(r"<<(\d+)>>")
 
 
 class Template:
@@ -110,6 +111,14 @@ class Template:
         return text.replace("{", "{{").replace("}", "}}") if self._braces else text
 
 
+def _unfillable(text: str) -> Iterator[tuple[str, str]]:
+    """What is a mistake if a case has a variable of this name, with how to mend it."""
+    yield from other_tools.template_uses(text)
+    for match in _NUMBERED.finditer(text):
+        fix = f'Name the column, as in "columns: {{question: {match[1]}}}", and write <<question>>.'
+        yield match[1], f"{match[0]}, but a placeholder cannot be a number. {fix}"
+
+
 class Variables:
     """The variables that some templates need from each case, to check cases before a run.
 
@@ -141,6 +150,11 @@ class Variables:
             for match in _LOOKALIKE.finditer(template.text)
             if (name := (match[1] or match[2]).casefold()) not in folded
         }
+        self._unfillable = {
+            name: f"{template.where} has {problem}"
+            for template in self._templates
+            for name, problem in _unfillable(template.text)
+        }
 
     def check(self, variables: Mapping[str, Any], where: str) -> None:
         """Raise ConfigError if the case at `where` cannot fill the placeholders.
@@ -161,6 +175,9 @@ class Variables:
                     f'{where} has a list or mapping for "{name}", which {template.where} uses '
                     f"as text. Write <<{name}:json>> or <<{name}:yaml>> there."
                 )
+        for name in self._unfillable:
+            if name in variables:
+                raise ConfigError(self._unfillable[name])
         for name in variables if self._lookalikes else ():
             if found := self._lookalikes.get(str(name).casefold()):
                 raise ConfigError(

@@ -206,10 +206,18 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     vars: Annotated[dict[str, Any], about("Variables shared by all cases.")] = {}
 
     dataset: Annotated[str, about("A file of cases.")] | None = None
-    columns: Annotated[dict[str, str], about("Maps a variable to its dataset column.")] = {}
+    columns: Annotated[
+        dict[str, str], about("Maps a variable to its column, or a path in one.")
+    ] = {}
     inputs: (
         Annotated[list[str], about("The columns that the subject gets. Default: all.")] | None
     ) = None
+    rows: (
+        Annotated[str, about("JMESPath to the list of rows in a JSON or YAML dataset.")] | None
+    ) = None
+    header: Annotated[
+        bool | list[str], about("For a table with no header: false, or its columns' names.")
+    ] = True
     sheet: Annotated[str, about("The worksheet of an .xlsx dataset.")] | None = None
     encoding: Annotated[str, about("A text dataset's encoding, such as cp1252.")] | None = None
     cases: Annotated[list[str], about("Run only cases with these names; * matches any.")] = []

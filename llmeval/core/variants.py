@@ -24,6 +24,8 @@ class Prompt(Data, frozen=True):
     messages: tuple[MessageTemplate, ...] = ()
     braces: bool = False
     code: str | None = None
+    notices: tuple[str, ...] = ()
+    """What the user should know about how it was read."""
 
 
 class Rollup(Options, frozen=True, kw_only=True):

@@ -8,14 +8,17 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from llmeval.core import steps
+from llmeval.core import other_tools, steps
+from llmeval.core.decoding import Notify
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
 from llmeval.core.types import ROLE_ALIASES, ROW_COLUMNS, Case, Message, Turn
 from llmeval.core.yamltext import as_typed, as_values
+from llmeval.datasets.columns import first_key, list_in_cell, remapped, renamed
 from llmeval.datasets.files import loaded_rows
+from llmeval.datasets.layout import Layout
 from llmeval.datasets.table import Row
 from llmeval.tracing.spans import is_otlp, read_otlp
 from llmeval.tracing.trace import ending_in, recorded_steps
@@ -65,22 +68,26 @@ def read_cases(
     *,
     variables: Collection[str] = (),
     columns: Mapping[str, str] = {},
-    sheet: str | None = None,
-    encoding: str | None = None,
+    notify: Notify = lambda text: None,
+    **layout: Any,
 ) -> Iterator[Case]:
     """The cases in a file, one at a time, without position or key.
 
     `variables` are the names that the prompt uses. `columns` maps a variable, or `id`, `expected`,
-    `output` or `tags`, to the column that holds it. The rest is as for `read_rows`.
+    `output` or `tags`, to the column or the dotted path that holds it. `notify` is as for
+    `read_rows`, and the rest are the fields of a `Layout`.
     """
-    wanted = [*columns.values(), *(key for key in (*variables, *ROW_COLUMNS) if key not in columns)]
+    sources = [*map(first_key, columns.values()), *columns.values()]
+    wanted = [*sources, *(key for key in (*variables, *ROW_COLUMNS) if key not in columns)]
     where = ""
-    for where, row in loaded_rows(path, name, wanted, sheet, encoding):
+    for where, row in loaded_rows(path, name, Layout(wanted=wanted, **layout), notify):
+        if not other_tools.COLUMNS.isdisjoint(row):
+            other_tools.refuse_columns(row, columns, where)
         if isinstance(row.get("input"), dict):
-            yield _structured(_remapped(row, columns, where) if columns else row, where)
+            yield _structured(remapped(row, columns, where) if columns else row, where)
         else:
             yield _flat(
-                _renamed(row, columns, variables, where) if columns else row, where, variables
+                renamed(row, columns, variables, where) if columns else row, where, variables
             )
     if not where:
         raise ConfigError(f"{name} holds no cases. Add a row, under a header if it is a table.")
@@ -111,38 +118,16 @@ def inline_cases(
             yield _structured(row, place)
 
 
-def _renamed(row: Row, columns: Mapping[str, str], keep: Collection[str], where: str) -> Row:
-    moved = {}
-    for target, column in columns.items():
-        if column not in row:
-            raise ConfigError(
-                f"{where} has no column {shown(column)}, which columns.{target} names. "
-                + suggest(column, row)
-            )
-        moved[target] = row[column]
-    sources = columns.values()
-    return {key: value for key, value in row.items() if key not in sources or key in keep} | moved
-
-
-def _remapped(row: Row, columns: Mapping[str, str], where: str) -> Row:
-    """In a structured row, a column is a key of the row or of its `input`."""
-    moved = _renamed(row["input"] | row, columns, (), where)
-    outer, inner = (
-        {key: value for key, value in part.items() if key not in columns.values()}
-        for part in (row, row["input"])
-    )
-    for target in columns:
-        (outer if target in ROW_COLUMNS else inner)[target] = moved[target]
-    return outer | {"input": inner}
-
-
 def _flat(row: Row, where: str, variables: Collection[str]) -> Case:
     values = as_typed(row)
     lists = {}
     if not _LISTS.keys().isdisjoint(row):
         for key, fits in _LISTS.items():
-            if key not in variables and isinstance(row.get(key), list) and fits(row[key]):
-                lists[key] = row[key]
+            if key not in row or key in variables:
+                continue
+            items = list_in_cell(row[key], inside(where, key))
+            if isinstance(items, list) and fits(items):
+                lists[key] = items
                 del values[key]
     if "steps" in row and "steps" not in variables and _holds_steps(row["steps"]):
         lists["steps"] = row["steps"]
@@ -167,7 +152,7 @@ def _holds_steps(cell: Any) -> bool:
 def _structured(row: Mapping[str, Any], where: str) -> Case:
     if not row.keys() <= CASE_KEYS:
         key = next(key for key in row if key not in CASE_KEYS)
-        hint = suggest(key, CASE_KEYS)
+        hint = other_tools.key_hint(key) or suggest(key, CASE_KEYS)
         if hint.startswith("Choose"):
             hint += ' Variables go under "input".'
         raise ConfigError(f"{where} has an unknown key {shown(key)}. {hint}")
@@ -235,6 +220,8 @@ def _name(value: Any, where: str, key: str) -> str:
 
 
 def _tags(value: Any, where: str) -> tuple[str, ...]:
+    if isinstance(value, str) and "[" in value:
+        value = list_in_cell(value, inside(where, "tags"))
     items = _TAG_BREAK.split(value) if isinstance(value, str) else _listed(value)
     return tuple(dict.fromkeys(tag for item in items if (tag := _name(item, where, "tags"))))
 
@@ -257,7 +244,7 @@ def _outputs(row: Mapping[str, Any], where: str) -> tuple[str, ...] | UnsetType:
 
 def _history(value: Any, where: str) -> tuple[Message, ...]:
     messages = []
-    for index, item in enumerate(_listed(value)):
+    for index, item in enumerate(_listed(list_in_cell(value, where))):
         said = parse(item, _Message, place := inside(where, index))
         if said.content is None and not said.tool_calls:
             raise ConfigError(f'{place} needs the key "content", with the text of the message.')
@@ -275,7 +262,7 @@ def _has_user(item: Any) -> bool:
 
 def _turns(value: Any, where: str) -> tuple[Turn, ...]:
     turns = []
-    for index, item in enumerate(_listed(value)):
+    for index, item in enumerate(_listed(list_in_cell(value, where))):
         if not isinstance(item, Turn):
             form = item if isinstance(item, Mapping) else {"user": item}
             turn = parse(form, _Turn, inside(where, index))

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from llmeval.core.errors import ConfigError
 from llmeval.datasets import table
+from llmeval.datasets.layout import Layout
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first, so those that are rare in prose come first
 _NO_SEPARATOR = "\udfff"  # half a surrogate pair, which decoded text never holds
@@ -15,9 +16,7 @@ _LINES = 4 * table.HEAD
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
-def delimited_rows(
-    text: TextIO, name: str, wanted: Collection[str]
-) -> Iterator[tuple[str, table.Row]]:
+def delimited_rows(text: TextIO, name: str, layout: Layout) -> Iterator[tuple[str, table.Row]]:
     """The rows under the header, with each cell as it was typed."""
     csv.field_size_limit(max(csv.field_size_limit(), table.MAX_ROW))
     lines = _lines(text, name)
@@ -31,8 +30,13 @@ def delimited_rows(
     if declared := _DECLARED.fullmatch(head[0]):
         separators = declared[1]
         del head[0]
-    _, style = max((_fit(head, each, wanted) for each in separators), key=lambda fit: fit[0])
-    return table.table_rows(_cells(chain(head, lines), name, style), name, wanted)
+    if layout.header is True:
+        fits = (_fit(head, each, layout.wanted) for each in separators)
+    else:
+        columns = len(layout.header) if layout.header else None
+        fits = (_headless_fit(head, each, columns) for each in separators + _NO_SEPARATOR)
+    _, style = max(fits, key=lambda fit: fit[0])
+    return table.table_rows(_cells(chain(head, lines), name, style), name, layout)
 
 
 def _lines(text: TextIO, name: str) -> Iterator[str]:
@@ -53,12 +57,7 @@ def _fit(
     since it goes by how often characters occur, which prose and titles mislead.
     """
     style: dict[str, Any] = {"delimiter": separator}
-    try:
-        rows = enumerate(csv.reader(lines, skipinitialspace=True, **style))
-        head = list(islice(table.filled(rows), table.HEAD))
-    except csv.Error:
-        head = []
-    if not head:
+    if not (head := _first_rows(lines, separator)):
         return (), style
     start, matches = table.find_header(head, wanted)
     header = head[start][1]
@@ -74,6 +73,28 @@ def _fit(
     cut = len(lines) >= _LINES - 1  # the last row may stop inside a cell
     plain = start == 0 and even >= len(head) - cut
     return (plain, matches, True, even, len(header)), style
+
+
+def _headless_fit(
+    lines: list[str], separator: str, columns: int | None
+) -> tuple[tuple[int, ...], dict[str, Any]]:
+    """As `_fit`, for a table with no header and, if that is known, this many `columns`."""
+    sizes = [len(cells) for _, cells in _first_rows(lines, separator)] or [0]
+    even = sizes.count(sizes[0])
+    splits = sizes[0] > 1 and 2 * even > len(sizes)
+    if not splits and separator != _NO_SEPARATOR and sizes[0] != columns:
+        return (), {"delimiter": separator}
+    is_whole = separator == _NO_SEPARATOR
+    fit = sizes[0] == columns, splits, 100 * even // len(sizes), sizes[0], is_whole
+    return fit, {"delimiter": separator}
+
+
+def _first_rows(lines: list[str], separator: str) -> list[table.Cells]:
+    try:
+        rows = enumerate(csv.reader(lines, skipinitialspace=True, delimiter=separator))
+        return list(islice(table.filled(rows), table.HEAD))
+    except csv.Error:
+        return []
 
 
 def _cells(lines: Iterable[str], name: str, style: dict[str, Any]) -> Iterator[table.Cells]:

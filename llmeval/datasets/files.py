@@ -1,25 +1,25 @@
 """Opens a file of rows, in the format that its name gives."""
 
+import io
 from collections.abc import Collection, Iterator
-from itertools import islice
 from pathlib import Path
+from typing import IO, Any, TextIO
 
+from llmeval.core.decoding import Notify, encoding_of
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.yamltext import as_typed
+from llmeval.datasets import nested
 from llmeval.datasets.delimited import delimited_rows
 from llmeval.datasets.documents import json_rows, with_wanted_keys, yaml_rows
+from llmeval.datasets.layout import Layout
+from llmeval.datasets.packed import check_gzip
 from llmeval.datasets.table import Row
 
-_DOCUMENTS = {
-    ".json": json_rows,
-    ".jsonl": json_rows,
-    ".ndjson": json_rows,
-    ".yaml": yaml_rows,
-    ".yml": yaml_rows,
-}
-_SUFFIXES = (".csv", ".tsv", ".xlsx", *_DOCUMENTS)
-_SAMPLE = 20_000  # bytes
-_FIX = "Save it as UTF-8, or name its encoding, as in encoding=cp1252 for Western Windows."
+_DELIMITED = (".csv", ".tsv")
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+_TEXT = (*_DELIMITED, *_JSON, *_YAML)
+_POINTER = b"version https://git-lfs"
 
 
 def read_rows(
@@ -29,41 +29,89 @@ def read_rows(
     wanted: Collection[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
+    notify: Notify = lambda text: None,
 ) -> Iterator[tuple[str, Row]]:
     """Each row of a file, with its place as errors name it: `data/sums.csv: row 3`.
 
-    `name` is what errors call the file. A header that equals one of `wanted` but for case or
-    padding takes the wanted spelling, and shows where a table starts under a title. `sheet` applies
-    to workbooks and `encoding` to the other formats. Any fault is a ConfigError.
+    `name` is what errors call the file, and `notify` hears of an encoding that was guessed. The
+    rest is as in `Layout`. Any fault is a ConfigError.
     """
-    for where, row in loaded_rows(path, name, wanted, sheet, encoding):
+    layout = Layout(wanted=wanted, sheet=sheet, encoding=encoding)
+    for where, row in loaded_rows(path, name, layout, notify):
         yield where, as_typed(row)
 
 
-def loaded_rows(
-    path: Path, name: str, wanted: Collection[str], sheet: str | None, encoding: str | None
-) -> Iterator[tuple[str, Row]]:
+def loaded_rows(path: Path, name: str, layout: Layout, notify: Notify) -> Iterator[tuple[str, Row]]:
     """As `read_rows`, but with `1.10` still a `yamltext.RawScalar`."""
-    if (suffix := path.suffix.lower()) not in _SUFFIXES:
-        raise ConfigError(f"{name}: not a known format. Save it as one of {', '.join(_SUFFIXES)}.")
+    suffix = path.suffix.lower()
+    if suffix == ".gz" and (inner := Path(path.stem).suffix.lower()) in _TEXT:
+        suffix = inner
+    if suffix not in (*_TEXT, ".xlsx", ".parquet"):
+        raise ConfigError(
+            f"{name}: not a known format. Save it as .xlsx or .parquet, or as one of "
+            f"{', '.join(_TEXT)}, which may be followed by .gz."
+        )
     try:
+        _refuse_pointer(path, name)
         if suffix == ".xlsx":
             from llmeval.datasets.workbook import workbook_rows
 
-            yield from workbook_rows(path, name, wanted, sheet)
-            return
-        encoding = _known(encoding) if encoding else _encoding(path, name)
-        with path.open(encoding=encoding) as text:
-            if suffix in _DOCUMENTS:
-                yield from with_wanted_keys(_DOCUMENTS[suffix](text, name), wanted)
-            else:
-                yield from delimited_rows(text, name, wanted)
+            yield from workbook_rows(path, name, layout)
+        elif suffix == ".parquet":
+            from llmeval.datasets.parquet import parquet_rows
+
+            yield from with_wanted_keys(parquet_rows(path, name), layout.wanted)
+        else:
+            yield from _text_rows(path, name, suffix, layout, notify)
     except OSError as error:
         raise ConfigError(f"{name}: cannot be read: {error.strerror}.") from None
+
+
+def _refuse_pointer(path: Path, name: str) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_POINTER)) == _POINTER:
+            raise ConfigError(f'{name}: is only a Git LFS pointer. Get it with "git lfs pull".')
+
+
+def _text_rows(
+    path: Path, name: str, suffix: str, layout: Layout, notify: Notify
+) -> Iterator[tuple[str, Row]]:
+    if path.suffix.lower() == ".gz":
+        check_gzip(path, name)
+    if layout.encoding:
+        encoding = _known(layout.encoding)
+    else:
+        with _opened(path) as file:
+            encoding = encoding_of(file, name, notify, is_dataset=True)
+    try:
+        # A table's line breaks are left to the csv module, which keeps those inside a cell.
+        newline = "" if suffix in _DELIMITED else None
+        with io.TextIOWrapper(_opened(path), encoding, newline=newline) as text:
+            if suffix in _DELIMITED:
+                yield from delimited_rows(text, name, layout)
+            else:
+                yield from with_wanted_keys(_documents(text, name, suffix, layout), layout.wanted)
     except UnicodeError:
         raise ConfigError(
-            f"{name}: {_bad_line(path, encoding)} is not {encoding} text. {_FIX}"
+            f"{name}: {_bad_line(path, encoding)} is not {encoding} text. Save it as UTF-8, or "
+            "name its encoding, as in encoding=cp1252 for Western Windows."
         ) from None
+
+
+def _documents(text: TextIO, name: str, suffix: str, layout: Layout) -> Iterator[tuple[str, Row]]:
+    if suffix in _YAML:
+        return nested.in_yaml(text, name, layout) or yaml_rows(text, name)
+    may_be_nested = suffix == ".json" or layout.rows
+    return (nested.in_json(text, name, layout) if may_be_nested else None) or json_rows(text, name)
+
+
+def _opened(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".gz":
+        return path.open("rb")
+    import gzip
+
+    file: Any = gzip.open(path)  # noqa: SIM115
+    return io.BufferedReader(file)
 
 
 def _known(encoding: str) -> str:
@@ -76,33 +124,9 @@ def _known(encoding: str) -> str:
     return encoding
 
 
-def _encoding(path: Path, name: str) -> str:
-    """A file's encoding, guessed by chardet from lines that are not ASCII.
-
-    chardet often mistakes one code page for another, so any guess but Unicode or Western is
-    refused.
-    """
-    with path.open("rb") as file:
-        lines = iter(lambda: file.readline(_SAMPLE), b"")
-        sample = b"".join(islice((line for line in lines if not line.isascii()), 200))
-    if sample.decode("utf-8", "ignore").encode() == sample:  # chardet costs 25 MB to load
-        return "utf-8"
-    import chardet
-
-    found = chardet.detect(sample, max_bytes=_SAMPLE, encoding_era=chardet.EncodingEra.MODERN_WEB)
-    encoding = (found["encoding"] or "utf-8").lower()
-    western = sample.decode(encoding, "replace") == sample.decode("cp1252", "replace")
-    partly_utf8 = not sample.decode("utf-8", "ignore").isascii()
-    if not encoding.startswith("utf") and (partly_utf8 or not western):
-        raise ConfigError(
-            f"{name}: {_bad_line(path, 'utf-8')} is not UTF-8, and may be {encoding}. {_FIX}"
-        )
-    return encoding if encoding.startswith("utf") else "cp1252"
-
-
-def _bad_line(path: Path, encoding: str | None) -> str:
+def _bad_line(path: Path, encoding: str) -> str:
     try:
-        with path.open(encoding=encoding, errors="replace") as text:
+        with io.TextIOWrapper(_opened(path), encoding, errors="replace") as text:
             return next(f"line {n}" for n, line in enumerate(text, 1) if "\ufffd" in line)
     except (UnicodeError, StopIteration):
         return "its content"

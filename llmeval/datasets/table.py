@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from llmeval.core.errors import ConfigError, plural, shown
+from llmeval.datasets.layout import Layout
 
 Row = dict[str, Any]
 Cells = tuple[int, list[str]]
@@ -16,24 +17,30 @@ MAX_ROW = 20_000_000  # characters
 MAX_COLUMNS = 20_000
 HEAD = 50  # rows in which the header is sought
 
+_EVEN = (
+    "Give each row one cell per column, and put a cell that holds a separator or a line break in "
+    "double quotes."
+)
 
-def too_long(where: str) -> ConfigError:
-    """The error for a row past `MAX_ROW`."""
+
+def too_long(where: str, limit: int = MAX_ROW) -> ConfigError:
+    """The error for a row past the limit."""
     return ConfigError(
-        f"{where} is longer than the limit of {MAX_ROW:,} characters. "
+        f"{where} is longer than the limit of {limit:,} characters. "
         "Shorten it, or close the quote that it leaves open."
     )
 
 
-def _folded(header: str) -> str:
+def folded(header: str) -> str:
+    """A name without its case and padding."""
     return " ".join(unicodedata.normalize("NFKC", header).casefold().split())
 
 
 def respelled(headers: Iterable[str], wanted: Collection[str], where: str) -> list[str]:
     """`headers` without padding, and spelt as in `wanted` where only case and spacing differ."""
-    spellings = {_folded(name): name for name in wanted}
+    spellings = {folded(name): name for name in wanted}
     names = [
-        header if header in wanted else spellings.get(_folded(header), header)
+        header if header in wanted else spellings.get(folded(header), header)
         for header in (header.strip().lstrip("\ufeff") for header in headers)
     ]
     for name, count in Counter(names).items():
@@ -56,9 +63,9 @@ def width(cells: Sequence[str]) -> int:
 
 def find_header(head: Sequence[Cells], wanted: Collection[str]) -> tuple[int, int]:
     """Which of a table's first filled rows is its header, and how many of `wanted` that holds."""
-    names = set(map(_folded, wanted))
+    names = set(map(folded, wanted))
     counts = [
-        len(names & {_folded(cell) for cell in cells if len(cell) < 1000}) for _, cells in head
+        len(names & {folded(cell) for cell in cells if len(cell) < 1000}) for _, cells in head
     ]
     widths = [width(cells) for _, cells in head]
 
@@ -79,17 +86,22 @@ def find_header(head: Sequence[Cells], wanted: Collection[str]) -> tuple[int, in
 
 
 def table_rows(
-    rows: Iterable[Cells], name: str, wanted: Collection[str], *, sparse: bool = False
+    rows: Iterable[Cells], name: str, layout: Layout, *, sparse: bool = False
 ) -> Iterator[tuple[str, Row]]:
     """The rows under the header. Unless `sparse`, they must all have as many cells."""
     rows = filled(rows)
     if not (head := list(islice(rows, HEAD))):
         return
-    start, _ = find_header(head, wanted)
+    if layout.header is not True:
+        yield from _headless_rows(head, rows, name, layout, sparse)
+        return
+    start, _ = find_header(head, layout.wanted)
     top, header = head[start]
-    if len(header) > MAX_COLUMNS:
-        raise ConfigError(f"{name}: row {top} has more than the limit of {MAX_COLUMNS:,} columns.")
-    names = respelled(header, wanted, f"{name}: row {top}")
+    _check_columns(len(header), f"{name}: row {top}")
+    try:
+        names = respelled(header, layout.wanted, f"{name}: row {top}")
+    except ConfigError as error:
+        raise ConfigError(f'{error} If the file has no header, set "header: false".') from None
     while names and not names[-1]:
         names.pop()
     size, gaps, usual = len(names), [i for i, key in enumerate(names) if not key], 0
@@ -110,13 +122,41 @@ def table_rows(
         yield where, row
 
 
+def _check_columns(count: int, where: str) -> None:
+    if count > MAX_COLUMNS:
+        raise ConfigError(f"{where} has more than the limit of {MAX_COLUMNS:,} columns.")
+
+
+def _headless_rows(
+    head: list[Cells], rest: Iterable[Cells], name: str, layout: Layout, sparse: bool
+) -> Iterator[tuple[str, Row]]:
+    """Every row, with the names that the setting `header` gives, or else 1, 2 and so on."""
+    top, first = head[0]
+    if isinstance(layout.header, bool):
+        size = max(len(cells) for _, cells in head) if sparse else len(first)
+        names, other = [str(n + 1) for n in range(size)], f"row {top} has {size}"
+    else:
+        names = respelled(layout.header, layout.wanted, "header")
+        size, other = len(names), f'"header" names {len(names)}'
+    _check_columns(size, f"{name}: row {top}")
+    usual, as_header = size if sparse else max(size, len(first)), [*map(folded, names)]
+    for number, cells in chain(head, rest):
+        where = f"{name}: row {number}"
+        if sparse:
+            cells += [""] * (size - len(cells))
+        if len(cells) != usual or width(cells[size:]):
+            raise ConfigError(f"{where} has {plural(len(cells), 'cell')}, but {other}. {_EVEN}")
+        if number == top and layout.header and [*map(folded, cells[:size])] == as_header:
+            continue
+        yield where, dict(zip(names, cells, strict=False))
+
+
 def _ragged(where: str, found: int, usual: int, header: int, top: int) -> ConfigError:
     other = f"the header in row {top} has {header}"
     if found == header:
         other = f"the rows above it have {usual}"
     return ConfigError(
-        f"{where} has {plural(found, 'cell')}, but {other}. Give each row one cell per column, and "
-        "put a cell that holds a separator or a line break in double quotes."
+        f"{where} has {plural(found, 'cell')}, but {other}. {_EVEN}"
         + (f" If row {top} is a title, leave an empty row under it." if header == 1 else "")
     )
 

@@ -3,7 +3,7 @@
 import warnings
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,10 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.datasets import table
 from llmeval.datasets.celltext import cell_text
+from llmeval.datasets.layout import Layout
+from llmeval.datasets.packed import unpacked_limit
 
-MAX_UNPACKED = 2_000_000_000  # bytes
 MAX_HELD = 250_000_000  # bytes outside the sheets, chiefly their shared text
-MAX_EXPANSION = 200  # times the file's size, once past _SMALL
-_SMALL = 20_000_000
 
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -50,21 +49,19 @@ class _Parser(WorkSheetParser):
         return cell
 
 
-def workbook_rows(
-    path: Path, name: str, wanted: Collection[str], sheet: str | None
-) -> Iterator[tuple[str, table.Row]]:
+def workbook_rows(path: Path, name: str, layout: Layout) -> Iterator[tuple[str, table.Row]]:
     """The rows of the named sheet, or of the only visible one that holds anything."""
     try:
         _check_size(path, name)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
             book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            if (chosen := _choose(book.worksheets, name, sheet)) is None:
+            if (chosen := _choose(book.worksheets, name, layout.sheet)) is None:
                 return
             parser = _parser(chosen)
             top = 0
             cells = _cells(parser, chosen, name)
-            for where, row in table.table_rows(cells, name, wanted, sparse=True):
+            for where, row in table.table_rows(cells, name, layout, sparse=True):
                 top = top or int(where.rpartition(" ")[2])
                 yield where, row
             _refuse_merged(parser, top, name)
@@ -79,8 +76,7 @@ def _check_size(path: Path, name: str) -> None:
         parts = [part for part in archive.infolist() if "/media/" not in part.filename]
     total = sum(part.file_size for part in parts)
     held = sum(part.file_size for part in parts if "/worksheets/" not in part.filename)
-    allowed = min(MAX_UNPACKED, max(_SMALL, MAX_EXPANSION * path.stat().st_size))
-    for size, limit in (total, allowed), (held, MAX_HELD):
+    for size, limit in (total, unpacked_limit(path)), (held, MAX_HELD):
         if size > limit:
             raise ConfigError(
                 f"{name}: unpacks to {size:,} bytes, past the limit of {limit:,}. Save it as CSV."

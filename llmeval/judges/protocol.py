@@ -7,6 +7,7 @@ from llmeval.core import jsontext
 from llmeval.core.errors import LlmevalError, shown
 from llmeval.core.types import Data, Message, Reply, Usage, total_usage
 from llmeval.judges.images import Image, require_vision
+from llmeval.judges.untidy import untidy_verdict
 from llmeval.models import Model, ModelClient
 
 ROLE = (
@@ -115,14 +116,15 @@ def _check(data: Any, schema: dict[str, Any], name: str) -> None:
         _check(data[key], field, f'"{key}"')
 
 
-def _read(reply: Reply, schema: dict[str, Any]) -> tuple[Any, str | None]:
-    """The whole reply must be the verdict: one found inside prose may be a quotation."""
+def _read(reply: Reply, schema: dict[str, Any], task: str) -> tuple[Any, str | None]:
+    """The verdict in a judge's reply to `task`, or else what is wrong with the reply."""
     if reply.error:
         return None, reply.error
     try:
         data = jsontext.loads(jsontext.unfenced(reply.text))
     except ValueError:
-        return None, f"it is not one JSON object: {shown(reply.text, 120)}"
+        if (data := untidy_verdict(reply.text, schema["properties"], task)) is None:
+            return None, f"it is not one JSON object: {shown(reply.text, 120)}"
     try:
         _check(data, schema, "the reply")
     except ValueError as error:
@@ -137,13 +139,16 @@ async def ask(client: ModelClient, model: Model, messages: list[Message]) -> Ans
     if "images" in messages[-1]:
         require_vision(model, "judge")
     replies: list[Reply] = []
+    task = messages[-1]["content"]
     for _ in range(ATTEMPTS):
         try:
-            reply = await client.ask(model, messages, lambda reply: not _read(reply, schema)[1])
+            reply = await client.ask(
+                model, messages, lambda reply: not _read(reply, schema, task)[1]
+            )
         except LlmevalError as error:
             return Answer(None, f"judge {model.info.name}: {error}", *total_usage(replies))
         replies.append(reply)
-        data, problem = _read(reply, schema)
+        data, problem = _read(reply, schema, task)
         if problem is None:
             return Answer(data, None, *total_usage(replies))
         # The bad reply is not quoted back, as it may repeat the graded text outside its fence.

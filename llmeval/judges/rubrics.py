@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from llmeval.core import other_tools
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import as_text
 from llmeval.core.steps import document_text, from_cell, read_documents
@@ -77,6 +78,9 @@ def find_rubric(text: str, where: str) -> Rubric:
             raise ConfigError(
                 f'{where}: there is no ready-made rubric {shown(text)}. Write "{close[0]}".'
             )
+        is_plain_word = re.fullmatch(r"\w[a-z]*", text)  # which may be a rubric of one's own
+        if not is_plain_word and (hint := other_tools.metric_hint(text)):
+            raise ConfigError(f"{where}: {hint}")
     return Rubric(text, sees_steps=True)
 
 

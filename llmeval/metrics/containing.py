@@ -18,6 +18,7 @@ from llmeval.metrics.targets import (
     CaseText,
     Expected,
     IgnoreCase,
+    Split,
     is_keyword,
     plain_spelling,
     several,
@@ -41,9 +42,10 @@ class Contains(Check, frozen=True):
     value: Expected = UNSET
     ignore_case: IgnoreCase = False
     any: Annotated[bool, about("One item of the list is enough. The default under not.")] = False
+    split: Split | None = None
 
     def aim(self, target: Any) -> list[Any]:
-        return several(target)
+        return several(target, split=self.split)
 
     def __call__(self, sample: Sample, target: list[Any]) -> CheckResult:
         found: list[str] = []

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from llmeval import usercode
+from llmeval.core import other_tools
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
@@ -181,6 +182,10 @@ def _kind(options: dict[str, Any], where: str) -> str:
         word = str(next(iter(options), ""))
         if (kind := word.partition(":")[0]) in KINDS:
             raise ConfigError(f'{where}: {shown(word)} needs a space after "{kind}:".')
+        if hint := other_tools.metric_hint(
+            str(options.get("type", word)), KINDS, "type" in options
+        ):
+            raise ConfigError(f"{where}: {hint}")
         if word.startswith("not_") and word[4:] in KINDS:
             raise ConfigError(f'{where}: write {word} as "not: {{{word[4:]}: ...}}".')
         what = f"{shown(word)} is not a metric" if word else "says nothing about what to check"

@@ -19,6 +19,7 @@ from llmeval.metrics.reading import is_blank, plain_forms
 Expected = Annotated[Any, about("Default: the case's expected. May hold <<placeholders>>.")]
 References = Annotated[Any, about("A text, or a list of good texts. Default: the case's expected.")]
 IgnoreCase = Annotated[bool, about("Treat upper and lower case alike.")]
+Split = Annotated[str, about("What separates the items of a list, such as ;", min_length=1)]
 
 _LIST_OF_TEXTS = re.compile(r"""\[\s*["']""")
 _RESPELLED_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)\.0+|-?\d(?:\.\d+)?[eE][-+]\d{1,2}")
@@ -85,12 +86,17 @@ def one_text(target: Any) -> str:
     return as_text(target)
 
 
-def several(target: Any, *, allow_empty: bool = False) -> list[Any]:
-    """A target as a list of scalars. With `allow_empty`, a list may have empty text in it."""
+def several(target: Any, *, allow_empty: bool = False, split: str | None = None) -> list[Any]:
+    """A target as a list of scalars. With `allow_empty`, a list may have empty text in it.
+
+    With `split`, each text is cut at that separator.
+    """
     outer = _as_list(target)
     items = [item for each in outer or [] for item in _as_list(each) or [_trimmed(each)]]
     if outer is None:
         items, allow_empty = [_trimmed(target)], False
+    if split:
+        items = [piece for item in items for piece in _pieces(item, split)]
     if not items or not all(one_text(item) or allow_empty for item in items):
         raise ValueError("some text, or a list of texts, and not empty")
     return items
@@ -118,6 +124,13 @@ def plain_spelling(item: Any) -> str:
 def is_keyword(text: str) -> bool:
     """Whether it is true, false or null, which JSON, Python and spreadsheets spell differently."""
     return text.lower() in ("true", "false", "null")
+
+
+def _pieces(item: Any, separator: str) -> list[Any]:
+    """Without the spaces around them, or the empty one that a final separator leaves."""
+    if not isinstance(item, str):
+        return [item]
+    return [type(item)(piece.strip()) for piece in item.split(separator) if piece.strip()]
 
 
 def _trimmed(item: Any) -> Any:

@@ -17,6 +17,7 @@ from llmeval.metrics.targets import (
     CaseText,
     Expected,
     IgnoreCase,
+    Split,
     is_keyword,
     one_text,
     plain_spelling,
@@ -62,9 +63,10 @@ class OneOf(Check, frozen=True):
 
     value: Expected = UNSET
     ignore_case: IgnoreCase = False
+    split: Split | None = None
 
     def aim(self, target: Any) -> list[str]:
-        items = several(target, allow_empty=True)
+        items = several(target, allow_empty=True, split=self.split)
         return list(dict.fromkeys([*map(as_text, items), *map(plain_spelling, items)]))
 
     def expects_empty(self, target: list[str]) -> bool:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from llmeval.core import keys, secrets
+from llmeval.core import keys, other_tools, secrets
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import digest, dumps
 from llmeval.core.settings import SAMPLING, ModelSettings
@@ -102,6 +102,7 @@ class Route(Data, frozen=True, kw_only=True):
 
 def split(model: str, where: str = "model") -> tuple[str, str]:
     """The provider and the model's own name, from `provider/name`, `provider:name` or `name`."""
+    other_tools.refuse_model(model, where)
     match = re.match(r"(\w+)([/:])(.+)", model)
     if match and match[1] in (*_COMPATIBLE, "local", "python"):
         return match[1], match[3]

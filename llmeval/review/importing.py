@@ -39,7 +39,8 @@ class Importer:
         found: dict[tuple[str, str, str], tuple[str, Review]] = {}
         problems, replaced, counts = [], [], Counter[str]()
         fresh = []
-        for where, columns, row in sheet_rows(path, sheet, encoding):
+        notices: list[str] = []
+        for where, columns, row in sheet_rows(path, sheet, encoding, notices.append):
             self._check_columns(columns, where)
             if not (row["score"] or row["comment"]):
                 counts["without a score"] += 1
@@ -65,7 +66,7 @@ class Importer:
         if not found:
             raise ConfigError(f'{path} holds no reviews. Fill in its "score" column.')
         self._review_set.tables.add(fresh, replaced)
-        return _summary(fresh, len(replaced), counts)
+        return "\n".join([*notices, _summary(fresh, len(replaced), counts)])
 
     def _check_columns(self, columns: list[str], where: str) -> None:
         needed = {"case": "reply_id" not in columns, "reviewer": not self._reviewer, "score": True}
@@ -197,6 +198,8 @@ def _from_export(row: dict[str, str]) -> list[Review]:
     The list is empty unless the row's prompt and reply still hash to its `reply_id`.
     """
     exchange = Exchange(row["prompt"], row["reply"])
+    if exchange.key != row["reply_id"]:  # Git and editors may have changed the line breaks
+        exchange = Exchange(*(row[key].replace("\r\n", "\n") for key in ("prompt", "reply")))
     if not (row["case_id"] and row["try"].isdecimal() and exchange.key == row["reply_id"]):
         return []
     blank = dict.fromkeys(("reviewer", "scale", "time"), "") | {"score": 0, "origin": "import"}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from llmeval.core.decoding import Notify
 from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import as_text
 from llmeval.datasets import read_rows
@@ -95,10 +96,15 @@ def _text(value: Any) -> str:
 
 
 def sheet_rows(
-    path: Path, sheet: str | None = None, encoding: str | None = None
+    path: Path,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    notify: Notify = lambda text: None,
 ) -> Iterator[tuple[str, list[str], dict[str, str]]]:
     """Each row's place, its columns, and its text for every column that a review may have."""
-    for where, cells in read_rows(path, str(path), wanted=_READ, sheet=sheet, encoding=encoding):
+    for where, cells in read_rows(
+        path, str(path), wanted=_READ, sheet=sheet, encoding=encoding, notify=notify
+    ):
         row = {name: _text(cells.get(name)) for name in _READ}
         row |= {k: v.replace("\r\n", "\n").strip() for k, v in row.items() if k not in _EXACT}
         yield where, list(cells), row | {"comment": row["comment"] or row["comments"]}

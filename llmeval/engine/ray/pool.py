@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import io
 import itertools
 import logging
 import os
@@ -15,6 +16,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from llmeval.core import __version__
+from llmeval.core.decoding import decoded
 from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.jsontext import digest
 from llmeval.core.settings import Settings
@@ -101,7 +103,9 @@ class Pool:
         import dotenv
         import ray
 
-        names = dotenv.dotenv_values(self._root / ".env", encoding="utf-8-sig")
+        path = self._root / ".env"
+        text = decoded(path.read_bytes(), ".env", lambda notice: None) if path.is_file() else ""
+        names = dotenv.dotenv_values(stream=io.StringIO(text))
         environment = {name: os.environ[name] for name in names if name in os.environ}
         actor: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote()
         return actor.start.remote(self._shared_root, environment), actor

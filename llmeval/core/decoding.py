@@ -1,0 +1,53 @@
+"""Finds the encoding of a user's text file."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import filterfalse, islice
+from typing import IO
+
+from llmeval.core.errors import shown
+
+Notify = Callable[[str], object]
+"""Takes a sentence that the user should see."""
+
+_LINE = 1 << 20  # bytes
+_SAMPLE_LINES = 200
+_NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f][^,;\t\r\n\"]{0,20}")
+
+
+def encoding_of(file: IO[bytes], name: str, notify: Notify, *, is_dataset: bool = False) -> str:
+    """UTF-8, or else what chardet makes of it. `notify` is told of one that is not Unicode.
+
+    Only a dataset is quoted, to show how it was read, since other files may hold secrets.
+    """
+    lines: Iterator[bytes] = iter(lambda: file.readline(_LINE), b"")
+    # ASCII lines say nothing about the encoding, and the first accent may come late.
+    sample = b"".join(islice(filterfalse(bytes.isascii, lines), _SAMPLE_LINES))[:_LINE]
+    try:
+        codecs.utf_8_decode(sample, "strict", len(sample) < _LINE)
+    except UnicodeError:
+        import chardet  # which takes 0.1 s, so UTF-8 goes without
+
+        era = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
+        encoding = found["encoding"] or "utf-8"
+    else:
+        return "utf-8"
+    if not encoding.startswith("utf"):
+        told = f"{name} is not Unicode, so it was read as {encoding}"
+        if is_dataset and (example := _NOT_ASCII.search(sample.decode(encoding, "replace"))):
+            notify(f'{told}, as in {shown(example[0])}. If that is wrong, set "encoding".')
+        else:
+            notify(f"{told}. If that is wrong, save it as UTF-8.")
+    return encoding
+
+
+def decoded(content: bytes, name: str, notify: Notify) -> str:
+    """A small file's text, with plain line breaks and no byte-order mark. Raises UnicodeError."""
+    encoding = encoding_of(io.BytesIO(content), name, notify)
+    text = io.TextIOWrapper(io.BytesIO(content), encoding).read().lstrip("\ufeff")
+    if "\0" in text:
+        raise UnicodeError(f"{name} is not text")
+    return text
