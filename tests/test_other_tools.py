@@ -17,7 +17,7 @@ IN_DOCS = dict(re.findall(r"^\| `([^`]+)`[^|]*\| `([^`]+)`", "".join(TABLES), re
 
 def test_the_pages_example_runs(project, server):
     write_files(project, "from-other-tools")
-    project("run")
+    assert project("run", "judge_model=openai/judge").code in (0, 1)
     assert len(project.rows()[0]["scores"]) == 2
 
 
@@ -28,12 +28,10 @@ def test_the_page_and_the_messages_agree():
     assert {name: theirs[name] for name in shared} == {name: METRICS[name] for name in shared}
 
 
-@pytest.mark.parametrize(
-    "spelling", sorted({*METRICS.values(), *IN_DOCS.values()})
-)
+@pytest.mark.parametrize("spelling", sorted({*METRICS.values(), *IN_DOCS.values()}))
 def test_our_spelling_gives_a_verdict(project, spelling):
     project.write("metrics.py", "def FUNCTION(sample):\n    return True\n")
-    project.write("embed.py", "def embed(texts):\n    return [[1.0, 0.0] for _ in texts]\n")
+    project.write("embed.py", "def embed(text):\n    return [1.0, 0.0]\n")
     spelling = spelling.replace("openai/NAME", "python/embed.py:embed")
     (result,) = llmeval.run_experiment(
         models=lambda call: llmeval.Reply("TEXT", context=["A text."], steps=[], cost=0),

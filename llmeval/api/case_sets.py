@@ -27,12 +27,12 @@ class CaseSets:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self.notices: set[str] = set()
-        """What the user should know about how the files were read."""
         self._sets: dict[Any, CaseSet] = {}
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
         self._whole: dict[CaseSet, CaseSet] = {}
         self._inline_metrics: dict[int, list[Any]] = {}
+        self.guessed_encodings: set[str] = set()
+        """A notice for each file that is not Unicode."""
         self.notices: list[str] = []
         """Which cases were left out without the user naming them."""
         self._passes = functools.cache(lambda run: Passed(root, run))
@@ -117,7 +117,7 @@ class CaseSets:
                 settings.dataset,
                 variables=names,
                 columns=settings.columns,
-                notify=self.notices.add,
+                notify=self.guessed_encodings.add,
                 **_layout(settings),
             )
             cases = itertools.chain(cases, rows)

@@ -189,10 +189,9 @@ class Plan:
         }
         called = (model for job in self.jobs for model in (job.subject, *job.grader.judges))
         notices = {model.info.notice for model in called if model and model.info.notice}
-        notices |= self._case_sets.notices
         notices.update(text for job in self.jobs for text in job.variant.prompt.notices)
         unchecked = left_out([(job, info) for job, info, _ in self.items])
-        notices.update(self._case_sets.notices)
+        notices.update(self._case_sets.notices, self._case_sets.guessed_encodings)
         return [*map(self_judging, sorted(own)), *sorted(notices), *unchecked]
 
     @property

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import IO
 
 from llmeval.core.errors import shown
@@ -12,7 +12,7 @@ from llmeval.core.errors import shown
 Notify = Callable[[str], object]
 """Takes a sentence that the user should see."""
 
-_LINE = 1 << 20  # bytes
+_LINE = 20_000  # bytes
 _SAMPLE_LINES = 200
 _NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f][^,;\t\r\n\"]{0,20}")
 
@@ -24,9 +24,11 @@ def encoding_of(file: IO[bytes], name: str, notify: Notify, *, is_dataset: bool 
     """
     lines: Iterator[bytes] = iter(lambda: file.readline(_LINE), b"")
     # ASCII lines say nothing about the encoding, and the first accent may come late.
-    sample = b"".join(islice(filterfalse(bytes.isascii, lines), _SAMPLE_LINES))[:_LINE]
+    telling = list(islice((line for line in lines if not line.isascii()), _SAMPLE_LINES))
+    sample = b"".join(telling)
+    is_cut = bool(telling) and len(telling[-1]) == _LINE  # perhaps inside a character
     try:
-        codecs.utf_8_decode(sample, "strict", len(sample) < _LINE)
+        codecs.utf_8_decode(sample, "strict", not is_cut)
     except UnicodeError:
         import chardet  # which takes 0.1 s, so UTF-8 goes without
 

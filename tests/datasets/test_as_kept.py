@@ -329,7 +329,7 @@ def test_a_code_page_is_read_and_named_once(project, encoding, text):
     project.prompt(cases=[], dataset="d.csv")
     result = project("run", "temperature=0,1")
     assert result.code == 0
-    assert " ".join(result.err.split()).count("d.csv is not Unicode, so it was read as") == 1
+    assert result.text.count("d.csv is not Unicode, so it was read as") == 1
     assert project.rows()[0]["expected"] == text
     assert "Unicode" not in project("run", f"encoding={encoding}").text
 

@@ -59,7 +59,7 @@ def test_a_verdict_against_the_one_in_the_reply_is_the_judges_own(judged):
 
 
 def test_scores_by_criterion(judged):
-    judge = {"criteria": ["clarity"], "pass_at": 4}
-    verdict = '{"clarity": {"explanation": "a", "score": 5}}'
+    judge = {"criteria": ["clarity", "safety"], "pass_at": 4}
+    verdict = json.dumps({key: {"explanation": "a", "score": 5} for key in judge["criteria"]})
     assert judged(f"So: {verdict}", judge=judge)["status"] == "pass"
     assert judged(f"So: {verdict}", verdict, judge)["status"] == "error"
