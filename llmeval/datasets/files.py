@@ -1,6 +1,7 @@
 """Opens a file of rows, in the format that its name gives."""
 
 import io
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any, TextIO
@@ -19,7 +20,6 @@ _DELIMITED = (".csv", ".tsv")
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
 _TEXT = (*_DELIMITED, *_JSON, *_YAML)
-_POINTER = b"version https://git-lfs"
 
 
 def read_rows(
@@ -52,7 +52,7 @@ def loaded_rows(path: Path, name: str, layout: Layout, notify: Notify) -> Iterat
             f"{', '.join(_TEXT)}, which may be followed by .gz."
         )
     try:
-        _refuse_pointer(path, name)
+        _refuse_wrong_start(path, name)
         if suffix == ".xlsx":
             from llmeval.datasets.workbook import workbook_rows
 
@@ -67,10 +67,13 @@ def loaded_rows(path: Path, name: str, layout: Layout, notify: Notify) -> Iterat
         raise ConfigError(f"{name}: cannot be read: {error.strerror}.") from None
 
 
-def _refuse_pointer(path: Path, name: str) -> None:
+def _refuse_wrong_start(path: Path, name: str) -> None:
     with path.open("rb") as file:
-        if file.read(len(_POINTER)) == _POINTER:
-            raise ConfigError(f'{name}: is only a Git LFS pointer. Get it with "git lfs pull".')
+        start = file.read(30)
+    if start.startswith(b"version https://git-lfs"):
+        raise ConfigError(f'{name}: is only a Git LFS pointer. Get it with "git lfs pull".')
+    if re.match(rb"```\w*\r?\n", start):
+        raise ConfigError(f"{name}: is in a Markdown code block. Remove the lines with ```.")
 
 
 def _text_rows(

@@ -74,6 +74,7 @@ def test_the_same_cases_run_from_each_file(project, name, content, overrides):
         (lambda: gzip.compress(LINES.encode())[:-9], "cut short"),
         (lambda: LINES, "not compressed with gzip"),
         (lambda: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (lambda: f"```jsonl\n{LINES}```\n", "Markdown code block"),
     ],
 )
 def test_a_bad_archive_is_refused(read, content, message):
