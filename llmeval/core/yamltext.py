@@ -46,7 +46,7 @@ def scalar(text: str) -> Any:
 def as_typed(data: Any) -> Any:
     """Loaded data with each `RawScalar` as the text that was typed, as cases need it."""
     if isinstance(data, dict):
-        return {key: as_typed(value) for key, value in data.items()}
+        return {key: item if type(item) is str else as_typed(item) for key, item in data.items()}
     if isinstance(data, list):
         return [as_typed(item) for item in data]
     return str(data) if isinstance(data, RawScalar) else data
