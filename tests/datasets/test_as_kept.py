@@ -319,7 +319,7 @@ def test_line_breaks_in_a_cell_and_nulls_reach_the_prompt(project, server):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp932", "東京の天気を教えてください"),
+        ("cp932", "日本の首都はどこですか"),
         ("gbk", "请问今天北京的天气怎么样"),
         ("cp1251", "Какая сегодня погода в Москве"),
         ("cp1252", "José Muñoz"),
