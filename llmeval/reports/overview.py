@@ -16,6 +16,9 @@ from llmeval.store import Store
 HISTORY = 30
 """How many runs a chart of history covers."""
 
+TRENDS = 12
+"""How many variants it has, which is as many as it has colours."""
+
 _ROWS = 200
 
 
@@ -31,9 +34,9 @@ def run_overview(store: Store, summary: Summary, earlier: Sequence[Summary]) -> 
         "ranking": list(outline.ranking_sentences(summary)),
         "errors": [*failure_blocks(summary, outline.LIMIT), *outline.error_blocks(summary, _ROWS)],
         "variants": [
-            _variant(variant, earlier)
+            _variant(variant, earlier if rank < TRENDS else ())
             | {"number": numbers[variant.info.id], "badges": badges[variant.info.label]}
-            for variant in tables.shown_variants(summary, len(summary.variants))
+            for rank, variant in enumerate(tables.shown_variants(summary, len(summary.variants)))
         ],
         "runs": [each.run.id for each in earlier],
         "blocks": list(outline.statistics_blocks(summary, _ROWS)),

@@ -13,8 +13,6 @@ from llmeval.web.jobs import NotReady
 from llmeval.web.library import Count, Library
 from llmeval.web.server import Call, Route
 
-_TRENDS = 12  # variants, as many as a chart has colours
-
 
 class PageCall(Call):
     page: Count = 0
@@ -131,8 +129,8 @@ def _trends(history: Sequence[Summary]) -> list[Json]:
     trends: list[Json] = []
     drawn: list[VariantInfo] = []
     for summary in reversed(history):
-        for variant in summary.variants[:_TRENDS]:
-            if len(drawn) < _TRENDS and overview.same_variant(variant.info, drawn) is None:
+        for variant in summary.variants[: overview.TRENDS]:
+            if len(drawn) < overview.TRENDS and overview.same_variant(variant.info, drawn) is None:
                 drawn.append(info := variant.info)
                 # A short name tells variants apart only within their own run.
                 name = info.name if summary is history[-1] else info.label

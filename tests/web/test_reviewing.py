@@ -125,3 +125,16 @@ def test_a_draft_that_failed_is_not_paid_for_again(history, server, start):
         until(lambda: ask(link, "review/view", run=1, key=row["key"])["item"]["suggestion"])  # noqa: B023
         calls.append(len(server.requests))
     assert calls[1] - calls[0] == 1
+
+
+def test_a_number_begun_during_a_slow_save_keeps_its_first_digit(project, review):
+    recorded(project, [1, 2])
+    page, held = review("--scale", "0-10"), []
+    page.route("**/review/save", lambda route: held.append(route), times=1)
+    page.keyboard.type("7\n1")
+    until(lambda: page.wait_for_timeout(10) or held)
+    held[0].continue_()
+    expect(page.locator("#count")).to_have_text("1 of 2 reviewed")
+    page.keyboard.type("0\n")
+    expect(page.locator("#count")).to_have_text("2 of 2 reviewed")
+    assert stored(project, "score") == [("7",), ("10",)]

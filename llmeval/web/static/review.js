@@ -54,6 +54,7 @@ export function reviewView(run) {
   async function act(request, change) {
     if (isBusy) return;
     isBusy = true;
+    if (desk) readScore = scoreReader(desk.scale);
     layout.inert = Boolean(change);
     redraw(status, change?.doing);
     const startedAt = location.hash;
@@ -168,8 +169,8 @@ export function reviewView(run) {
   function draw(answer) {
     const { item } = answer;
     const [isFirst, isOther] = [location.hash !== address, item?.key !== desk?.item?.key];
+    if (answer.scale.name !== desk?.scale.name) readScore = scoreReader(answer.scale);
     desk = answer;
-    readScore = scoreReader(desk.scale);
     address = link(`/review/${run}`, item ? { key: item.key } : { list: desk.reviewed ? "reviewed" : null });
     visit(address, isFirst);
     setTitle(`Run ${run}, reviewed by ${desk.reviewer}`);
@@ -209,9 +210,10 @@ export function reviewView(run) {
   /** @param {KeyboardEvent} event */
   function onKey(event) {
     if (!node.isConnected) return removeEventListener("keydown", onKey);
-    if (!desk?.item || isBusy || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!desk?.item || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+    // Keys are read even while they can do nothing, or a number could lose its first digit.
     const action = actionFor(event);
-    if (!action) return;
+    if (!action || isBusy) return;
     event.preventDefault();
     if (!event.repeat || "jk".includes(event.key)) action();
   }
