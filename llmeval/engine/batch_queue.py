@@ -18,6 +18,7 @@ from llmeval.core.jsontext import dumps
 from llmeval.core.types import Reply
 from llmeval.engine.budget import Budget, Hold
 from llmeval.engine.notices import Notices
+from llmeval.engine.prompt_cache import PromptCache
 from llmeval.models import Model, Request
 from llmeval.models.batches import BatchApi
 from llmeval.models.chat import ChatModel
@@ -71,6 +72,7 @@ class BatchQueue:
     ) -> None:
         self._book, self._ledger, self._notices, self._budget = book, ledger, notices, budget
         self._queues, self._calls = queues, calls
+        self._prompt_cache = PromptCache()
         self._open: dict[Model, Draft] = {}
         self._full: list[Draft] = []
         self._shared_keys: set[str] = set()  # of the judges' calls in open drafts
@@ -101,8 +103,8 @@ class BatchQueue:
     async def _queue(self, model: ChatModel, request: Request, charge: Charge, key: str) -> None:
         if (hold := await self._pledge(model, request)) is None:
             return
-        # No request of a job can count on another having written the cache before it.
-        marks = () if model.info.caching else None
+        caching = model.info.caching
+        marks = self._prompt_cache.marks_in_batch(caching, request.messages) if caching else None
         request = replace(request, count=hold.samples, max_tokens=hold.limit, cache_marks=marks)
         try:
             draft, row = self._place(model, request)

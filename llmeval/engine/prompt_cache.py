@@ -84,6 +84,11 @@ class PromptCache:
             self._prefixes.popitem(last=False)
         return Ticket(prefixes, self._reached)
 
+    def marks_in_batch(self, caching: Caching, messages: list[Message]) -> tuple[CacheMark, ...]:
+        """A job runs its requests in any order, so only a prefix that many share is marked."""
+        ticket = self.ticket(caching, messages) if caching.works_in_batches else None
+        return ticket.common_mark() if ticket else ()
+
 
 class Ticket:
     """The prefixes that one request reads and writes. Each attempt calls `begin`, then `end`."""
@@ -117,6 +122,18 @@ class Ticket:
                 prefix.marks, prefix.written = marks, asyncio.Event()
                 self._writing.append(prefix)
         return marks
+
+    def common_mark(self) -> tuple[CacheMark, ...]:
+        """In place of `begin` and `end`: the end of a prefix that many requests have had."""
+        self.close()
+        for prefix in self._prefixes:
+            prefix.uses += 1
+        common = [prefix for prefix in self._prefixes if prefix.uses >= _COMMON]
+        if not common:
+            return ()
+        chosen = next((prefix for prefix in common if prefix.marks), common[-1])
+        chosen.marks = (chosen.mark,)
+        return chosen.marks
 
     def end(self, *, answered: bool) -> None:
         """Let the others go on. If this attempt failed, the next of them writes instead."""

@@ -27,6 +27,8 @@ class Caching(Data, frozen=True):
     """The fewest tokens that it caches."""
     tools_size: int
     """The bytes of the tools' definitions, with which every prompt begins."""
+    works_in_batches: bool = False
+    """Whether its provider says that the requests of a batch job read each other's entries."""
 
 
 class Request(Data, frozen=True):

@@ -82,6 +82,7 @@ class Route(Data, frozen=True, kw_only=True):
         return Caching(
             scope=digest((self.provider, self.base, self.name, head)),
             shortest=int(known.get("prompt_cache_min_tokens") or usual),
+            works_in_batches=self.provider == "anthropic",
             tools_size=len(dumps(parameters.tools)) if parameters.tools else 0,
         )
 
