@@ -71,11 +71,14 @@ def _outline(cursor: Cursor) -> Row | None:
 
 def _list_of_rows(document: Row, name: str, wanted: Collection[str]) -> str | None:
     """The key of a document's list of rows; None if the document is itself a row."""
-    firsts = {
-        key: value[0]
+    lists = {
+        key: value
         for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if isinstance(value, list) and key not in ("metrics", "tags")
     }
+    firsts = {key: rows[0] for key, rows in lists.items() if rows and isinstance(rows[0], dict)}
+    # An export that came out empty must not pass as one case.
+    firsts = firsts or {key: {} for key, rows in lists.items() if not rows}
     if not firsts or isinstance(document.get("input"), dict):
         return None
     # Ids and tags may as well describe the whole set.

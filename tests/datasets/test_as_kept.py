@@ -155,6 +155,8 @@ def test_rows_inside_a_document(read, name, document, options):
         {"x": "hi", "documents": [{"text": "a"}, {"text": "b"}]},
         {"x": "hi", "expected": "hi", "shots": ROWS},
         {"input": {"x": "hi"}, "metrics": [{"contains": "hi"}]},
+        {"x": "hi", "documents": []},
+        {"q": "hi", "metrics": [{"contains": "hi"}], "tags": []},
         {"history": [{"role": "user", "content": "hi"}]},
     ],
 )
@@ -174,6 +176,8 @@ def test_lines_are_never_unwrapped(read):
         ({"train": ROWS, "test": ROWS}, {}, 'under "train" and "test".*rows=train'),
         ({"q": "a", "docs": [{"t": 1}]}, {"variables": ()}, "put it in a list"),
         ({"examples": ROWS}, {"rows": "exmples"}, 'Did you mean "examples"'),
+        ({"examples": []}, {"variables": ()}, "holds no cases"),
+        ({"canary": "c", "examples": []}, {"variables": ()}, "Say where its rows are"),
         ({"examples": 3}, {"rows": "examples"}, 'no list at "examples"'),
         ({"examples": [*ROWS, 7]}, {}, "item 3 is 7"),
         ({"examples": ROWS}, {"rows": "examples[["}, "must be a JMESPath expression"),
