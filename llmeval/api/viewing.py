@@ -15,8 +15,8 @@ from llmeval.review.queue import Queue
 from llmeval.store import Store
 from llmeval.web.cases import CaseRoutes
 from llmeval.web.comparisons import ComparisonRoutes
-from llmeval.web.desk import Desk
 from llmeval.web.library import Library
+from llmeval.web.review_page import ReviewPage
 from llmeval.web.reviews import ReviewRoutes
 from llmeval.web.runs import RunRoutes
 from llmeval.web.server import Server
@@ -33,13 +33,13 @@ class Reviewing(NamedTuple):
     overrides: Sequence[str] = ()
     blind: bool = True
 
-    def desk(self, review_set: ReviewSet, notify: Notify) -> Desk:
+    def page(self, review_set: ReviewSet, notify: Notify) -> ReviewPage:
         name = getpass.getuser() if self.reviewer is None else self.reviewer
         queue = Queue(review_set, name, self.scale, self.metric)
-        return Desk(queue, _Drafter(queue, self, notify), blind=self.blind)
+        return ReviewPage(queue, _JudgeDrafts(queue, self, notify), blind=self.blind)
 
 
-class _Drafter(Drafting):
+class _JudgeDrafts(Drafting):
     def __init__(self, queue: Queue, reviewing: Reviewing, notify: Notify) -> None:
         super().__init__(queue, reviewing.overrides, notify)
         self._blind = reviewing.blind
@@ -61,29 +61,29 @@ async def serve(
     reviewing: Reviewing,
     *,
     run: str | None,
-    desk: Desk | None,
+    page: ReviewPage | None,
     port: int,
     ready: Callable[[str, Path], object],
     notify: Notify,
 ) -> None:
     """Serve until cancelled. `ready` gets the link, and a private file that opens it.
 
-    The application opens at the queue of `desk`, or else at `run`, or else at the list of runs.
+    The application opens at the queue of `page`, or else at `run`, or else at the list of runs.
     """
 
-    def open_desk(info: RunInfo) -> Desk:
-        return reviewing.desk(ReviewSet(Store(root), info), notify)
+    def open_page(info: RunInfo) -> ReviewPage:
+        return reviewing.page(ReviewSet(Store(root), info), notify)
 
     with Store(root, create=has_settings(root)) as store:
         home = f"/runs/{store.run(run).id}" if run else "/runs"
-        if desk and desk.queue.review_set.run:
-            home = f"/review/{desk.queue.review_set.run.id}"
+        if page and page.queue.review_set.run:
+            home = f"/review/{page.queue.review_set.run.id}"
         library = Library(store)
         routes = {
             **RunRoutes(library, home).routes(),
             **CaseRoutes(library).routes(),
             **ComparisonRoutes(library).routes(),
-            **ReviewRoutes(library, open_desk, desk).routes(),
+            **ReviewRoutes(library, open_page, page).routes(),
         }
         async with Server(routes).served(port) as (link, redirect_file):
             ready(link, redirect_file)

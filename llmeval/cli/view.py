@@ -66,7 +66,7 @@ def serve_application(
 
     def ready(link: str, redirect_file: Path) -> None:
         typer.echo(link)
-        who = f"Reviewing as {desk.queue.reviewer}. " if desk else ""
+        who = f"Reviewing as {page.queue.reviewer}. " if page else ""
         say(f"{who}Keep this link to yourself. Stop with Ctrl-C.")
         if browser:  # some browsers do not return until they are closed
             threading.Thread(
@@ -75,8 +75,8 @@ def serve_application(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
-        desk = None
+        page = None
         if to_review:
-            desk = reviewing.desk(stack.enter_context(open_review_set(path, run, sample)), say)
+            page = reviewing.page(stack.enter_context(open_review_set(path, run, sample)), say)
         with contextlib.suppress(KeyboardInterrupt):
-            wait_for(serve(path, reviewing, run=run, desk=desk, port=port, ready=ready, notify=say))
+            wait_for(serve(path, reviewing, run=run, page=page, port=port, ready=ready, notify=say))

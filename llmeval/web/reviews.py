@@ -14,9 +14,9 @@ from llmeval.store import Store
 from llmeval.store.browsing import data_version
 from llmeval.store.database import stored
 from llmeval.store.reader import FOLDER
-from llmeval.web.desk import Desk
 from llmeval.web.jobs import Jobs, NotReady
 from llmeval.web.library import Count, Library
+from llmeval.web.review_page import ReviewPage
 from llmeval.web.server import Call, Route
 
 _CHANGED = (
@@ -84,12 +84,12 @@ class _Unsaved:
         except (OSError, ValueError, TypeError):
             return {}
 
-    def get(self, desk: Desk, key: str) -> Json | None:
-        return self._read().get(f"{key} {desk.queue.reviewer}")
+    def get(self, page: ReviewPage, key: str) -> Json | None:
+        return self._read().get(f"{key} {page.queue.reviewer}")
 
-    def put(self, desk: Desk, key: str, form: Json | None) -> None:
+    def put(self, page: ReviewPage, key: str, form: Json | None) -> None:
         old = self._read()
-        new = old | {f"{key} {desk.queue.reviewer}": form}
+        new = old | {f"{key} {page.queue.reviewer}": form}
         if (new := {slot: each for slot, each in new.items() if each}) != old:
             with contextlib.suppress(OSError):  # the page has the draft too
                 (spare := self._path.with_suffix(".tmp")).write_text(
@@ -99,13 +99,13 @@ class _Unsaved:
 
 
 class ReviewRoutes:
-    """`open_desk` reads a run's replies, which may take long. `ready` is one that it has read."""
+    """`open_page` reads a run's replies, which may take long. `ready` is one that it has read."""
 
     def __init__(
-        self, library: Library, open_desk: Callable[[RunInfo], Desk], ready: Desk | None
+        self, library: Library, open_page: Callable[[RunInfo], ReviewPage], ready: ReviewPage | None
     ) -> None:
-        self._library, self._open_desk, self._ready = library, open_desk, ready
-        self._desks = Jobs[Desk]("Reading the replies", keep=2)
+        self._library, self._open_page, self._ready = library, open_page, ready
+        self._pages = Jobs[ReviewPage]("Reading the replies", keep=2)
         self._agreements = Jobs[Json]("Measuring agreement", keep=2)
         self._unsaved = _Unsaved(library)
 
@@ -114,71 +114,73 @@ class ReviewRoutes:
         routes: dict[str, Route] = {f"review/{name}": getattr(self, name) for name in names}
         return routes | {"agreement": self.agreement}
 
-    async def _desk(self, number: int, key: str = "") -> Desk:
+    async def _page(self, number: int, key: str = "") -> ReviewPage:
         """A run that is going on is read again only when it ends, or for a reply that is new."""
-        run, desk = self._library.store.run(number), self._ready
+        run, page = self._library.store.run(number), self._ready
 
-        def fits(desk: Desk) -> bool:
-            review_set = desk.queue.review_set
+        def fits(page: ReviewPage) -> bool:
+            review_set = page.queue.review_set
             has_reply = key in review_set.by_key if key else bool(review_set.by_key)
             return review_set.run == run and (has_reply or run.state == "finished")
 
-        if desk is None or not fits(desk):
+        if page is None or not fits(page):
             stamp = self._library.stamp(run)
-            desk, is_current = await self._desks.get(run.id, stamp, lambda: self._open_desk(run))
-            if not (is_current or fits(desk)):
+            page, is_current = await self._pages.get(run.id, stamp, lambda: self._open_page(run))
+            if not (is_current or fits(page)):
                 raise NotReady("Reading the replies")
-            self._ready = desk
-        desk.catch_up()
-        return desk
+            self._ready = page
+        page.catch_up()
+        return page
 
-    def _page(self, desk: Desk, item: Item | None, reviewed: bool = False, start: int = 0) -> Json:
-        view = desk.view(item, reviewed=reviewed, start=start)
+    def _answer(
+        self, page: ReviewPage, item: Item | None, reviewed: bool = False, start: int = 0
+    ) -> Json:
+        view = page.view(item, reviewed=reviewed, start=start)
         if view["item"]:
-            view["item"]["draft"] = self._unsaved.get(desk, view["item"]["key"])
+            view["item"]["draft"] = self._unsaved.get(page, view["item"]["key"])
         return view
 
     async def view(self, call: ViewCall) -> Json:
-        desk = await self._desk(call.run, call.key)
-        item = desk.item(call.key) if call.key else None
-        return self._page(desk, item, call.reviewed, call.start)
+        page = await self._page(call.run, call.key)
+        item = page.item(call.key) if call.key else None
+        return self._answer(page, item, call.reviewed, call.start)
 
     async def save(self, call: SaveCall) -> Json:
-        desk = await self._desk(call.run, call.key)
-        item, queue = desk.item(call.key), desk.queue
+        page = await self._page(call.run, call.key)
+        item, queue = page.item(call.key), page.queue
         if call.scale != queue.scale.name:
             refusal = f"Nothing was saved: the scale is now {queue.scale.name}. Score it again."
-            return self._page(desk, item) | {"refused": refusal}
-        if call.latest != desk.latest(item.key):
-            return self._page(desk, item) | {"refused": _CHANGED}
+            return self._answer(page, item) | {"refused": refusal}
+        if call.latest != page.latest(item.key):
+            return self._answer(page, item) | {"refused": _CHANGED}
         is_correction = item.key in queue.done
-        desk.save(item, call.score, call.comment.strip(), call.suggested)
-        self._unsaved.put(desk, item.key, None)
-        return self._page(desk, item if is_correction else desk.following(item))
+        page.save(item, call.score, call.comment.strip(), call.suggested)
+        self._unsaved.put(page, item.key, None)
+        return self._answer(page, item if is_correction else page.following(item))
 
     async def withdraw(self, call: ChangeCall) -> Json:
-        desk = await self._desk(call.run, call.key)
-        item = desk.item(call.key)
-        if call.latest != desk.latest(item.key):
-            return self._page(desk, item) | {"refused": _CHANGED}
-        desk.withdraw(item)
-        self._unsaved.put(desk, item.key, None)
-        return self._page(desk, item)
+        page = await self._page(call.run, call.key)
+        item = page.item(call.key)
+        if call.latest != page.latest(item.key):
+            return self._answer(page, item) | {"refused": _CHANGED}
+        page.withdraw(item)
+        self._unsaved.put(page, item.key, None)
+        return self._answer(page, item)
 
     async def suggest(self, call: ViewCall) -> Json:
-        desk = await self._desk(call.run, call.key)
-        await desk.suggest(item := desk.item(call.key))
-        return self._page(desk, item)
+        page = await self._page(call.run, call.key)
+        await page.suggest(item := page.item(call.key))
+        return self._answer(page, item)
 
     async def cancel(self, call: ViewCall) -> Json:
-        await (await self._desk(call.run, call.key)).cancel()
+        await (await self._page(call.run, call.key)).cancel()
         return await self.view(call)
 
     async def draft(self, call: DraftCall) -> Json:
-        desk = await self._desk(call.run, call.key)
+        page = await self._page(call.run, call.key)
         form = {name: getattr(call, name) for name in ("score", "comment", "scale", "suggested")}
-        key = desk.item(call.key).key
-        self._unsaved.put(desk, key, form if call.score or call.comment else None)
+        key = page.item(call.key).key
+        self._unsaved.put(page, key, form if call.score or call.comment else None)
         return {}
 
     async def find(self, call: TryCall) -> Json:

@@ -2,29 +2,29 @@
 
 import { call } from "./server.js";
 
-/** @param {Desk} desk @param {Item} item */
-const slot = (desk, item) => `draft ${item.key} ${desk.reviewer}`;
+/** @param {QueueView} queue @param {Item} item */
+const slot = (queue, item) => `draft ${item.key} ${queue.reviewer}`;
 
 let sending = Promise.resolve();
 
-/** A score on another scale means something else on this one, so it is never filled in. @param {Desk} desk @param {Item} item @returns {Draft} */
-export function draftOf(desk, item) {
+/** A score on another scale means something else on this one, so it is never filled in. @param {QueueView} queue @param {Item} item @returns {Draft} */
+export function draftOf(queue, item) {
   const { own, suggestion } = item;
   const saved = { score: own?.label ?? "", comment: own?.comment ?? "", scale: own?.scale ?? "", suggested: null };
   /** @type {Draft} */
-  const draft = JSON.parse(sessionStorage.getItem(slot(desk, item)) ?? "null") ?? item.draft ?? saved;
-  const [score, suggested] = draft.scale === desk.scale.name ? [draft.score, draft.suggested] : ["", null];
-  return { score, comment: draft.comment, scale: desk.scale.name, suggested: suggestion?.score ?? suggested };
+  const draft = JSON.parse(sessionStorage.getItem(slot(queue, item)) ?? "null") ?? item.draft ?? saved;
+  const [score, suggested] = draft.scale === queue.scale.name ? [draft.score, draft.suggested] : ["", null];
+  return { score, comment: draft.comment, scale: queue.scale.name, suggested: suggestion?.score ?? suggested };
 }
 
-/** @param {Desk} desk @param {Item} item @param {Partial<Draft>} changes */
-export function changeDraft(desk, item, changes) {
-  const draft = { ...draftOf(desk, item), ...changes };
+/** @param {QueueView} queue @param {Item} item @param {Partial<Draft>} changes */
+export function changeDraft(queue, item, changes) {
+  const draft = { ...draftOf(queue, item), ...changes };
   const text = JSON.stringify(draft);
-  sessionStorage.setItem(slot(desk, item), text);
+  sessionStorage.setItem(slot(queue, item), text);
   sending = sending.then(async () => {
-    if (sessionStorage.getItem(slot(desk, item)) !== text) return; // a later one follows
-    await call("review/draft", { run: desk.run, key: item.key, ...draft }).catch(() => null);
+    if (sessionStorage.getItem(slot(queue, item)) !== text) return; // a later one follows
+    await call("review/draft", { run: queue.run, key: item.key, ...draft }).catch(() => null);
   });
 }
 
@@ -33,7 +33,7 @@ export function draftsSent() {
   return sending;
 }
 
-/** @param {Desk} desk @param {Item} item */
-export function dropDraft(desk, item) {
-  sessionStorage.removeItem(slot(desk, item));
+/** @param {QueueView} queue @param {Item} item */
+export function dropDraft(queue, item) {
+  sessionStorage.removeItem(slot(queue, item));
 }

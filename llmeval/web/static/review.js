@@ -14,7 +14,7 @@ const UNCONFIRMED = "The server did not answer, so this may not be saved. Your d
 /** @param {number} time */
 const pause = (time) => new Promise((resolve) => setTimeout(resolve, time));
 
-/** @param {Desk} desk */
+/** @param {QueueView} queue */
 function finishedCard({ reviewed, total, run }) {
   const agreement = el("a", { href: link(`/agreement/${run}`) }, "See how far the judges agree with you.");
   let [heading, advice] = /** @type {[string, Child]} */ (["Every reply is reviewed", agreement]);
@@ -32,8 +32,8 @@ export function reviewView(run) {
   ];
   const [layout, offer] = [el("div", { class: "layout" }), el("div", { id: "suggestion" })];
   const node = el("div", { class: "part review" }, problem, el("div", { class: "progress" }, progress, status), layout);
-  /** @type {Desk | undefined} */
-  let desk;
+  /** @type {QueueView | undefined} */
+  let queue;
   /** @type {ReturnType<typeof scoreReader>} */
   let readScore = () => null;
   let [address, isBusy, isWatching, suggestedAt] = ["", false, false, 0];
@@ -48,13 +48,13 @@ export function reviewView(run) {
   /**
    * Does one thing at a time, and draws its answer. The form is locked meanwhile, as what was
    * typed then would belong to neither reply.
-   * @param {() => Promise<Desk>} request
+   * @param {() => Promise<QueueView>} request
    * @param {{doing: string, done: string, item: Item}} [change] what it does to a review, if anything
    */
   async function act(request, change) {
     if (isBusy) return;
     isBusy = true;
-    if (desk) readScore = scoreReader(desk.scale);
+    if (queue) readScore = scoreReader(queue.scale);
     layout.inert = Boolean(change);
     redraw(status, change?.doing);
     const startedAt = location.hash;
@@ -65,7 +65,7 @@ export function reviewView(run) {
         await pause(250);
         answer = await request();
       }
-      if (change && desk && !answer.refused) dropDraft(desk, change.item);
+      if (change && queue && !answer.refused) dropDraft(queue, change.item);
       redraw(status, answer.refused ? "Not saved" : change?.done);
       complain(answer.refused);
       layout.inert = false;
@@ -82,14 +82,14 @@ export function reviewView(run) {
 
   /** Follows a judge that is at work, without touching the form. @param {"review/suggest" | "review/cancel" | "review/view"} route */
   async function consult(route) {
-    const key = desk?.item?.key;
+    const key = queue?.item?.key;
     if (!key) return;
     try {
       const answer = await call(route, { run, key });
-      if (desk && !answer.waiting) desk.drafting = answer.drafting;
-      if (desk?.item?.key === key && answer.item) {
+      if (queue && !answer.waiting) queue.drafting = answer.drafting;
+      if (queue?.item?.key === key && answer.item) {
         const { suggestion, suggestible, ready, failure } = answer.item;
-        Object.assign(desk.item, { suggestion, suggestible, ready, failure });
+        Object.assign(queue.item, { suggestion, suggestible, ready, failure });
       }
       drawSuggestion();
     } catch (error) {
@@ -101,48 +101,51 @@ export function reviewView(run) {
   const actions = {
     open: (where) => act(() => call("review/view", { run, ...where })),
     move(step) {
-      const start = (desk?.place ?? 0) + step;
-      if (desk && start >= 0 && start < desk.size) actions.open({ reviewed: desk.reviewed, start });
+      const start = (queue?.place ?? 0) + step;
+      if (queue && start >= 0 && start < queue.size) actions.open({ reviewed: queue.reviewed, start });
     },
     change(changes) {
-      if (!desk?.item || isBusy) return;
-      changeDraft(desk, desk.item, changes);
+      if (!queue?.item || isBusy) return;
+      changeDraft(queue, queue.item, changes);
       redraw(status, "Not saved yet");
       drawScore();
     },
     save() {
-      const item = desk?.item;
-      if (!desk || !item || !canSave()) return;
-      const body = { run, key: item.key, latest: item.latest, ...draftOf(desk, item) };
+      const item = queue?.item;
+      if (!queue || !item || !canSave()) return;
+      const body = { run, key: item.key, latest: item.latest, ...draftOf(queue, item) };
       const request = () => draftsSent().then(() => call("review/save", body));
       act(request, { doing: "Saving…", done: `Saved case ${item.case}`, item });
     },
     accept() {
-      const item = desk?.item;
-      if (!desk || !item?.suggestion || performance.now() - suggestedAt < GLANCE) return;
-      actions.change({ score: item.suggestion.label, comment: draftOf(desk, item).comment || item.suggestion.comment });
+      const item = queue?.item;
+      if (!queue || !item?.suggestion || performance.now() - suggestedAt < GLANCE) return;
+      actions.change({
+        score: item.suggestion.label,
+        comment: draftOf(queue, item).comment || item.suggestion.comment,
+      });
       actions.save();
     },
     withdraw() {
-      const item = desk?.item;
+      const item = queue?.item;
       if (!item) return;
       const request = () =>
         draftsSent().then(() => call("review/withdraw", { run, key: item.key, latest: item.latest }));
       act(request, { doing: "Withdrawing…", done: "Withdrawn", item });
     },
-    suggest: () => desk?.item?.suggestible && consult("review/suggest"),
+    suggest: () => queue?.item?.suggestible && consult("review/suggest"),
     cancel: () => consult("review/cancel"),
   };
 
   /** A review on another scale may have just its comment changed. */
   function canSave() {
-    if (!desk?.item) return false;
-    const { own } = desk.item;
-    return draftOf(desk, desk.item).score !== "" || (own !== null && own.scale !== desk.scale.name);
+    if (!queue?.item) return false;
+    const { own } = queue.item;
+    return draftOf(queue, queue.item).score !== "" || (own !== null && own.scale !== queue.scale.name);
   }
 
   function drawScore() {
-    const score = desk?.item && draftOf(desk, desk.item).score;
+    const score = queue?.item && draftOf(queue, queue.item).score;
     for (const each of layout.querySelectorAll(".scores button")) {
       each.setAttribute("aria-pressed", String(each.getAttribute("value") === score));
     }
@@ -150,14 +153,14 @@ export function reviewView(run) {
   }
 
   function drawSuggestion() {
-    if (!desk?.item) return;
-    const state = JSON.stringify([desk.drafting, desk.item]);
+    if (!queue?.item) return;
+    const state = JSON.stringify([queue.drafting, queue.item]);
     if (offer.dataset.state !== state) {
       offer.dataset.state = state;
-      redraw(offer, suggestionCard(desk, desk.item, actions));
+      redraw(offer, suggestionCard(queue, queue.item, actions));
       suggestedAt = performance.now();
     }
-    if (!desk.drafting || isWatching) return;
+    if (!queue.drafting || isWatching) return;
     isWatching = true;
     pause(400).then(() => {
       isWatching = false;
@@ -165,19 +168,19 @@ export function reviewView(run) {
     });
   }
 
-  /** @param {Desk} answer */
+  /** @param {QueueView} answer */
   function draw(answer) {
     const { item } = answer;
-    const [isFirst, isOther] = [location.hash !== address, item?.key !== desk?.item?.key];
-    if (answer.scale.name !== desk?.scale.name) readScore = scoreReader(answer.scale);
-    desk = answer;
-    address = link(`/review/${run}`, item ? { key: item.key } : { list: desk.reviewed ? "reviewed" : null });
+    const [isFirst, isOther] = [location.hash !== address, item?.key !== queue?.item?.key];
+    if (answer.scale.name !== queue?.scale.name) readScore = scoreReader(answer.scale);
+    queue = answer;
+    address = link(`/review/${run}`, item ? { key: item.key } : { list: queue.reviewed ? "reviewed" : null });
     visit(address, isFirst);
-    setTitle(`Run ${run}, reviewed by ${desk.reviewer}`);
-    redraw(progress, progressParts(desk));
-    const forms = item && el("div", { class: "forms" }, formCard(desk, item, draftOf(desk, item), actions), offer);
-    const work = item ? [exchangeCard(item), forms, historyCard(item)] : finishedCard(desk);
-    redraw(layout, queueCard(desk, actions), el("div", { class: "work" }, work));
+    setTitle(`Run ${run}, reviewed by ${queue.reviewer}`);
+    redraw(progress, progressParts(queue));
+    const forms = item && el("div", { class: "forms" }, formCard(queue, item, draftOf(queue, item), actions), offer);
+    const work = item ? [exchangeCard(item), forms, historyCard(item)] : finishedCard(queue);
+    redraw(layout, queueCard(queue, actions), el("div", { class: "work" }, work));
     drawScore();
     drawSuggestion();
     if (isOther) scrollTo(0, 0);
@@ -210,7 +213,7 @@ export function reviewView(run) {
   /** @param {KeyboardEvent} event */
   function onKey(event) {
     if (!node.isConnected) return removeEventListener("keydown", onKey);
-    if (!desk?.item || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!queue?.item || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
     // Keys are read even while they can do nothing, or a number could lose its first digit.
     const action = actionFor(event);
     if (!action || isBusy) return;

@@ -27,7 +27,7 @@ function once(text, action, attributes = {}) {
   return button(text, (/** @type {MouseEvent} */ { detail }) => detail < 2 && action(), attributes);
 }
 
-/** @param {Desk} desk */
+/** @param {QueueView} queue */
 export function progressParts({ done, total, sample }) {
   return [
     el("span", { id: "count" }, `${count(done)} of ${count(total)} reviewed`),
@@ -36,9 +36,9 @@ export function progressParts({ done, total, sample }) {
   ];
 }
 
-/** @param {Desk} desk @param {Actions} actions */
-export function queueCard(desk, { open }) {
-  const { list, reviewed, start, size } = desk;
+/** @param {QueueView} queue @param {Actions} actions */
+export function queueCard(queue, { open }) {
+  const { list, reviewed, start, size } = queue;
   /** @param {string} text @param {number} number @param {boolean} wanted */
   const tab = (text, number, wanted) =>
     button(`${text} ${count(number)}`, () => open({ reviewed: wanted }), { "aria-pressed": reviewed === wanted });
@@ -46,14 +46,14 @@ export function queueCard(desk, { open }) {
     const tone = reviewed || mark === "random sample" ? "accent" : "inconclusive";
     const head = el("span", { class: "row" }, el("span", { class: "grow clip" }, name), mark && badge(mark, tone));
     const texts = [head, el("span", { class: "muted clip" }, words || "(empty)")];
-    return button(texts, () => open({ key }), { "aria-current": key === desk.item?.key });
+    return button(texts, () => open({ key }), { "aria-current": key === queue.item?.key });
   });
   /** @param {string} text @param {number} to */
   const page = (text, to) => button(text, () => open({ reviewed, start: to }), { disabled: to < 0 || to >= size });
   return el(
     "aside",
     { class: "card queue" },
-    el("div", { class: "row" }, tab("Pending", desk.total - desk.done, false), tab("Reviewed", desk.done, true)),
+    el("div", { class: "row" }, tab("Pending", queue.total - queue.done, false), tab("Reviewed", queue.done, true)),
     el("nav", { "aria-label": "Replies" }, rows),
     size > rows.length && el("div", { class: "row" }, page("Earlier", start - 1), page("Later", start + rows.length)),
   );
@@ -111,7 +111,7 @@ function keyHints(scale) {
   );
 }
 
-/** @param {Desk} desk @param {Item} item @param {Draft} draft @param {Actions} actions */
+/** @param {QueueView} queue @param {Item} item @param {Draft} draft @param {Actions} actions */
 export function formCard({ scale, rubrics, place, size }, { own }, draft, { change, save, move, withdraw }) {
   const { min, max, binary } = scale;
   const scores = steps(scale).map((score) =>
@@ -149,7 +149,7 @@ export function formCard({ scale, rubrics, place, size }, { own }, draft, { chan
   );
 }
 
-/** @param {Desk} desk @param {Item} item @param {Actions} actions */
+/** @param {QueueView} queue @param {Item} item @param {Actions} actions */
 export function suggestionCard({ drafting }, item, { suggest, accept, cancel }) {
   const { suggestion, source } = item;
   if (drafting) {

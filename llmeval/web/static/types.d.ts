@@ -89,7 +89,7 @@ interface Item {
   draft: Draft | null;
 }
 
-interface Desk extends Answer {
+interface QueueView extends Answer {
   reviewer: string;
   run: number;
   rubrics: string[];
@@ -119,11 +119,11 @@ interface Routes {
   comparison: Answer & { title: string; blocks: Block[] };
   changes: Found<Change>;
   agreement: Answer & { blocks: Block[]; advice?: string };
-  "review/view": Desk;
-  "review/save": Desk;
-  "review/withdraw": Desk;
-  "review/suggest": Desk;
-  "review/cancel": Desk;
+  "review/view": QueueView;
+  "review/save": QueueView;
+  "review/withdraw": QueueView;
+  "review/suggest": QueueView;
+  "review/cancel": QueueView;
   "review/draft": Answer;
   "review/find": { key: string };
 }

@@ -23,7 +23,7 @@ from llmeval.store.reviews import Review
 LISTED = 30
 
 
-class Drafter(Protocol):
+class DraftSource(Protocol):
     """Asks a judge for suggestions."""
 
     @property
@@ -34,15 +34,15 @@ class Drafter(Protocol):
         """Draft all that a suggestion for this item needs, or raise an LlmevalError."""
 
 
-class Desk:
+class ReviewPage:
     """When `blind`, nothing that it returns has the name of a model or a variant.
 
     A suggestion is sent only once it has been asked for, so that a score given without it is the
     reviewer's own.
     """
 
-    def __init__(self, queue: Queue, drafter: Drafter, *, blind: bool) -> None:
-        self.queue, self._drafter, self._blind = queue, drafter, blind
+    def __init__(self, queue: Queue, source: DraftSource, *, blind: bool) -> None:
+        self.queue, self._source, self._blind = queue, source, blind
         self._rubrics = _rubrics(queue.review_set.variants)
         self._version = data_version(queue.review_set.store)
         self._asked_for: set[str] = set()
@@ -102,13 +102,13 @@ class Desk:
         if self._drafting and self._drafting[0] != item.key:
             raise ConfigError("The judge is still working on another reply. Wait, or cancel that.")
         if not self._drafting:
-            calls = self._drafter.paid[0]
+            calls = self._source.paid[0]
             self._drafting = item.key, asyncio.create_task(self._draft(item)), calls
         await asyncio.wait([self._drafting[1]], timeout=0.2)
 
     async def _draft(self, item: Item) -> None:
         try:
-            await self._drafter.suggest(item)
+            await self._source.suggest(item)
         except LlmevalError as error:
             self._failures[item.key] = str(error)
         finally:
@@ -147,7 +147,7 @@ class Desk:
             "list": [self._row(self.item(key)) for key in keys[start : start + LISTED]],
             "item": item and self._item(item),
             "drafting": self._drafting
-            and {"key": self._drafting[0], "calls": self._drafter.paid[0] - self._drafting[2]},
+            and {"key": self._drafting[0], "calls": self._source.paid[0] - self._drafting[2]},
         }
 
     def _row(self, item: Item) -> dict[str, Any]:
