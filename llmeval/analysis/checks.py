@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from llmeval.core.jsontext import as_text, digest
+from llmeval.core.settings import CALLING
 from llmeval.core.types import Case
 
 PYTHON_RULE = "metrics_rollup"
@@ -12,16 +13,7 @@ PYTHON_RULE = "metrics_rollup"
 OBJECTS = "objects"
 """The key there of all callable objects whose stored form does not show them to be Python."""
 
-_CONNECTION = (
-    "api_base",
-    "api_key",
-    "timeout",
-    "retries",
-    "concurrency",
-    "rpm",
-    "prices",
-    "prompt_cache",
-)
+_CONNECTION = ("api_base", "api_key", *CALLING)
 _CONNECTION_EXTRAS = ("headers", "extra_headers")
 SEMANTIC = "semantic_similarity"
 _KINDS = ("not", "python", "code", "judge", SEMANTIC, "number", "max_cost")  # treated apart

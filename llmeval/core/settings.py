@@ -15,6 +15,9 @@ APPLICATION_PREFIX = "app/"
 
 MAX_TRIES = 10_000
 
+CALLING = ("timeout", "retries", "concurrency", "rpm", "prices", "prompt_cache")
+"""The settings on how a model is called and billed, which change no reply."""
+
 SAMPLING = (
     "temperature",
     "top_p",

@@ -8,22 +8,13 @@ from msgspec.structs import replace
 from llmeval.core import secrets
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import parse
-from llmeval.core.settings import SAMPLING, ModelSettings, Settings, StructuredOutput
+from llmeval.core.settings import CALLING, SAMPLING, ModelSettings, Settings, StructuredOutput
 from llmeval.core.yamltext import as_values
 from llmeval.judges.protocol import as_hashed
 from llmeval.models import Model, Models
 from llmeval.models.applications.definitions import request_template
 
-_INHERITED = (
-    "timeout",
-    "retries",
-    "concurrency",
-    "rpm",
-    "prices",
-    "prompt_cache",
-    "providers",
-    "applications",
-)
+_INHERITED = (*CALLING, "providers", "applications")
 
 
 def self_judging(name: str) -> str:
