@@ -122,9 +122,10 @@ def test_yaml_as_windows_saves_it(encoding):
 def test_a_reply_is_shown_literally(project):
     replies = ["[/end]", "<b>hi</b>", "a|b", "\x1b[31mred"]
     project.prompt(cases=[{"input": {"x": reply}, "expected": "other"} for reply in replies])
-    out = project("run").out
+    screen, out = project("run").out, project("report").out
     assert all(reply in out for reply in replies[:3])
-    assert "\x1b" not in out
+    assert replies[0] in screen
+    assert "\x1b" not in screen + out
     assert "[31mred" in out
 
 

@@ -207,7 +207,7 @@ def test_identical_requests_are_paid_for_once(project, server):
     project.prompt(metrics=[{"judge": "Good?"}])
     ran = project("run", "n_tries=5", "temperature=0,1", "group_tries=false", "concurrency=3")
     assert (ran.code, len(judged(server))) == (0, 1)
-    assert re.search(r"judge", ran.out.splitlines()[-1])
+    assert re.search(r"Cost: .* for judges", ran.out)
     project("run", "cache=true")
     assert len(judged(server)) == 1
 

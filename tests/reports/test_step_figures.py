@@ -21,7 +21,8 @@ def test_the_step_limit_has_no_pass_count(project, server):
     server.script = lambda asked: "hi" if asked.prompt == "SAY hi" else calls(("t", {}))
     cases = [{"input": {"x": x}, "expected": x} for x in ("hi", "loop")]
     project.prompt(cases=cases, tools=[tool("t", result="again")], step_limit=2)
-    text = project("run").text
+    project("run")
+    text = project("report").text
     assert "step_limit (reached in 1 try) -" in text
 
 

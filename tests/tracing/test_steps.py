@@ -65,7 +65,8 @@ def test_a_turns_own_check_is_about_that_turn(project, deletes_in_turn_one):
 
 def test_every_reader_has_the_early_call(project, server, deletes_in_turn_one):
     deletes_in_turn_one({"judge": "Was it careful?"}, {"contains": "three"})
-    terminal = project("run").text
+    project("run")
+    terminal = project("report").text
     [row] = project.rows()
     assert kinds(row["steps"]) == ["model", "tool", "user", "model"]
     assert sum(step.get("cost", 0) for step in row["steps"]) == pytest.approx(row["cost"])
