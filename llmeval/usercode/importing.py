@@ -238,12 +238,16 @@ class _Finder:
         if spec.origin is None:
             if not all(map(is_library, spec.submodule_search_locations or ())):
                 project.namespaces.add(name)
-        elif type(spec.loader) is SourceFileLoader and not is_library(spec.origin):
+        elif _is_own_source(spec.origin):  # even if another loader, such as pytest's, wants it
             spec.loader = _Loader(name, os.path.abspath(spec.origin), project)
         return spec
 
 
 _FINDER = _Finder()
+
+
+def _is_own_source(origin: str) -> bool:
+    return origin.endswith(".py") and not is_library(origin) and os.path.isfile(origin)
 
 
 def _can_find(finder: object) -> bool:
