@@ -21,7 +21,7 @@ def own_environment():
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN", "_OPENAI_ENDPOINT")):
             del os.environ[name]
     os.environ["COLUMNS"] = "80"
-    os.environ["SOURCE_DATE_EPOCH"] = "1000000000"  # so that no model has ended, whenever the tests run
+    os.environ["SOURCE_DATE_EPOCH"] = "1000000000"  # a date when no model had ended
     yield
     os.environ.clear()
     os.environ.update(before)

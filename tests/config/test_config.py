@@ -364,5 +364,5 @@ def test_a_setting_that_is_merely_named_key_is_no_secret(project):
 
 def test_a_placeholder_key_does_not_garble_replies(project):
     project.prompt(cases=[{"input": {"x": "anything"}, "expected": "anything"}])
-    assert project("run", "api_key=anything").code == 0
+    assert project("run", "api_key=any-old-key").code == 0
     assert project.rows()[0]["output"] == "anything"
