@@ -180,7 +180,7 @@ class ToolCalls(Check, frozen=True):
             return None
         if isinstance(want.arguments, dict) and not isinstance(arguments, dict):
             # A tool that ran with them may have read anything into them.
-            return None if self.is_ban or call.result is not None else False
+            return None if self.is_ban or _has_run(call) else False
         if self.other_arguments and self.is_ban:  # at any depth, so that no extra key escapes it
             return not difference(arguments, want.arguments, subset=True)
         if self.other_arguments and isinstance(arguments, dict):
@@ -193,6 +193,11 @@ class ToolCallsForbidden(ToolCalls, frozen=True):
     """`tool_calls` under `not`, which a call does not escape by having malformed arguments."""
 
     is_ban: ClassVar[bool] = True
+
+
+def _has_run(call: Step) -> bool:
+    """Whether the tool took the call. A span shows that by its length, even without a result."""
+    return call.result is not None or (call.latency is not None and not call.error)
 
 
 def _each_has_its_own(

@@ -6,10 +6,13 @@ import io
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import llmeval
+from llmeval.core.errors import LlmevalError
+from llmeval.core.types import ToolCall
+from llmeval.metrics.trajectory import ToolCalls, ToolCallsForbidden
 from llmeval.tracing.spans import read_otlp
 from llmeval.tracing.trace import recorded_steps
 from tests.helpers.project import SHARED_DATA
@@ -108,6 +111,16 @@ def test_hidden_arguments_prove_nothing_of_arguments(project, content):
     assert (replayed(trace)[1], replayed(trace, ban)[1]) == ("pass", "error")
 
 
+@pytest.mark.parametrize("given", [-274143338595, "five", "[5]"])
+def test_arguments_without_names_prove_nothing_though_no_result_is_recorded(project, given):
+    run = tool("pay") | {"gen_ai.tool.call.arguments": given}
+    del run["gen_ai.tool.call.result"]
+    trace = otlp(*WEATHER, span(5, run, 1))
+    calls = [{"name": "pay", "arguments": {"sum": 5}}]
+    checks = NO_DELETE, {"not": {"tool_calls": calls}}, {"tool_calls": ["weather", *calls]}
+    assert [replayed(trace, check)[1] for check in checks] == ["pass", "error", "error"]
+
+
 def test_a_whole_trace_does_and_a_cached_reply_is_not_taken_for_one(project):
     project.prompt(None, [NO_DELETE], [], dataset="log.jsonl")
     statuses = []
@@ -198,11 +211,21 @@ NOISE = st.dictionaries(KEYS, DATA.map(json.dumps) | st.floats() | st.integers()
 
 
 @given(st.lists(st.tuples(st.sampled_from(KNOWN), NOISE, st.integers(0, 6)), max_size=6))
+@example([(KNOWN[3], {"gen_ai.tool.call.arguments": -274143338595}, 0)])
 def test_any_attributes_and_parents_are_read_and_no_tool_is_lost(items):
     spans = [span(n, base | noise, up) for n, (base, noise, up) in enumerate(items, 1)]
     steps, unreported = recorded_steps(read_otlp(otlp(*spans, span(9, tool("delete"), 1))))
     assert [step.name for step in steps if step.kind == "tool"].count("delete") == 1
-    assert unreported or all(isinstance(s.arguments, dict) for s in steps if s.kind == "tool")
+    for step in steps:
+        if step.kind == "tool" and not isinstance(step.arguments, dict):
+            reply = llmeval.Reply(steps=[step], unreported=unreported)
+            sample = llmeval.Sample("", [], "", llmeval.Case(), reply)
+            has_span = step.latency is not None
+            for check in (
+                [ToolCallsForbidden(), ToolCalls()] if has_span else [ToolCallsForbidden()]
+            ):
+                with pytest.raises(LlmevalError, match="not reported by name"):
+                    check(sample, [ToolCall(step.name, {"a": 1})])
 
 
 @given(st.sampled_from(["intValue", "arrayValue", "kvlistValue", "other"]), DATA)
