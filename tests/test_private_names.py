@@ -15,7 +15,7 @@ from llmeval.models.providers import via_litellm
 
 
 @pytest.mark.parametrize(
-    "name", ["litellm", "pytest", "opentelemetry-sdk", "hydra-core", "openpyxl"]
+    "name", ["litellm", "pytest", "opentelemetry-sdk", "hydra-core", "jmespath", "openpyxl"]
 )
 def test_the_package_has_an_upper_bound(name):
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
@@ -25,14 +25,22 @@ def test_the_package_has_an_upper_bound(name):
 
 
 def test_pytest(request):
-    from _pytest.runner import runtestprotocol
     from _pytest.skipping import Xfail, evaluate_skip_marks, evaluate_xfail_marks
 
-    assert list(inspect.signature(runtestprotocol).parameters) == ["item", "log", "nextitem"]
     assert evaluate_skip_marks(request.node) is evaluate_xfail_marks(request.node) is None
     assert "run" in inspect.signature(Xfail).parameters
     assert request.session.isinitpath(Path("nowhere")) is False
     assert hasattr(request.session, "shouldfail") and hasattr(request.session, "shouldstop")
+
+
+def test_hydra():
+    from hydra._internal.config_repository import ConfigRepository
+    from hydra._internal.defaults_list import create_defaults_list
+
+    wanted = ["repo", "config_name", "overrides_list", "prepend_hydra", "skip_missing"]
+    assert list(inspect.signature(create_defaults_list).parameters) == wanted
+    reader = ConfigRepository._create_defaults_list
+    assert list(inspect.signature(reader).parameters) == ["self", "config_path", "defaults"]
 
 
 def test_litellm():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-FILES = ("llmeval.yaml", "llmeval.yml")
+FILES = ("llmeval.yaml", "llmeval.yml")  # as in llmeval.config, which is not imported yet
 
 real_stderr: int | None = None
 """A descriptor that pytest does not capture, for the message of `usercode.watchdog`."""

@@ -17,13 +17,13 @@ from llmeval.api.results import Results
 from llmeval.core.errors import ConfigError, LlmevalError, plural
 from llmeval.core.events import Event
 from llmeval.core.secrets import redact
-from llmeval.pytest_plugin.results import PASSED, UNFINISHED, ItemResult, Key, Standing
+from llmeval.pytest_plugin.results import PASSED, UNFINISHED, ItemResult, Key, VariantResults
 from llmeval.reports.blocks import Banner, Note
 from llmeval.reports.outline import verdict_blocks
 from llmeval.reports.wording import inert, visible
 
 
-class Run:
+class BackgroundRun:
     """Runs the selected cases in a thread, and hands each result to the item that waits for it.
 
     It stops by itself after `maxfail` failures, without waiting for pytest to reach them. Its
@@ -35,10 +35,10 @@ class Run:
         self.error = self.cut_short = False
         self.conclusion: list[str] = []
         self._chosen: dict[Key, bool] = {}
-        self._outcomes: dict[Key, ItemResult] = {}
-        self._standings: dict[str, Standing] = {}
+        self._results: dict[Key, ItemResult] = {}
+        self._variants: dict[str, VariantResults] = {}
         self._failures = 0
-        self._complaints: list[str] = []
+        self._faults: list[str] = []
         self._changed = threading.Condition()
         self._ended = False
         self._thread = threading.Thread(target=self._drive, daemon=True, name="llmeval-pytest")
@@ -57,23 +57,23 @@ class Run:
                 self._chosen = chosen
                 self._thread.start()
 
-    def outcome(self, key: Key | None) -> ItemResult:
+    def result(self, key: Key | None) -> ItemResult:
         """Wait for a case, or with None for the run's end.
 
-        A fault of the run that no case shows is told once, as an inconclusive outcome.
+        A fault of the run that no case shows is told once, as an inconclusive result.
         """
         with self._changed:
-            while key not in self._outcomes and not self._ended:
+            while key not in self._results and not self._ended:
                 self._changed.wait(0.2)  # an endless wait cannot be interrupted on Windows
-            if key in self._outcomes:
-                return self._outcomes[key]
-            if self._complaints:
-                return ItemResult("inconclusive", inert(self._complaints.pop()))
+            if key in self._results:
+                return self._results[key]
+            if self._faults:
+                return ItemResult("inconclusive", inert(self._faults.pop()))
             return UNFINISHED if key else PASSED
 
     def stop(self) -> None:
         """Send no further request. Those in flight are paid for, so they get time to arrive."""
-        if not self.cut_short and len(self._outcomes) < len(self._chosen):
+        if not self.cut_short and len(self._results) < len(self._chosen):
             self._interrupt(self._wind_down)
 
     def close(self) -> None:
@@ -106,7 +106,7 @@ class Run:
         except BaseException as error:  # whatever it is, items are waiting to hear of it
             known = isinstance(error, LlmevalError)
             text = str(error) if known else redact(traceback.format_exc(), message=True)
-            self._complaints.append(text)
+            self._faults.append(text)
             self.error = True
         finally:
             with self._changed:
@@ -126,7 +126,7 @@ class Run:
             notices.append(
                 f"Not the whole project: pytest selected {selected:,} of {plural(whole, 'case')}."
             )
-        self._standings = {info.label: Standing(info, cases) for _, info, cases in plan.items}
+        self._variants = {info.label: VariantResults(info, cases) for _, info, cases in plan.items}
         return Prepared(plan, replace(self.prepared.start, origin="pytest"), notices)
 
     async def _execute(self, prepared: Prepared) -> None:
@@ -147,9 +147,9 @@ class Run:
             return
         label = event.entry.variant.label
         with self._changed:
-            for key, outcome in self._standings[label].add(event.entry):
-                self._outcomes[label, key] = outcome
-                if outcome.red and self._chosen[label, key]:
+            for key, result in self._variants[label].add(event.entry):
+                self._results[label, key] = result
+                if result.red and self._chosen[label, key]:
                     self._failures += 1
             self._changed.notify_all()
         if self._maxfail and self._failures >= self._maxfail:
@@ -162,5 +162,5 @@ class Run:
             elif isinstance(block, Note):
                 self.conclusion.append(inert(visible(block.text)))
         # A run can fall short with no item red, as when the model of skipped cases is down.
-        if not (results.passed or self.cut_short or any(o.red for o in self._outcomes.values())):
-            self._complaints.append("\n".join(self.conclusion))
+        if not (results.passed or self.cut_short or any(r.red for r in self._results.values())):
+            self._faults.append("\n".join(self.conclusion))

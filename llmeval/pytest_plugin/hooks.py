@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
-from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.background import BackgroundRun
 from llmeval.pytest_plugin.environment import Environment
 from llmeval.pytest_plugin.nodes import CaseItem, Project
 from llmeval.pytest_plugin.results import UNFINISHED
@@ -24,7 +23,9 @@ class Plugin:
 
     def __init__(self, config: pytest.Config, path: Path) -> None:
         self._path = path
-        self._run = Run(path.parent, config.getoption("llmeval_set"), config.getoption("maxfail"))
+        self._run = BackgroundRun(
+            path.parent, config.getoption("llmeval_set"), config.getoption("maxfail")
+        )
         channel = getattr(config, "workerinput", {}).get("llmeval")
         self._source = RemoteRun(channel) if channel else self._run
         self._environment = Environment()
@@ -69,20 +70,20 @@ class Plugin:
             items = [i for i in item.session.items if isinstance(i, CaseItem) and _will_run(i)]
             self._environment.apply()
             self._source.start({i.key: evaluate_xfail_marks(i) is None for i in items})
-        item.receive(self._source.outcome(item.key))
-        if item.outcome != UNFINISHED:
+        item.receive(self._source.result(item.key))
+        if item.result != UNFINISHED:
             return None
         # Like any test after -x, it gets no report. A skip would make --lf forget its failure.
-        runtestprotocol(item, log=False, nextitem=nextitem)
+        _pass_over(item, nextitem)
         return True
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """After the last case, wait for the run's end, so that no later test's mocks reach it."""
         if self._started and isinstance(item, CaseItem) and not isinstance(nextitem, CaseItem):
-            outcome = self._source.outcome(None)
+            result = self._source.result(None)
             self._environment.withdraw()
-            outcome.raise_if("inconclusive")
+            result.raise_if("inconclusive")
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self) -> None:
@@ -103,6 +104,15 @@ class Plugin:
             terminalreporter.section("llmeval")
         for line in self._run.conclusion:
             terminalreporter.line(line)
+
+
+def _pass_over(item: pytest.Item, nextitem: pytest.Item | None) -> None:
+    """Set an item up and tear it down with no report, so that pytest is ready for the next."""
+    hooks, ending = item.ihook, (pytest.exit.Exception, KeyboardInterrupt)
+    pytest.CallInfo.from_call(lambda: hooks.pytest_runtest_setup(item=item), "setup", ending)
+    pytest.CallInfo.from_call(
+        lambda: hooks.pytest_runtest_teardown(item=item, nextitem=nextitem), "teardown", ending
+    )
 
 
 def _will_run(item: pytest.Item) -> bool:

@@ -12,7 +12,7 @@ from llmeval.core.errors import LlmevalError
 from llmeval.core.jsontext import as_text, digest
 from llmeval.core.secrets import redact
 from llmeval.core.types import Case
-from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.background import BackgroundRun
 from llmeval.pytest_plugin.environment import Environment
 from llmeval.pytest_plugin.results import UNFINISHED, ItemResult, Key
 from llmeval.reports.details import inputs
@@ -24,7 +24,7 @@ _LONGEST_NAME = 40  # of those made from a case's input
 class Project(pytest.File):
     """The node for llmeval.yaml. Collecting it checks the project, with no key and no call."""
 
-    run: Run
+    run: BackgroundRun
     environment: Environment
 
     def collect(self) -> Iterator["VariantNode"]:
@@ -60,21 +60,21 @@ class CaseItem(pytest.Item):
     """One case as a test. An inconclusive one raises in setup, which pytest calls an error."""
 
     key: Key
-    outcome = UNFINISHED
+    result = UNFINISHED
 
-    def receive(self, outcome: ItemResult) -> None:
-        self.outcome = outcome
-        if outcome.kind == "not gating":  # `pytest.skip` would name this file as the case's place
-            self.add_marker(pytest.mark.skip(reason=f"{self.name}: {outcome.headline}"))
+    def receive(self, result: ItemResult) -> None:
+        self.result = result
+        if result.kind == "not gating":  # `pytest.skip` would name this file as the case's place
+            self.add_marker(pytest.mark.skip(reason=f"{self.name}: {result.headline}"))
 
     def setup(self) -> None:
-        self.outcome.raise_if("inconclusive")
+        self.result.raise_if("inconclusive")
 
     def runtest(self) -> None:
-        if self.outcome.kind == "tolerated":
-            pytest.xfail(self.outcome.headline)
-        if self.outcome.kind != "pass":
-            pytest.fail(self.outcome.text, pytrace=False)
+        if self.result.kind == "tolerated":
+            pytest.xfail(self.result.headline)
+        if self.result.kind != "pass":
+            pytest.fail(self.result.text, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.name} in {inert(visible(redact(self.key[0])))}"

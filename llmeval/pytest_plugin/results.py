@@ -27,7 +27,7 @@ Kind = Literal["pass", "fail", "inconclusive", "not gating", "tolerated", "unfin
 
 
 class ItemResult(NamedTuple):
-    """`text` explains it, and its first line can stand alone."""
+    """How one test comes out. The first line of `text` can stand alone as its reason."""
 
     kind: Kind
     text: str = ""
@@ -49,11 +49,12 @@ PASSED = ItemResult("pass")
 UNFINISHED = ItemResult("unfinished", "The run ended before this case did.")
 
 
-class Standing:
-    """One variant's cases. One that did not pass waits until it is known what it costs.
+class VariantResults:
+    """Turns one variant's finished cases into the results of their tests.
 
-    If `min_pass_rate` allows it, it still fails with a gate that covers it. A gate that fails
-    while its cases all pass is reported when the run ends.
+    A case that did not pass is held back until it is known whether `min_pass_rate` tolerates it.
+    Even then it fails if a gate that covers it does. A gate that fails while its cases all pass is
+    reported when the run ends.
     """
 
     def __init__(self, info: VariantInfo, cases: Iterable[Case]) -> None:
@@ -64,7 +65,7 @@ class Standing:
         self._gates = [GateTally(gate, info) for gate in info.gates]
 
     def add(self, progress: Progress) -> Iterator[tuple[str, ItemResult]]:
-        """The outcomes, by case key, that this finished case settles."""
+        """The results, by case key, that this finished case settles."""
         case, verdict = progress.case, progress.verdict or "inconclusive"
         entry = Entry(case, [], [progress.tries[n] for n in sorted(progress.tries)], verdict)
         if case.skip:

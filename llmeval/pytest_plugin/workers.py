@@ -4,12 +4,12 @@ import contextlib
 import threading
 from typing import Any
 
-from llmeval.pytest_plugin.background import Run
+from llmeval.pytest_plugin.background import BackgroundRun
 from llmeval.pytest_plugin.results import ItemResult, Key
 
 
 class RemoteRun:
-    """A `Run` in the controller, as a worker sees it through an execnet channel."""
+    """A `BackgroundRun` in the controller, as a worker sees it through an execnet channel."""
 
     def __init__(self, channel: Any) -> None:
         self._channel = channel
@@ -17,12 +17,12 @@ class RemoteRun:
     def start(self, chosen: dict[Key, bool]) -> None:
         self._channel.send(chosen)
 
-    def outcome(self, key: Key | None) -> ItemResult:
+    def result(self, key: Key | None) -> ItemResult:
         self._channel.send(key)
         return ItemResult(*self._channel.receive())
 
 
-def serve(run: Run, gateway: Any) -> Any:
+def serve(run: BackgroundRun, gateway: Any) -> Any:
     """A channel on which one worker's `RemoteRun` is answered."""
     channel = gateway.newchannel()
 
@@ -30,7 +30,7 @@ def serve(run: Run, gateway: Any) -> Any:
         with contextlib.suppress(EOFError, OSError):  # the worker has gone
             run.start(channel.receive())
             for key in channel:
-                channel.send(tuple(run.outcome(key)))
+                channel.send(tuple(run.result(key)))
 
     threading.Thread(target=answer, daemon=True, name="llmeval-worker").start()
     return channel

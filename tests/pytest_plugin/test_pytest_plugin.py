@@ -152,10 +152,11 @@ def test_case_cut_short_stays_among_the_last_failed(project):
             return "no"
         """,
     )
-    project.prompt(cases=[case("a", "slow"), case("b")], model="python/app.py:answer")
+    project.prompt(cases=[case("a", "slow")], model="python/app.py:answer")
+    project.prompt(cases=[case("b")], model="python/app.py:answer", name="q")
     assert "2 failed" in run("--llmeval").out
     assert "1 failed in" in run("--llmeval", "--lf", "-x").out
-    assert listed("--llmeval", "--lf") == ["llmeval.yaml::p::a", "llmeval.yaml::p::b"]
+    assert listed("--llmeval", "--lf") == ["llmeval.yaml::p::a", "llmeval.yaml::q::b"]
 
 
 def test_expected_failure_does_not_stop_the_run(project):
