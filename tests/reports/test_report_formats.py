@@ -8,13 +8,13 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from llmeval.reports.blocks import Note, Table
 from llmeval.reports.markdown import markdown
-from llmeval.reports.wording import dollars, percent, visible
+from llmeval.reports.wording import dollars, inert, percent, visible
 from tests.helpers.recorded import case, record
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -34,13 +34,14 @@ def test_markdown_opens_with_the_verdict_and_keeps_text_as_text(project):
 
 
 @given(st.lists(st.text("a`*_[]()<>|\\&;#!~$\n", min_size=1), min_size=1, max_size=4))
+@example(["##["])  # a command to CI, which gains a backslash
 def test_any_text_survives_markdown(words):
     text = " ".join(["start", *words])
     tokens = PARSER.parse("".join(markdown([Note(text), Table(["name"], [[text]])])))
     note, _, cell = (token.children for token in tokens if token.type == "inline")
     for parts in (note, cell):
         assert {part.type for part in parts} <= {"text", "code_inline"}
-        assert "".join(part.content for part in parts) == visible(text)
+        assert "".join(part.content for part in parts) == inert(visible(text))
 
 
 def test_markdown_fits_a_comment(project):
