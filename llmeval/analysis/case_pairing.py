@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from llmeval.analysis.entries import identity
-from llmeval.core.jsontext import DIGEST_LENGTH, digest, dumps
+from llmeval.core.jsontext import digest, dumps
+from llmeval.core.keys import question_of
 from llmeval.core.types import ROW_COLUMNS, Case, Entry
-from llmeval.store.unpaired import Unpaired, Waiting
+from llmeval.store.unpaired import Candidate, Unpaired
 
 T = TypeVar("T")
 
 
-def grouped(items: Iterable[T], trait: Callable[[T], object]) -> dict[str, list[T]]:
-    """Items by the hash of a trait, each group in their own order."""
+def grouped(items: Iterable[T], key_of: Callable[[T], object]) -> dict[str, list[T]]:
+    """Items by the hash of what `key_of` gives, each group in their own order."""
     groups = defaultdict(list)
     for item in items:
-        groups[digest(trait(item))].append(item)
+        groups[digest(key_of(item))].append(item)
     return dict(groups)
 
 
@@ -59,7 +60,7 @@ def paired_entries(
     shared = None
     if (old_columns ^ new_columns).difference(ROW_COLUMNS):
         shared = (old_columns & new_columns).difference(ROW_COLUMNS)
-    yield from unpaired.matched(lambda case: (_question(case), _traits(case, shared)), _partners)
+    yield from unpaired.matched(lambda case: _match_keys(case, shared), _partners)
     yield from ((None, entry) for entry in unpaired.rest(is_new=True))
     yield from ((entry, None) for entry in unpaired.rest(is_new=False))
 
@@ -68,10 +69,10 @@ def _identity(case: Case) -> str:
     return dumps(identity(case))
 
 
-def _traits(case: Case, shared_columns: set[str] | None) -> list[str | None]:
-    """What a case has in common with its partner, from the surest sign to the weakest."""
+def _match_keys(case: Case, shared_columns: set[str] | None) -> list[str | None]:
+    """Hashes that a case may share with its partner, from the surest sign to the weakest."""
     # A row that has not changed gets another key when `inputs` does.
-    questions = [_question(case), _question_in(set(case.input), case)]
+    questions = [question_of(case.key), _question_in(set(case.input), case)]
     if shared_columns is not None:
         questions.append(_question_in(shared_columns, case))
     # Repeats of one question are told apart by all else that they have, as far as that goes.
@@ -88,11 +89,6 @@ def _details(case: Case) -> object:
     return columns, case.metrics, case.turns, case.skip
 
 
-def _question(case: Case) -> str:
-    """A case's key, without the ending that numbers its repeats."""
-    return case.key[:DIGEST_LENGTH]
-
-
 def _question_in(columns: set[str], case: Case) -> object:
     """What a case asks in these columns alone. None if there is nothing to go by."""
     values = {name: value for name, value in case.input.items() if name in columns}
@@ -100,7 +96,7 @@ def _question_in(columns: set[str], case: Case) -> object:
     return parts if any(parts) else None
 
 
-def _partners(alike: list[Waiting]) -> list[tuple[int, int]]:
+def _partners(alike: list[Candidate]) -> list[tuple[int, int]]:
     """Several can only be paired in order, which is right if to one side they are repeats."""
     old, new = ([each for each in alike if each.is_new == side] for side in (False, True))
     if any(len({each.question for each in side}) == 1 for side in (old, new)):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from llmeval.core.jsontext import as_text, digest
+from llmeval.core.jsontext import digest
+from llmeval.core.parse import as_switch
 from llmeval.core.settings import CALLING
 from llmeval.core.types import Case
 
@@ -35,7 +36,7 @@ class Check(NamedTuple):
         if callable(spec) or (isinstance(spec, str) and _ADDRESS.search(spec)):
             spec = {"python": spec}
         options = dict(spec) if isinstance(spec, Mapping) else {str(spec): None}
-        name, skip = str(options.pop("name", "")), _is_true(options.pop("skip", False))
+        name, skip = str(options.pop("name", "")), bool(as_switch(options.pop("skip", False)))
         kind = next((kind for kind in _KINDS if kind in options), str(next(iter(options), "")))
         value = options.pop(kind, None)
         if kind == "not":
@@ -137,7 +138,3 @@ def own_metrics(case: Case) -> Iterator[tuple[int | None, Any]]:
 def _text(value: Any) -> str:
     """A function's text holds its address, which differs from one process to the next."""
     return _ADDRESS.sub("", str(value))
-
-
-def _is_true(value: Any) -> bool:
-    return as_text(value).lower() in ("true", "yes", "on")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from llmeval.analysis.comparison import Comparison as Comparison
+from llmeval.analysis.comparison import Comparison
 from llmeval.analysis.gate import variant_doubts
 from llmeval.analysis.pair_tally import METRICS_WEIGHT, PairTally
 from llmeval.analysis.pairing import Side, paired_variants

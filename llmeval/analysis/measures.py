@@ -44,8 +44,12 @@ def measured(score: Score, measure: Measure) -> float | None:
         return score.normalized
     if measure == "passed":
         return None if score.status == "ungraded" else float(score.status == "pass")
-    is_number = type(score.value) in (int, float) and abs(score.value) < 1e100
-    return float(score.value) if is_number else None
+    return float(score.value) if has_number(score) else None
+
+
+def has_number(score: Score) -> bool:
+    """Whether a score's value is a number that a mean can take in."""
+    return type(score.value) in (int, float) and abs(score.value) < 1e100
 
 
 def direction(check: Check | None) -> int:

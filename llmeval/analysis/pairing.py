@@ -31,15 +31,25 @@ def run_side(store: Store, run: RunInfo) -> Side:
     return Side(f"run {run.id}", run, store.variants(run.id), store.entries)
 
 
+def _names_a_run(name: str) -> bool:
+    return name.isdecimal() or name == "latest"
+
+
+def baseline_file(name: str, root: Path) -> Path | None:
+    """The file of this name, here or in the project. None if there is none, or it names a run."""
+    paths = () if _names_a_run(name) else (Path(name), root / name)
+    return next((path for path in paths if path.is_file()), None)
+
+
 def find_side(store: Store, name: str) -> Side:
     """A run's number, `latest` or a baseline file; after a colon, a variant's name or number."""
     splits = [(name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == ":"]
     for source, variant in [*splits, (name, None)]:
-        if source.isdecimal() or source == "latest":
+        if _names_a_run(source):
             side = run_side(store, store.run(source))
-        elif files := [p for p in (Path(source), (store.root or Path()) / source) if p.is_file()]:
-            saved = Baseline(files[0])
-            side = Side(files[0].name, saved.run, saved.variants, saved.entries, source)
+        elif file := baseline_file(source, store.root or Path()):
+            saved = Baseline(file)
+            side = Side(file.name, saved.run, saved.variants, saved.entries, source)
         else:
             continue
         return side if variant is None else narrowed(side, variant)
@@ -107,8 +117,8 @@ def paired_variants(
     if len(before) == len(after) == 1:
         return [(before[0], after[0])]
     old, new, pairs = before, after, []
-    for trait in _LIKENESS:
-        olds, news = grouped(old, trait), grouped(new, trait)
+    for key_of in _LIKENESS:
+        olds, news = grouped(old, key_of), grouped(new, key_of)
         unique = {key for key, group in news.items() if len(group) == 1 == len(olds.get(key, ()))}
         pairs += [(olds[key][0], news[key][0]) for key in unique]
         old = [variant for key, group in olds.items() if key not in unique for variant in group]

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from llmeval.analysis.checks import Check, own_metrics
+from llmeval.analysis.measures import has_number
 from llmeval.analysis.summary import ScoreSummary, TryCounts
 from llmeval.core import stats
 from llmeval.core.runs import VariantInfo
@@ -68,7 +69,7 @@ class ScoreTally:
             self._first_error, self._first_error_case = score.reason, source.label
         if not score.skip:
             self._gating = True
-        if type(score.value) in (int, float) and abs(score.value) < 1e100:
+        if has_number(score):
             if case is not None:
                 self._values.add(score.value, case)
             self._scale = score.scale

@@ -26,11 +26,7 @@ def describe(job: Job, n_cases: int) -> VariantInfo:
     if settings.user:
         given["user"] = _with_names(settings.user)
     extra = {"extra": secrets.masked(plain(settings.extra))} if settings.extra else {}
-    template = [
-        {"role": message.role, "content": message.content}
-        | ({"images": list(message.images)} if message.images else {})
-        for message in variant.prompt.messages
-    ]
+    template = [message.as_written() for message in variant.prompt.messages]
     choice = settings.dataset, settings.cases, settings.tags, settings.sample, settings.sample_seed
     if variant.prompt.code:
         template.append({"role": "code", "content": variant.prompt.code})

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from llmeval.api.execution import Prepared, async_form, sync_form
 from llmeval.api.planning import Plan
 from llmeval.config import settings as config
+from llmeval.config.environment import load_environment
 from llmeval.config.prompts import make_prompt
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.events import Listener
@@ -56,7 +57,7 @@ def _run_experiment(
     {'bare': 1.0, 'asked': 1.0}
     """
     root = Path(project or ".").resolve()
-    config.load_environment(root if project else None)
+    load_environment(root if project else None)
     plan = Plan(_variants(models, prompts, dataset, params, metrics, settings, root), root)
     return Prepared(plan, RunStart(origin="experiment"), listeners=listeners, stored=bool(project))
 

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from llmeval.api.blocking import blocking, in_run
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.config import settings as config
+from llmeval.config.environment import load_environment
 from llmeval.core.errors import JudgeError, ModelError
 from llmeval.core.types import Case, Message, Preference, Reply, Score
 from llmeval.engine.context import RUN_CONTEXT
@@ -58,7 +59,7 @@ async def _judging() -> AsyncIterator[tuple[ModelClient, JudgeModels]]:
     if run := RUN_CONTEXT.get():
         yield run.client, run.job.grader.judge_models
         return
-    config.load_environment(None)
+    load_environment(None)
     async with JudgeRunner(Path.cwd(), config.without_subject({}, "settings:")).client() as own:
         yield own
 

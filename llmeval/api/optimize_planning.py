@@ -11,7 +11,7 @@ from llmeval import usercode
 from llmeval.api.execution import Prepared
 from llmeval.api.planning import Plan
 from llmeval.api.projects import Folder
-from llmeval.config.settings import load_environment
+from llmeval.config.environment import load_environment
 from llmeval.core.errors import ConfigError, listed, plural, shown
 from llmeval.core.variants import Variant
 from llmeval.engine import Job

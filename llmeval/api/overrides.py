@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from llmeval.config.discovery import ENDINGS
 from llmeval.core.errors import ConfigError
 from llmeval.core.secrets import MASK
 
 
 def merged(stored: Sequence[str], given: Sequence[str]) -> list[str]:
-    """Stored overrides, then new ones in their place. A model knows what to do without its key."""
+    """Stored overrides, then new ones in their place. Only an API key may stay masked."""
     from llmeval.config.overrides import normal_key
 
     found = {normal_key(text.partition("=")[0].lstrip("+~")): text for text in [*stored, *given]}
@@ -24,4 +25,4 @@ def is_gone(root: Path, override: str) -> bool:
     if group not in ("prompts", "params") or name == "null":
         return False
     stem = name.strip("'")
-    return not any((root / group / f"{stem}{ending}").is_file() for ending in (".yaml", ".yml"))
+    return not any((root / group / f"{stem}{ending}").is_file() for ending in ENDINGS)

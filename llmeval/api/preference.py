@@ -5,7 +5,8 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from llmeval.analysis.case_pairing import paired_entries
-from llmeval.analysis.compare import Comparison, Comparisons
+from llmeval.analysis.compare import Comparisons
+from llmeval.analysis.comparison import Comparison
 from llmeval.analysis.preference import JudgedCase, PreferenceSummary
 from llmeval.api.blocking import wait_for
 from llmeval.api.judge_runner import JudgeRunner

@@ -10,7 +10,8 @@ from llmeval.api.overrides import is_gone, merged
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
 from llmeval.config import has_settings
-from llmeval.config.settings import load_environment, without_subject
+from llmeval.config.environment import load_environment
+from llmeval.config.settings import without_subject
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
 from llmeval.core.settings import Settings

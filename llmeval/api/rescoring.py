@@ -8,6 +8,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from llmeval.analysis.case_pairing import paired_entries
+from llmeval.analysis.pairing import baseline_file
 from llmeval.api.execution import Prepared, stored_problem
 from llmeval.api.overrides import is_gone, merged
 from llmeval.api.planning import Plan
@@ -51,7 +52,7 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
     from llmeval.config.overrides import without_secrets
     from llmeval.config.sweep import load_variants
 
-    file = _baseline_file(source, root)
+    file = baseline_file(source, root) if isinstance(source, str) else None
     stored = _from_baseline(file) if file else _from_store(source, root)
     run, before = stored.run, stored.variants
     if run.origin == "experiment":
@@ -92,12 +93,6 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
         revision=run.revision,
     )
     return Prepared(plan, start, notices, lambda entry: _replayed(entry, find))
-
-
-def _baseline_file(source: int | str | None, root: Path) -> Path | None:
-    if not isinstance(source, str) or source.isdecimal() or source == "latest":
-        return None
-    return next((path for path in (Path(source), root / source) if path.is_file()), None)
 
 
 def _from_store(name: int | str | None, root: Path) -> _Source:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.config import settings as config
+from llmeval.config.environment import load_environment
 from llmeval.core.calls import PaidCall
 from llmeval.core.errors import ConfigError
 from llmeval.core.settings import Settings
@@ -50,7 +51,7 @@ class Drafting:
         if any(len(axis) > 1 for axis in axes):
             raise ConfigError("Suggestions cannot sweep. Give each override one value.")
         if self._run.origin == "experiment" and axes:  # there may be no files to compose
-            config.load_environment(self._root)
+            load_environment(self._root)
             given = {override.key: override.value for [override] in axes}
             return config.without_subject(given, "command line:")
         stored = self._queue.review_set.variants[0].overrides

@@ -252,7 +252,7 @@ def delete(
     llmeval delete 3 4
     llmeval delete --keep 10 --yes
     """
-    from llmeval.reports.wording import listed
+    from llmeval.core.errors import listed
     from llmeval.store import Store
     from llmeval.store.batches import jobs_to_collect
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -29,12 +29,7 @@ _WORDING = ("tools", "structured_output")  # settings whose strings are text for
 _ABSENT = object()
 
 
-class Resolved(NamedTuple):
-    settings: Settings
-    places: dict[str, str]
-
-
-def resolve(tree: Tree, overrides: Sequence[Override]) -> Resolved:
+def resolve(tree: Tree, overrides: Sequence[Override]) -> tuple[Settings, dict[str, str]]:
     """A variant's settings, and where each was written. Overrides of other keys change `tree`."""
     own = [override for override in overrides if override.key.partition(".")[0] in settings.NAMES]
     for override in overrides:
@@ -62,7 +57,7 @@ def resolve(tree: Tree, overrides: Sequence[Override]) -> Resolved:
         if value == "???":
             raise ConfigError(f'{places[key]} {key} is "???". Give it a value, as in "{key}=...".')
     values = _interpolated(values, tree, places)
-    return Resolved(settings.finished(values, tree.place(()), places), places)
+    return settings.finished(values, tree.place(()), places), places
 
 
 def _refuse_unknown(
@@ -72,7 +67,7 @@ def _refuse_unknown(
     if key in known or (not path and key in tree.packages):
         return
     named = rf"\$\{{[^}}]*\b{re.escape(key)}\b"
-    if not re.search(named, dumps((_without_text(tree), [o.value for o in overrides]))):
+    if not re.search(named, dumps((without_text(tree), [o.value for o in overrides]))):
         hint = other_tools.key_hint(key) or suggest(key, [*known, *sorted(settings.NAMES)])
         if key in (*TEST_KEYS, *PROMPT_KEYS):
             hint = f"It belongs {'under tests' if key in TEST_KEYS else 'at the top'} in a prompt."
@@ -109,7 +104,7 @@ def _set(values: dict[str, Any], path: list[str], value: Any) -> None:
         values[key] = value
 
 
-def _without_text(tree: Tree) -> dict[str, Any]:
+def without_text(tree: Tree) -> dict[str, Any]:
     """The tree less messages, code and cases, which nothing may interpolate."""
 
     def kept(node: Any) -> Any:
@@ -131,7 +126,7 @@ def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) ->
     if not pending:
         return values
     key, resolved = pending[0], dict[str, Any]()
-    sources = _without_text(tree) | settings.built_in() | open_values
+    sources = without_text(tree) | settings.built_in() | open_values
     for variable in re.findall(r"oc\.env:\W*(\w+)", dumps(sources)):
         secrets.remember_interpolated(variable)
     try:

@@ -88,11 +88,7 @@ class PromptCopy:
 
     def _text(self, option: str, prompt: Prompt, has_examples: bool) -> str:
         keys: dict[str, Any] = {"name": option} if prompt.name != self._option else {}
-        keys["messages"] = [
-            {"role": message.role, "content": message.content}
-            | ({"images": list(message.images)} if message.images else {})
-            for message in prompt.messages
-        ]
+        keys["messages"] = [message.as_written() for message in prompt.messages]
         keys |= dict.fromkeys(sorted(self._inherited))
         if has_examples:
             keys["exclude_examples"] = True

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from llmeval.config.environment import load_environment as load_environment
 from llmeval.core import secrets, yamltext
 from llmeval.core.errors import ConfigError
 from llmeval.core.parse import parse

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from llmeval.config import overrides, variables
 from llmeval.config.compose import Project, Tree
-from llmeval.config.layers import resolve
+from llmeval.config.layers import resolve, without_text
 from llmeval.config.overrides import Override
-from llmeval.config.prompts import TEXT_KEYS, read_prompt, read_tests
+from llmeval.config.prompts import read_prompt, read_tests
 from llmeval.config.settings import NAMES
 from llmeval.core.errors import ConfigError, suggest
 from llmeval.core.variants import Variant
@@ -102,7 +102,7 @@ def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> V
     named = tree.get(("prompts", "params"), tree.get(("params",)))
     if isinstance(named, str) and all(override.key != "params" for override in cell):
         tree = project.compose([*groups, Override("params", named)])
-    resolved = resolve(tree, others)
+    settings, places = resolve(tree, others)
     prompt = read_prompt(tree, project.root)
     swept = {o.key.split(".")[1] for o in others if o.key.startswith("vars.") and o.prefix != "~"}
     words = [overrides.without_secrets(str(o._replace(prefix=""))) for o in cell if o.key in varied]
@@ -110,26 +110,18 @@ def _variant(project: Project, cell: Sequence[Override], varied: list[str]) -> V
     texts = tuple(overrides.without_secrets(str(override)) for override in cell)
     if swept:
         given = (_nested(override.key, override.value) for override in others)
-        project.written[texts] = [_without_text(tree.data), *given]
+        project.written[texts] = [without_text(tree), *given]
     return Variant(
         label=" ".join([prompt.name, *words]),
         prompt=prompt,
         tests=read_tests(tree, with_references=not replaced),
-        settings=resolved.settings,
-        places=resolved.places,
-        swept_vars={name: resolved.settings.vars[name] for name in sorted(swept)},
+        settings=settings,
+        places=places,
+        swept_vars={name: settings.vars[name] for name in sorted(swept)},
         params_name=tree.choices.get("params") if tree.get(("params",)) else None,
-        dataset_name=resolved.settings.dataset,
+        dataset_name=settings.dataset,
         overrides=texts,
     )
-
-
-def _without_text(node: Any) -> Any:
-    """The settings alone, since `${...}` in a message or a case is only text."""
-    if not isinstance(node, dict):
-        return node
-    skipped = {*TEXT_KEYS, "hydra"}
-    return {key: _without_text(value) for key, value in node.items() if key not in skipped}
 
 
 def _nested(key: str, value: Any) -> dict[str, Any]:

@@ -133,13 +133,16 @@ def _scalar(data: Any, kind: Any) -> Any:
             return text
         case kinds.LiteralType() if str(data).lower() in kind.values:
             return str(data).lower()
-        case kinds.BoolType() if isinstance(value, bool):
-            return value
         case kinds.BoolType():
-            return _SWITCHES.get(str(value).lower())
+            return as_switch(value)
         case kinds.IntType() | kinds.FloatType():
             return _number(value, kind)
     return None
+
+
+def as_switch(value: Any) -> bool | None:
+    """A boolean, or a word such as `yes` or `off`, as a boolean; None for anything else."""
+    return _SWITCHES.get(str(value).lower())
 
 
 def _number(value: Any, kind: kinds.IntType | kinds.FloatType) -> float | None:

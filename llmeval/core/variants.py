@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from llmeval.core.parse import about
 from llmeval.core.settings import Options, Settings
-from llmeval.core.types import Data
+from llmeval.core.types import Data, Message
 
 
 class MessageTemplate(Data, frozen=True):
@@ -15,9 +15,19 @@ class MessageTemplate(Data, frozen=True):
     where: str
     images: tuple[str, ...] = ()
 
+    def as_written(self) -> Message:
+        """Its keys as a prompt's file has them."""
+        message: Message = {"role": self.role, "content": self.content}
+        if self.images:
+            message["images"] = list(self.images)
+        return message
+
 
 class Prompt(Data, frozen=True):
-    """`braces` is true if it lists `variables`, and `code` takes the model's place."""
+    """A prompt's messages, or the `code` that takes a model's place.
+
+    `braces` is true if its file lists `variables`, which makes `{name}` a placeholder too.
+    """
 
     name: str
     where: str

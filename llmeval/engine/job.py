@@ -43,8 +43,10 @@ class Job:
             if self.user:
                 self.user.load(grader.judge_models, settings.judge_model)
                 self.simulated = self.user
-        self.cached = settings.cache and bool(self.subject) and not self._answers_by_code
-        """Whether the whole tries of other runs may stand for its own."""
+        only_chat = all(model.info.kind == "chat" for model in self._participants)
+        is_reusable = bool(self.subject) and only_chat and not self._has_python_tool
+        self.cached = settings.cache and is_reusable
+        """Whether it may reuse the tries of other runs."""
         self.inputs = None if settings.inputs is None else {*settings.inputs, *settings.vars}
         """The variables that the subject gets; None for all."""
         self.rule = Rule.parse(settings.rule, settings.n_tries, variant.place("rule"))
@@ -59,15 +61,13 @@ class Job:
         return self.models.get(self.settings, self.variant.place("model"))
 
     @property
-    def _players(self) -> list[Model]:
+    def _participants(self) -> list[Model]:
         """The subject, and the simulated user's model."""
         return [*filter(None, [self.subject, self.simulated.model if self.simulated else None])]
 
     @property
-    def _answers_by_code(self) -> bool:
-        """Whether more than a chat model's messages goes into a try."""
-        has_python_tool = bool(self.tools and self.tools.targets)
-        return has_python_tool or any(model.info.kind != "chat" for model in self._players)
+    def _has_python_tool(self) -> bool:
+        return bool(self.tools and self.tools.targets)
 
     @property
     def asked(self) -> set[str]:
@@ -90,21 +90,17 @@ class Job:
     @property
     def called(self) -> list[Model]:
         """The subject, the user and the judges: all, once the cases have been validated."""
-        return [*self._players, *self.grader.judges]
+        return [*self._participants, *self.grader.judges]
 
     @property
     def runs_user_code(self) -> bool:
         """Whether its subject, a tool or one of the test's metrics is the user's own code."""
         in_process = [
-            model for model in self._players if not (self.service and model is self.subject)
+            model for model in self._participants if not (self.service and model is self.subject)
         ]
         application = any(model.info.kind == "application" for model in in_process)
-        has_python_tool = bool(self.tools and self.tools.targets)
-        return (
-            application
-            or has_python_tool
-            or any(metric.runs_user_code for metric in self.grader.shared)
-        )
+        python_metric = any(metric.runs_user_code for metric in self.grader.shared)
+        return application or self._has_python_tool or python_metric
 
     def bound(self, case: Case) -> Case:
         """The case with the shared variables in its input."""

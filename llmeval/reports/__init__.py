@@ -1,6 +1,6 @@
 """Formats what `analysis` computes, for people and for programs."""
 
-from llmeval.analysis.summary import Summary, VariantSummary
+from llmeval.analysis.summary import Summary
 from llmeval.analysis.tally import summarize
 
-__all__ = ["Summary", "VariantSummary", "summarize"]
+__all__ = ["Summary", "summarize"]

@@ -9,7 +9,7 @@ from llmeval.analysis.compare import Comparisons
 from llmeval.analysis.comparison import SMALL_CHANGE, Comparison
 from llmeval.analysis.pairing import Side
 from llmeval.analysis.preference import PreferenceSummary
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.core.jsontext import as_text
 from llmeval.core.stats import ALPHA
 from llmeval.core.types import Entry
@@ -18,7 +18,7 @@ from llmeval.reports.blocks import Banner, Block, Detail, Diff, Heading, Note, T
 from llmeval.reports.errors import cause_sentence
 from llmeval.reports.metric_changes import change_blocks, movement
 from llmeval.reports.preference import preference_blocks
-from llmeval.reports.wording import listed, percent, points
+from llmeval.reports.wording import percent, points
 from llmeval.store.spilling import Pair
 
 _TONES: dict[str, Tone] = {"better": "pass", "worse": "fail", "unclear": "inconclusive"}

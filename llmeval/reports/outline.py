@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from llmeval.analysis.summary import Ranking, Summary, VariantSummary, standing
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.core.rules import Rule, worst
 from llmeval.core.runs import RunInfo
 from llmeval.core.stats import fewest_cases
@@ -13,7 +13,7 @@ from llmeval.reports.details import problem_blocks
 from llmeval.reports.errors import cause_sentence, unexplained_causes
 from llmeval.reports.failures import failure_blocks
 from llmeval.reports.gates import gate_notes, gate_outcome
-from llmeval.reports.wording import listed, percent
+from llmeval.reports.wording import percent
 from llmeval.store import Store
 
 LIMIT = 10

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from llmeval.analysis.compare import Comparison, Comparisons
+from llmeval.analysis.compare import Comparisons
+from llmeval.analysis.comparison import Comparison
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.runs import VariantInfo

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.optimize.race import RISK
 from llmeval.optimize.standings import RaceResult, Standing
 from llmeval.reports import wording
@@ -63,7 +63,7 @@ def _answer(result: RaceResult, root: Path) -> Iterator[Block]:
         text = f"{leader.name} is {promise(result.within)} on the {cases}, {certainty}."
         yield Banner("WINNER", text, "")
         if rivals := [s.name for s in result.standings if s.state == "remaining"]:
-            yield Note(f"It is not shown to be better than {wording.listed(rivals)}.")
+            yield Note(f"It is not shown to be better than {listed(rivals)}.")
         if leader.pass_rate == 0:
             yield Note("No try of the winner passed. Check the metrics.", "inconclusive")
     yield Note(_spending(result))

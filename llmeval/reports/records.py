@@ -11,7 +11,8 @@ from msgspec import UNSET, to_builtins
 from msgspec.structs import asdict
 
 from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
-from llmeval.analysis.compare import Comparison, Comparisons
+from llmeval.analysis.compare import Comparisons
+from llmeval.analysis.comparison import Comparison
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.analysis.summary import Summary, VariantSummary
 from llmeval.core.jsontext import as_text, dumps

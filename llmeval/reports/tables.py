@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from llmeval.analysis.entries import stops_early
 from llmeval.analysis.summary import ScoreSummary, Summary, VariantSummary
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.core.types import STEP_LIMIT
 from llmeval.reports import wording
 from llmeval.reports.blocks import Block, Heading, Note, Table
@@ -206,7 +206,7 @@ def run_table(history: Sequence[Summary]) -> Table:
     rows = []
     for summary in history:
         run, gating = summary.run, [variant for variant in summary.variants if variant.gating]
-        what = " ".join(run.overrides) or wording.listed(
+        what = " ".join(run.overrides) or listed(
             list(dict.fromkeys(variant.info.prompt for variant in summary.variants))
         )
         what = run.name or what

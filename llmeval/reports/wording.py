@@ -6,7 +6,6 @@ from datetime import datetime
 from pathlib import Path
 
 from llmeval.analysis.summary import Spend
-from llmeval.core.errors import listed as listed
 from llmeval.core.runs import RunInfo
 from llmeval.core.stats import Interval
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.reports.blocks import Banner, Block, Detail, Heading, Note, Table, Tone
-from llmeval.reports.wording import listed, percent, percent_range, quoted
+from llmeval.reports.wording import percent, percent_range, quoted
 from llmeval.review.agreement import Agreement, Compared, HeldOut
 from llmeval.review.items import Item
 from llmeval.review.queue import Queue, Suggestion

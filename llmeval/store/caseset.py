@@ -1,7 +1,6 @@
 """Cases read once and set aside on disk, so that a run of any size holds few in memory."""
 
 import sqlite3
-import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Self
 
@@ -13,9 +12,11 @@ from llmeval.core.errors import ConfigError, StoreError, shown
 from llmeval.core.jsontext import dumps
 from llmeval.core.secrets import masked_settings
 from llmeval.core.types import Case, not_asked, with_only
+from llmeval.store.spilling import scratch
 
 _decode = msgspec.json.Decoder(Case).decode
 
+_SCHEMA = "CREATE TABLE cases (position INTEGER PRIMARY KEY, key, name, body)"
 _REPEATS = """
     SELECT key || '-' || iif(name = '', nth, name) AS key, position FROM (
         SELECT key, name, position, row_number() OVER (PARTITION BY key ORDER BY position) AS nth
@@ -50,12 +51,10 @@ class CaseSet:
 
     def __init__(self, cases: Iterable[Case], key: Callable[[Case], str] | None = None) -> None:
         self._key = key
-        self._db = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self._db.close)
-        self._db.create_function("shuffle", 2, lambda n, key: keys.sample_rank(int(n), key))
         self._size = 0
         try:
-            self._db.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, key, name, body)")
+            self._db = scratch(self, _SCHEMA)
+            self._db.create_function("shuffle", 2, lambda n, key: keys.sample_rank(int(n), key))
             self._db.executemany("INSERT INTO cases VALUES (?, ?, ?, ?)", self._rows(cases))
             self._refuse_repeated_names()
             self._db.execute(f"CREATE TABLE repeats AS {_REPEATS}")

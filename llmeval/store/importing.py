@@ -16,9 +16,9 @@ from llmeval.core.types import Entry, Try
 from llmeval.store.baseline import Baseline
 from llmeval.store.database import stored
 from llmeval.store.reader import Store
-from llmeval.store.rows import TRY_COLUMNS, try_row
+from llmeval.store.rows import WRITE_TRY, try_row
 from llmeval.store.texts import Packer, save_texts
-from llmeval.store.writer import variant_body
+from llmeval.store.writer import insert_variant
 
 # It has no `source`, as that would be a run's number in another store.
 _RUN = """
@@ -26,10 +26,8 @@ _RUN = """
         started, finished, state, origin, overrides, notices, name, git_commit, dirty, imported,
         import_key
     ) VALUES (?, ?, 'finished', ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id"""
-_VARIANT = "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?) RETURNING id"
 # Without the hash of a request, no later run can take these replies for its own.
 _ENTRY = "INSERT INTO entries VALUES (?, ?, ?, '', '', ?)"
-_TRY = f"INSERT INTO tries (variant, position, {TRY_COLUMNS}) VALUES ({', '.join('?' * 11)})"
 _CALL = """
     INSERT INTO calls (run, variant, position, number, purpose, cost, answered)
     VALUES (?, ?, ?, ?, ?, ?, 1)"""
@@ -51,7 +49,7 @@ def import_baseline(file: Path, root: Path) -> tuple[int, bool]:
         values = run.started, run.finished, run.origin, *lists, name, run.commit, run.dirty
         (number,) = db.execute(_RUN, (*values, file.name, key)).fetchone()
         for info in baseline.variants:
-            _insert_variant(db, number, info, baseline.entries(info))
+            _import_variant(db, number, info, baseline.entries(info))
     return number, True
 
 
@@ -120,15 +118,11 @@ def _figures(attempt: Try) -> Iterator[float | None]:
     yield from (score.cost for score in attempt.scores)
 
 
-def _insert_variant(
+def _import_variant(
     db: sqlite3.Connection, run: int, info: VariantInfo, entries: Iterator[Entry]
 ) -> None:
     case_set = db.execute("INSERT INTO case_sets (run) VALUES (?)", [run]).lastrowid
-    values = run, case_set, redact(info.label), variant_body(info)
-    (variant,) = db.execute(_VARIANT, values).fetchone()
-    for reader, files in info.files.items():
-        rows = [(variant, reader, *file) for file in files.items()]
-        db.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", rows)
+    variant = insert_variant(db, run, case_set, info)
     packer = Packer(info.template, info.settings.get("vars", {}))
     for entry in entries:
         case, place = entry.case, (variant, entry.case.position)
@@ -137,7 +131,7 @@ def _insert_variant(
         messages = packer.pack_json(stored(entry.messages), case.input)
         db.execute(_ENTRY, (*place, entry.verdict, messages))
         for attempt in entry.tries:
-            db.execute(_TRY, (*place, *try_row(attempt, packer)))
+            db.execute(WRITE_TRY, (*place, *try_row(attempt, packer)))
             db.executemany(_CALL, [(run, *place, attempt.number, *c) for c in _calls(attempt)])
         save_texts(db, run, packer.take_new())
 

@@ -18,6 +18,7 @@ TRY_COLUMNS = (
     "number, status, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost,"
     " latency, body"
 )
+WRITE_TRY = f"REPLACE INTO tries (variant, position, {TRY_COLUMNS}) VALUES ({', '.join('?' * 11)})"
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, msgspec.DecodeError)
 """What reading a damaged row can raise."""
 

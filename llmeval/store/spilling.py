@@ -5,7 +5,7 @@ import itertools
 import sqlite3
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -36,10 +36,8 @@ class _ReadOnDemand(Sequence[T]):
 class Labels(_ReadOnDemand[str]):
     """A growing list of short texts, in 8 bytes each besides their own."""
 
-    def __init__(self, labels: Iterable[str] = ()) -> None:
+    def __init__(self) -> None:
         self._text, self._ends = bytearray(), array("q", [0])
-        for label in labels:
-            self.append(label)
 
     def append(self, label: str) -> None:
         self._text += label.encode(errors="replace")
@@ -74,7 +72,7 @@ class LoneCases:
 
 
 class Pairs(_ReadOnDemand[Pair]):
-    """A growing list of cases on two sides. All but the first few are in a temporary file."""
+    """A growing list of pairs of entries. All but the first few are in a temporary file."""
 
     def __init__(self) -> None:
         self.labels = Labels()

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import msgspec
 
 from llmeval.core.jsontext import dumps
+from llmeval.core.keys import question_of
 from llmeval.core.types import Case, Entry
 from llmeval.store.spilling import Pair, scratch
 
 _SCHEMA = """
     CREATE TABLE entries (id INTEGER PRIMARY KEY, is_new, position, identity, body);
     CREATE INDEX by_identity ON entries (identity) WHERE identity IS NOT NULL;
-    CREATE TABLE traits (id INTEGER PRIMARY KEY, is_new, question, traits);
+    CREATE TABLE candidates (id INTEGER PRIMARY KEY, is_new, question, keys);
     CREATE TABLE partners (new INTEGER PRIMARY KEY, old INTEGER)"""
-_BY_TRAIT = """
-    SELECT json_extract(traits, ?) AS trait, id, is_new, question FROM traits
-    WHERE trait IS NOT NULL ORDER BY trait, id"""
+_BY_KEY = """
+    SELECT json_extract(keys, ?) AS shared, id, is_new, question FROM candidates
+    WHERE shared IS NOT NULL ORDER BY shared, id"""
 _PARTNERS = """
     SELECT a.body, b.body FROM partners
     CROSS JOIN entries a ON a.id = old CROSS JOIN entries b ON b.id = new ORDER BY new"""
@@ -25,8 +26,8 @@ _IS_PAIRED = "id IN (SELECT old FROM partners UNION ALL SELECT new FROM partners
 _decode = msgspec.json.Decoder(Entry).decode
 
 
-class Waiting(NamedTuple):
-    """An entry among those that share a trait."""
+class Candidate(NamedTuple):
+    """An entry among those that share a key."""
 
     id: int
     is_new: bool
@@ -54,28 +55,28 @@ class Unpaired:
 
     def matched(
         self,
-        describe: Callable[[Case], tuple[str, Sequence[str | None]]],
-        choose: Callable[[list[Waiting]], list[tuple[int, int]]],
+        keys_of: Callable[[Case], Sequence[str | None]],
+        choose: Callable[[list[Candidate]], list[tuple[int, int]]],
     ) -> Iterator[Pair]:
-        """Remove and return pairs, found by one trait after another.
+        """Remove and return pairs, found by each of a case's `keys_of` in turn.
 
-        `describe` gives a case's question and its traits. `choose` is given the entries that are
-        left with one value of a trait, and returns the ids of each old and new one to pair.
+        `choose` is given the entries that are left and share a key. It returns the ids of each old
+        and new one to pair.
         """
         db, count = self._db, 0
         if db.execute("SELECT count(DISTINCT is_new) FROM entries").fetchone()[0] < 2:
             return
         for number, is_new, body in db.execute("SELECT id, is_new, body FROM entries"):
-            question, traits = describe(_decode(body).case)
-            count, row = len(traits), (number, is_new, question, dumps(traits))
-            db.execute("INSERT INTO traits VALUES (?, ?, ?, ?)", row)
+            keys = keys_of(case := _decode(body).case)
+            count, row = len(keys), (number, is_new, question_of(case.key), dumps(keys))
+            db.execute("INSERT INTO candidates VALUES (?, ?, ?, ?)", row)
         for index in range(count):
-            rows = db.execute(_BY_TRAIT, [f"$[{index}]"])
+            rows = db.execute(_BY_KEY, [f"$[{index}]"])
             for _, alike in itertools.groupby(rows, key=lambda row: row[0]):
                 if len(group := list(alike)) > 1:
-                    chosen = choose([Waiting(*row[1:]) for row in group])
+                    chosen = choose([Candidate(*row[1:]) for row in group])
                     db.executemany("INSERT INTO partners (old, new) VALUES (?, ?)", chosen)
-            db.execute(f"DELETE FROM traits WHERE {_IS_PAIRED}")
+            db.execute(f"DELETE FROM candidates WHERE {_IS_PAIRED}")
         yield from ((_decode(old), _decode(new)) for old, new in db.execute(_PARTNERS))
         db.execute(f"DELETE FROM entries WHERE {_IS_PAIRED}")
 

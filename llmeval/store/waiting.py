@@ -1,20 +1,19 @@
 """Holds what is known of the entries that wait for a batch job, in a temporary file."""
 
 import pickle
-import sqlite3
-import weakref
 from typing import Generic, TypeVar
 
+from llmeval.store.spilling import scratch
+
 T = TypeVar("T")
+_SCHEMA = "CREATE TABLE kept (variant, position, body, UNIQUE (variant, position))"
 
 
 class WaitingEntries(Generic[T]):
     """Something for each entry, by its variant's id and its case's position."""
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self._db.close)
-        self._db.execute("CREATE TABLE kept (variant, position, body, UNIQUE (variant, position))")
+        self._db = scratch(self, _SCHEMA)
 
     def put(self, variant: int, position: int, value: T) -> None:
         values = variant, position, pickle.dumps(value)

@@ -18,11 +18,10 @@ from llmeval.store.commits import Commits
 from llmeval.store.database import stored
 from llmeval.store.ledger import StoredLedger
 from llmeval.store.reader import Store
-from llmeval.store.rows import TRY_COLUMNS, try_row
+from llmeval.store.rows import WRITE_TRY, try_row
 from llmeval.store.texts import Packer, save_texts
 from llmeval.usercode import FileChange
 
-_WRITE_TRY = f"REPLACE INTO tries (variant, position, {TRY_COLUMNS}) VALUES ({', '.join('?' * 11)})"
 _WRITE_ENTRY = """
     INSERT INTO entries (variant, position, verdict, request, grading, messages)
     VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (variant, position)
@@ -95,13 +94,13 @@ class RunWriter:
             self._lock = self._store.lock(self.run, wait=1)
             self.variants = [self._insert(db, info, cases) for info, cases in variants]
 
-    def _reopen(self, run: int, overrides: Sequence[str], todays: Sequence[VariantInfo]) -> None:
+    def _reopen(self, run: int, overrides: Sequence[str], planned: Sequence[VariantInfo]) -> None:
         self.run, before = run, self._store.variants(run)
         try:
             self._lock = self._store.lock(run, wait=0.5)
         except TimeoutError:
             raise ConfigError(f"Run {run} is still running. Wait for it, or stop it.") from None
-        self.variants = [replace(new, id=old.id) for old, new in zip(before, todays, strict=True)]
+        self.variants = [replace(new, id=old.id) for old, new in zip(before, planned, strict=True)]
         with self._store.db.transaction() as db:
             if not db.execute(
                 "UPDATE runs SET state = 'running', finished = NULL, notices = '[]', overrides = ?"
@@ -112,7 +111,7 @@ class RunWriter:
             db.execute("DELETE FROM summaries WHERE run = ?", [run])
             for info in self.variants:
                 db.execute(
-                    "UPDATE variants SET body = ? WHERE id = ?", (variant_body(info), info.id)
+                    "UPDATE variants SET body = ? WHERE id = ?", (_variant_body(info), info.id)
                 )
 
     def add(self, info: VariantInfo, cases: CaseSet) -> VariantInfo:
@@ -128,13 +127,7 @@ class RunWriter:
                 "INSERT INTO cases VALUES (?, ?, ?, ?)", self._cases(db, case_set, cases)
             )
             self._case_sets[cases] = case_set
-        row = db.execute(
-            "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?)",
-            (self.run, self._case_sets[cases], redact(info.label), variant_body(info)),
-        ).lastrowid
-        for reader, files in info.files.items():
-            db.executemany(_WRITE_FILE, [(row, reader, *file) for file in files.items()])
-        return replace(info, id=row)
+        return replace(info, id=insert_variant(db, self.run, self._case_sets[cases], info))
 
     def _cases(self, db: sqlite3.Connection, case_set: int | None, cases: CaseSet) -> Iterator[Any]:
         packer = Packer()
@@ -176,7 +169,7 @@ class RunWriter:
         if self._restarted:
             db.executemany("DELETE FROM tries WHERE variant = ? AND position = ?", self._restarted)
         db.executemany(
-            _WRITE_TRY,
+            WRITE_TRY,
             [
                 (variant, position, *try_row(entry.tries[number], self._packer(entry.variant)))
                 for (variant, position, number), entry in self._tries.items()
@@ -231,6 +224,19 @@ class RunWriter:
                 path.unlink(missing_ok=True)
 
 
-def variant_body(info: VariantInfo) -> str:
+def insert_variant(
+    db: sqlite3.Connection, run: int, case_set: int | None, info: VariantInfo
+) -> int:
+    """Store a variant with the hashes of its files, and return its id."""
+    row: int = db.execute(
+        "INSERT INTO variants (run, case_set, label, body) VALUES (?, ?, ?, ?) RETURNING id",
+        (run, case_set, redact(info.label), _variant_body(info)),
+    ).fetchone()[0]
+    for reader, files in info.files.items():
+        db.executemany(_WRITE_FILE, [(row, reader, *file) for file in files.items()])
+    return row
+
+
+def _variant_body(info: VariantInfo) -> str:
     """A variant as its row holds it, without what is worked out or stored elsewhere."""
     return stored(replace(info, id=0, name="", files={}))

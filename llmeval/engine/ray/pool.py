@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from llmeval.core import __version__
+from llmeval.core import __version__, extras
 from llmeval.core.decoding import decoded
 from llmeval.core.errors import ConfigError, LlmevalError, ModelError
 from llmeval.core.jsontext import digest
@@ -75,10 +75,7 @@ class Pool:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         if not address:  # Ray's own switch for listening on loopback, and not probing for a route
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        try:
-            import ray
-        except ImportError:
-            raise ConfigError('"engine: ray" needs Ray. Install it with: pip install ray') from None
+        ray = extras.require("ray", "ray", '"engine: ray"')
         if ray.is_initialized():
             return
         options: dict[str, Any] = {
