@@ -105,18 +105,18 @@ def _set(values: dict[str, Any], path: list[str], value: Any) -> None:
 
 
 def without_text(tree: Tree) -> dict[str, Any]:
-    """The tree less messages, code and cases, which nothing may interpolate."""
+    """The tree less messages, code, cases and tools, in which `${...}` is only text."""
 
     def kept(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
         return {
-            key: kept(value)
+            key: value if key in settings.NAMES else kept(value)  # `vars.prompt` is no prompt
             for key, value in node.items()
             if key not in TEXT_KEYS and not (key in _WORDING and not isinstance(value, str))
         }
 
-    return {key: kept(value) for key, value in kept(tree.data).items() if key != "hydra"}
+    return {key: value for key, value in kept(tree.data).items() if key != "hydra"}
 
 
 def _interpolated(values: dict[str, Any], tree: Tree, places: dict[str, str]) -> dict[str, Any]:

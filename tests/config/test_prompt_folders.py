@@ -144,6 +144,11 @@ USES_OF_TONE = {
     "variable": {"text": "<<style>> SAY <<x>>", "vars": {"style": "Be ${vars.tone}"}},
     "sibling": {"text": "<<style>> SAY <<x>>", "vars": {"style": "Be ${.tone}"}},
     "setting": {"stop": ["${vars.tone}"]},
+    "variable named like a prompt's key": {
+        "text": "<<description>> SAY <<x>>",
+        "vars": {"description": "Be ${vars.tone}"},
+    },
+    "parameter named like a prompt's key": {"extra": {"metadata": {"code": "${vars.tone}"}}},
 }
 
 
@@ -167,6 +172,7 @@ def test_a_variable_must_be_spelt_as_it_is_used(project, keys):
         {"metrics": [{"code": "result = True  # tone"}]},
         {"metrics": [{"python": "plain.py:plain"}]},
         {"vars": {"idle": "${vars.tone}"}},
+        {"tools": [{"name": "say", "parameters": {"title": "${vars.tone}"}}]},
     ],
 )
 def test_a_mere_mention_of_a_variable_is_no_use_of_it(project, keys):
@@ -174,6 +180,13 @@ def test_a_mere_mention_of_a_variable_is_no_use_of_it(project, keys):
     project.prompt(**keys)
     ran = project("run", "--dry-run", "vars.tone=a,b")
     assert (ran.code, "vars.tone is set, but" in ran.text) == (2, True)
+
+
+def test_a_key_of_the_users_own_may_fill_a_variable_of_any_name(project):
+    project.settings(brand="Acme", vars={"description": "Made by ${brand}"})
+    project.prompt("<<description>>. SAY <<x>>")
+    ran = project("run", "--dry-run")
+    assert (ran.code, "Made by Acme" in ran.text) == (0, True)
 
 
 def test_an_application_may_take_variables_that_it_never_names(project):
