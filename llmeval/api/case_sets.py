@@ -45,6 +45,7 @@ class CaseSets:
         if (key := (cases, job.variant.prompt, digest(job.settings.vars))) not in self._sets:
             kept = {case.position for case in cases if not job.renderer.shows(job.bound(case))}
             self._sets[key] = cases.subset(kept)
+            self._whole[self._sets[key]] = self.unselected(cases)
             if count := len(cases) - len(kept):
                 self.notices.append(
                     f"Not run, as {job.variant.prompt.name} shows the answers in its examples: "

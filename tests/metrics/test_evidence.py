@@ -63,6 +63,13 @@ def test_a_pattern_may_match_a_declared_tool_or_a_case_that_is_not_run(project):
     assert project("run", "cases=cancel").code == 1
 
 
+def test_a_pattern_may_match_a_case_that_is_left_out_as_an_example(project):
+    example = [{"role": "user", "content": "SAY cancel"}, {"role": "assistant", "content": "Done."}]
+    bookings(project, ["book_*", "cancel"], messages=example, exclude_examples=True)
+    ran = project("run")
+    assert (ran.code, "0 of 1 case passed" in ran.text) == (1, True)
+
+
 def test_a_ban_must_match_one_of_a_models_tools(project):
     for only, code in ("delet_*", 2), ("delete_*", 0):
         ban = {"tool_calls": {"only": only, "value": []}}
