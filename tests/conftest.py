@@ -5,17 +5,25 @@ import sys
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
+from llmeval.core import secrets
 from tests.helpers.project import KEY, Project
 from tests.helpers.standin import Standin
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# For "pytest --hypothesis-profile exploring", which looks for new failures.
+settings.register_profile("exploring", derandomize=False, max_examples=2_000)
+# Hypothesis also draws the literals of whatever modules are loaded by then. That would make a
+# seeded test's examples depend on the tests that ran before it.
+providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture(autouse=True)
-def own_environment():
-    """No test sees a real key or endpoint, or leaves behind what a .env file set."""
+def own_environment(monkeypatch):
+    """No test sees a real key or endpoint, or leaves behind its secrets or what a .env file set."""
+    monkeypatch.setattr(secrets, "_known", secrets._Known())
     before = dict(os.environ)
     for name in before:
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN", "_OPENAI_ENDPOINT")):
