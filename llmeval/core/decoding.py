@@ -1,10 +1,9 @@
 """Finds the encoding of a user's text file."""
 
-import codecs
 import io
 import re
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from itertools import chain, islice
 from typing import IO
 
 from llmeval.core.errors import shown
@@ -22,28 +21,32 @@ def encoding_of(file: IO[bytes], name: str, notify: Notify, *, is_dataset: bool 
 
     Only a dataset is quoted, to show how it was read, since other files may hold secrets.
     """
-    lines: Iterator[bytes] = iter(lambda: file.readline(_LINE), b"")
     # ASCII lines say nothing about the encoding, and the first accent may come late.
-    telling = list(islice((line for line in lines if not line.isascii()), _SAMPLE_LINES))
-    sample = b"".join(telling)
-    is_cut = bool(telling) and len(telling[-1]) == _LINE  # perhaps inside a character
-    try:
-        codecs.utf_8_decode(sample, "strict", not is_cut)
-    except UnicodeError:
-        import chardet  # which takes 0.1 s, so UTF-8 goes without
+    lines = (line for line in iter(lambda: file.readline(_LINE), b"") if not line.isascii())
+    first = list(islice(lines, _SAMPLE_LINES))
+    sample = b"".join(first)
+    if _is_utf8(sample):  # which spares chardet's 0.1 s and 38 MB
+        return "utf-8"
+    import chardet
 
-        era = chardet.EncodingEra.MODERN_WEB
-        found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
-        encoding = found["encoding"] or "utf-8"
-    else:
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
+    text = sample.decode(encoding, "replace")
+    # A code page of one byte a character would read any UTF-8 lines as nonsense, without an error.
+    if len(text) == len(sample) and any(map(_is_utf8, chain(first, lines))):
         return "utf-8"
     if not encoding.startswith("utf"):
         told = f"{name} is not Unicode, so it was read as {encoding}"
-        if is_dataset and (example := _NOT_ASCII.search(sample.decode(encoding, "replace"))):
+        if is_dataset and (example := _NOT_ASCII.search(text)):
             notify(f'{told}, as in {shown(example[0])}. If that is wrong, set "encoding".')
         else:
             notify(f"{told}. If that is wrong, save it as UTF-8.")
     return encoding
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode("utf-8", "ignore").encode() == data
 
 
 def decoded(content: bytes, name: str, notify: Notify) -> str:

@@ -356,3 +356,24 @@ def test_settings_prompts_and_env_are_read_in_any_encoding(project, server, enco
     assert (result.code, sent) == (0, [f"{text}\npoli"])
     for name in ".env", "p.txt", "p.yaml":
         assert (f"{name} is not Unicode" in result.text) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    "encodings", [["utf-8", "cp1252"], ["cp1252", "utf-8"], [*["cp1252"] * 300, "utf-8"]]
+)
+def test_a_file_that_mixes_two_encodings_is_refused(project, encodings):
+    rows = ["São Paulo,Zürich\n".encode(encoding) for encoding in encodings]
+    project.write("d.csv", b"x,expected\n" + b"".join(rows))
+    project.prompt(cases=[], dataset="d.csv")
+    result = project("run")
+    line = encodings.index("cp1252") + 2
+    assert (result.code, f"line {line} is not utf-8 text" in result.text) == (2, True)
+
+
+def test_a_line_that_is_utf8_by_chance_leaves_a_chinese_file_readable(project):
+    words = ["猫", "请问今天北京的天气怎么样", "谢谢你的帮助"]
+    rows = "".join(f"{word},{word}\n" for word in words)
+    project.write("d.csv", f"x,expected\n{rows}".encode("gbk"))
+    project.prompt(cases=[], dataset="d.csv")
+    assert project("run").code == 0
+    assert [row["expected"] for row in project.rows()] == words
