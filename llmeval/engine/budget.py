@@ -21,6 +21,7 @@ _LOWEST_LIMIT = 256  # tokens, for as long as the budget is not nearly spent
 _DUST = 1e-12  # of a dollar, as sums of floats leave
 _AT_RISK = 1 / 8  # of what is left: all that requests in flight may lose by being cut off
 _QUEUED = 32  # requests that hold money while they wait for their endpoint
+_MOST_UNPRICED = 3  # failed calls of an application, before one has shown what they cost
 _ROOMY = 4  # typical replies that a limit has room for, if the budget allows
 
 
@@ -57,6 +58,7 @@ class _Experience:
         self.asked = 0.0  # and the most that one of its replies has spent through llmeval
         self.excess = 0.0  # the most by which a call has cost more than it could by its tokens
         self.unseen = False  # an application's first reply did not say what it cost
+        self.unpriced = 0  # its calls that failed before anything was known of their cost
         self.in_flight = 0
 
 
@@ -179,7 +181,12 @@ class Budget:
                     f"{name} made no call through llmeval and reported no cost, so "
                     f"{_needs_price(model)} Give 0 for both if it spends nothing by itself."
                 )
-            certain = by_price if limit or seen.unseen else 0
+            if seen.unpriced >= _MOST_UNPRICED and not rates:
+                raise Stopped(
+                    f"the first {seen.unpriced} calls of {name} failed without reporting a cost, "
+                    f"so {_needs_price(model)} Give 0 for both if it spends nothing by itself."
+                )
+            certain = by_price if limit or seen.unseen or seen.unpriced else 0
             amount, left = max(certain, self._dearest.get(name, 0)), self._left(nested=nested)
             if amount > left + _DUST or self.spent >= self.limit:
                 raise self._exhausted()
@@ -251,6 +258,21 @@ class Budget:
         """Take note of what an application spent on a call that gave no reply."""
         name = model.info.name
         self._dearest[name] = max(self._dearest.get(name, 0), cost)
+
+    def failed_unpriced(self, model: Model, hold: Hold) -> None:
+        """Take note that an application failed, perhaps after paying for a call of its own."""
+        seen = self._experience[model]
+        if seen.dearest is None and not hold.amount:
+            seen.unpriced += 1
+
+    def charge_unpriced(self, model: Model) -> float:
+        """Count those calls at the application's price, once it is known. Returns their sum."""
+        seen = self._experience[model]
+        if not seen.unpriced or seen.dearest is None:
+            return 0
+        owed, seen.unpriced = seen.unpriced * seen.dearest, 0
+        self.spent += owed
+        return owed
 
     def was_too_short(self, model: Model, limit: int) -> None:
         """Take note that one of the budget's limits has cut a reply off."""

@@ -122,8 +122,12 @@ class Sender:
                 if not limits.exhausted:
                     replies = without_cut(self._budget, self._notices, model, hold.limit, replies)
             self._budget.learn(model, hold, replies, call.cost)
+            if owed := self._budget.charge_unpriced(model):
+                self._ledger.close(PaidCall(purpose=call.purpose, slot=call.slot, worst_case=owed))
             return self._record(model, call, charge, replies)
         except ModelError as error:
+            if call.cost is None and _may_have_spent(model, error) and not _is_free(model):
+                self._budget.failed_unpriced(model, hold)
             if hold.limit and refuses_limit(request, error):
                 limits.refused = hold.limit
                 if not limits.exhausted:

@@ -22,6 +22,16 @@ def fails_after_paying(call):
         raise ValueError("not JSON")
     return reply
 
+def always_fails(call):
+    pay(100)
+    raise ValueError("not JSON")
+
+def fails_at_first(call):
+    reply = pay(100)
+    if call.case.position < 3:
+        raise ValueError("not JSON")
+    return reply
+
 def asks_too(call):
     llmeval.ask("SAY hi", model="openai/mine", max_tokens=1)
     return pay(15)
@@ -40,7 +50,7 @@ def application(project):
     return prepare
 
 
-@pytest.mark.parametrize("name", ["spends", "fails_after_paying"])
+@pytest.mark.parametrize("name", ["spends", "fails_after_paying", "fails_at_first"])
 def test_what_an_application_spends_stays_within_it_when_resumed(project, application, name):
     bill = application(name, 30)
     assert (project("run", "budget=5.5").code, bill()) == (3, 5)
@@ -135,3 +145,14 @@ def test_a_tight_budget_goes_into_tries_that_finish(project, server, kind):
     assert project("run").code == 3
     finished = sum(row["status"] == "pass" for row in project.rows())
     assert len(server.requests) <= 100 and finished >= (32 if turns else 49)
+
+
+def test_an_application_that_only_fails_is_stopped_unless_it_has_a_price(project, application):
+    bill = application("always_fails", 30)
+    ran = project("run", "budget=5.5")
+    assert (ran.code, bill()) == (3, 3)
+    assert "failed without reporting a cost" in ran.text
+    free = {"python/app.py:always_fails": {"input": 0, "output": 0}}
+    project.settings(model="python/app.py:always_fails", prices=free)
+    project("run", "budget=5.5")
+    assert [row["status"] for row in project.rows()] == ["error"] * 30
