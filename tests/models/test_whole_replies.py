@@ -34,10 +34,28 @@ def test_each_servers_word_for_a_good_ending(project, server, finish):
     assert project("run").code == 0
 
 
-def test_a_server_that_says_it_has_not_finished(project, server):
+@ROUTES
+def test_a_server_that_says_it_has_not_finished(project, server, route):
     server.script = lambda asked: {"content": "The pass", "finish_reason": None}
     project.prompt(metrics=NO_LEAK)
-    assert project("run").code == 3
+    assert project("run", *route).code == 3
+
+
+@ROUTES
+def test_a_server_that_never_says_how_a_reply_ended_is_stopped(project, server, route):
+    choice = {"index": 0, "message": {"role": "assistant", "content": "The pass"}}
+    server.script = lambda asked: Raw(200, json.dumps({"choices": [choice]}))
+    many(project, 200, metrics=NO_LEAK)
+    ran = project("run", "concurrency=2", *route)
+    assert (ran.code, 'gives no "finish_reason"' in ran.text) == (3, True)
+    assert len(server.requests) <= 2
+    service = {
+        "url": f"{server.url}/v1/chat/completions",
+        "body": {"model": "any", "messages": "<<messages>>"},
+        "reply": "choices[0].message.content",
+    }
+    project.settings(model="app/mine", applications={"mine": service})
+    assert project("run", "sample=2").code == 0
 
 
 @pytest.mark.parametrize("limit", ["max_tokens=2", "extra.max_completion_tokens=2"])

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from llmeval.core.errors import ModelError
 from llmeval.core.jsontext import as_text
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
@@ -20,6 +21,12 @@ OPENAI = "https://api.openai.com/v1"
 _SENT_BACK = (
     *("reasoning", "reasoning_content", "reasoning_details", "extra_content"),
     *("thinking_blocks", "reasoning_items"),
+)
+
+_NEVER_FINISHES = (
+    'the server gives no "finish_reason", so a whole reply cannot be told from a cut one. To grade '
+    'its replies as they are, list it under "applications", with "reply: '
+    'choices[0].message.content".'
 )
 
 refusal = openai_models.refusal
@@ -156,8 +163,9 @@ def _own_fields(given: dict[str, Any]) -> dict[str, Any]:
 def _finish_reason(choice: Any, *, has_answer: bool) -> str:
     if choice.get("error"):
         return "error"
-    # A server that leaves the key out has no such notion. One that gives null has not finished.
-    finish = choice.get("finish_reason", "stop" if has_answer else None)
+    if has_answer and "finish_reason" not in choice:  # then no reply of this server will have one
+        raise ModelError(_NEVER_FINISHES, "fatal", billable=True)
+    finish = choice.get("finish_reason")
     if finish == "stop":  # litellm and OpenRouter say this for any reason that they don't know
         details = choice.get("provider_specific_fields") or choice
         finish = details.get("native_finish_reason") or finish

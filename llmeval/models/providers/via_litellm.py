@@ -1,7 +1,9 @@
 """Sends requests through litellm, which translates them for each provider."""
 
+import contextlib
 import copy
 import functools
+import json
 import logging
 import os
 import re
@@ -152,7 +154,11 @@ class ViaLitellm:
         body = openai_chat.encode(request)
         arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
         arguments["model"] = f"{self._provider}/{body['model']}"
-        return openai_chat.decode(self._completion(await self._call(self._complete, arguments)))
+        logged: dict[str, Any] = {}
+        arguments["logger_fn"] = logged.update
+        completion = self._completion(await self._call(self._complete, arguments))
+        _restore_missing_endings(completion, logged.get("original_response"))
+        return openai_chat.decode(completion)
 
     async def embed(self, model: str, text: str, extra: dict[str, Any]) -> tuple[Any, int | None]:
         """One text's vector as the provider gave it, and the tokens that it counted."""
@@ -208,6 +214,18 @@ class ViaLitellm:
         await GLOBAL_LOGGING_WORKER.flush()
         await _litellm().close_litellm_async_clients()
         _litellm().in_memory_llm_clients_cache.flush_cache()
+
+
+def _restore_missing_endings(completion: dict[str, Any], received: Any) -> None:
+    """litellm says "stop" for a choice that came without a finish reason."""
+    with contextlib.suppress(*errors.MALFORMED):  # as for a provider with another format
+        for choice, sent in zip(
+            completion["choices"], json.loads(received)["choices"], strict=True
+        ):
+            if "finish_reason" not in sent:
+                del choice["finish_reason"]
+            elif not sent["finish_reason"]:
+                choice["finish_reason"] = None
 
 
 def _classified(error: Exception, key: str) -> ModelError:
