@@ -129,7 +129,14 @@ def write(parts: Iterable[str], output: Path | None, encoding: str = "utf-8") ->
 
 
 def write_csv(parts: Iterable[str], output: Path | None) -> None:
-    """Write CSV. A file gets a byte-order mark, without which Excel misreads non-ASCII text."""
+    """Write CSV. A file gets a byte-order mark, without which Excel misreads non-ASCII text.
+
+    CSV has no escapes, so only a file has the exact text. A pipe may end in a CI service's log.
+    """
+    from llmeval.reports.wording import inert
+
+    if str(output or "-") == "-" and not sys.stdout.seekable():
+        parts = map(inert, parts)
     write(parts, output, "utf-8-sig")
 
 

@@ -13,7 +13,7 @@ _JOINERS = "\u200c\u200d"  # invisible, but part of how Persian, Hindi and emoji
 _LOOKS_ESCAPED = re.compile(r"\\(?=[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|[\x00-\x1f])")
 # GitHub reads a line that starts with "::" as a command. It, Azure Pipelines and TeamCity also
 # read "##[", "##vso[" and "##teamcity[" anywhere in a line.
-_LINE_COMMAND = re.compile(r"(?m)^((?:[^\S\n]|\x1b\[[\d;]*m)*)::")
+_LINE_COMMAND = re.compile(r"(?<![^\r\n])((?:[^\S\n]|\x1b\[[\d;]*m)*)::")
 _BRACKET_COMMAND = re.compile(r"(?i)(##(?:vso|teamcity)?)\[")
 
 

@@ -113,6 +113,17 @@ def test_a_reply_stays_text_in_a_log(project, server, command):
     assert not COMMAND.search(ran.out + ran.err)
 
 
+def test_csv_stays_text_in_a_pipe_and_exact_in_a_file(project):
+    reply = HOSTILE + "\r::error::after a lone return"
+    project.prompt(cases=[{"input": {"x": reply}, "expected": "ok"}])
+    project("run")
+    piped = project.process("export", "--format", "csv").out
+    assert "stop-commands" in piped and not COMMAND.search(piped)
+    with open("tries.csv", "wb") as file:
+        project.spawn("export", "--format", "csv", stdout=file).communicate()
+    assert reply.encode() in (project.root / "tries.csv").read_bytes()
+
+
 def test_an_error_stays_text_in_a_log(project):
     project.write("app.py", f"raise ValueError({HOSTILE!r})")
     project.prompt()
