@@ -2,7 +2,7 @@
 
 Every such value is private unless it is plainly harmless. Its shape then says whether it could
 also be an ordinary word in a reply. Its name can only make it more private, or mark it as one that
-the system sets.
+the system sets, a model's name or a quantity.
 """
 
 import os
@@ -35,7 +35,10 @@ _SYSTEM_NAME = re.compile(
     r"|CI_(COMMIT_[A-Z_]+|(JOB|PROJECT)_(NAME|STAGE))"
 )
 _MODEL_NAME = re.compile(r"(?i)(model|deployment)(_name|_id)?$")
-_SWITCH_OR_NUMBER = re.compile(r"(?i)true|false|none|null|auto|-?\d{1,5}(\.\d+)?")
+_QUANTITY_NAME = re.compile(
+    r"(?i)(^|[._-])(max|min|port|size|limit|timeout|count|tokens|seconds|ms|seed|year)([._-]|$)"
+)
+_SWITCH_OR_NUMBER = re.compile(r"(?i)true|false|none|null|auto|-?\d{1,3}(\.\d+)?")
 _PATH_OR_MODEL = re.compile(
     r"(~|\.\.?)?(/[\w.@-]+)+/?"  # /srv/data, ./data
     r"|([\w.@-]+/)+\w*[.:-][\w.:@-]+"  # openai/gpt-4o, data/cases.csv
@@ -63,6 +66,8 @@ def sensitivity(value: str, name: str) -> Sensitivity:
     if random_parts(value) or (unlike_a_word and name.endswith("_KEY")):
         return Sensitivity.TOKEN
     if len(value) < _SHORTEST or _SWITCH_OR_NUMBER.fullmatch(value):
+        return Sensitivity.HARMLESS
+    if value.isdecimal() and _QUANTITY_NAME.search(name):
         return Sensitivity.HARMLESS
     return Sensitivity.HARMLESS if _PATH_OR_MODEL.fullmatch(value) else Sensitivity.PRIVATE
 

@@ -236,3 +236,11 @@ def test_each_run_has_its_own_projects_dotenv(project):
     assert reply("one", None) == "a1 b1 hi"
     os.environ["A"] = "a1"
     assert reply("two", None) == "a1 - hi"
+
+
+def test_a_short_number_is_masked_unless_its_name_is_a_quantitys(project):
+    project.write(".env", "DOOR=4821\nDB_PORT=5432\n")
+    project.write("app.py", "def answer(call):\n    raise ValueError('4821 refused on 5432')")
+    project.prompt()
+    project("run", "model=python/app.py:answer")
+    assert "[secret] refused on 5432" in project.rows()[0]["error"]
