@@ -17,7 +17,7 @@ from llmeval.analysis.watching import Watcher
 from llmeval.api.execution import OpenRun, Prepared, run_to_end, uses_batches
 from llmeval.api.planning import Plan
 from llmeval.api.projects import Folder, prepare_run
-from llmeval.api.results import Results
+from llmeval.api.results import Results, WithVerdict
 from llmeval.api.resuming import nothing_to_resume
 from llmeval.api.rounds import MOST_ENTRIES, Round, Row, ShuffledRun
 from llmeval.core.errors import ConfigError
@@ -31,7 +31,7 @@ from llmeval.store.database import stored
 from llmeval.store.reader import FOLDER
 
 
-class BaselineResults:
+class BaselineResults(WithVerdict):
     """How a run came out against its baseline. It is true only if the `verdict` is "pass".
 
     `results` is the run, and `comparison` what `llmeval compare` knows of it. Both are None if
@@ -65,13 +65,6 @@ class BaselineResults:
         if self.results is None or self.comparison is None:
             return baseline_run.refusal(self._obstacles)
         return baseline_run.reason(self.comparison, self.results.summary)
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == "pass"
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __repr__(self) -> str:
         return f"<{self.verdict}: {self.reason}>"

@@ -1,6 +1,7 @@
 """A stored run as Python sees it: one result per try, read from the store when it is asked for."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
@@ -109,7 +110,22 @@ class Aggregate(Data, frozen=True, kw_only=True):
     cost: float | None
 
 
-class Results:
+class WithVerdict(ABC):
+    """True only on a pass, so that `assert results` cannot hold for anything else."""
+
+    @property
+    @abstractmethod
+    def verdict(self) -> Verdict: ...
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+class Results(WithVerdict):
     """A run, as `run`, `run_experiment`, `rescore` and `load_run` return it.
 
     It is true only if the run passed. Iterating gives a `Result` for each try, in the order of
@@ -134,14 +150,6 @@ class Results:
     @property
     def verdict(self) -> Verdict:
         return self.summary.verdict
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == "pass"
-
-    def __bool__(self) -> bool:
-        """So that `assert results` cannot hold for a run that did not pass."""
-        return self.passed
 
     def __repr__(self) -> str:
         return f"<Results of run {self.id}: {self.verdict}>"
