@@ -160,8 +160,8 @@ def variant_doubts(
     """What the proof lacks for the two sides as wholes."""
     if after.run.state != "finished":
         yield f"The new side, {after.name}, is partial."
-    if after.run.imported and _is_copy(before, after):
-        yield f"The new side, {after.name}, is a copy of the old side. It measured nothing new."
+    if _is_copy(before, after):
+        yield f"The new side, {after.name}, is the old side's own run. It measured nothing new."
     if not pairs:
         yield "No variants could be paired. Name one on each side, as RUN:VARIANT."
         return

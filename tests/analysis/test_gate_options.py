@@ -79,3 +79,15 @@ def test_only_the_variables_that_it_reads_count(project, metric, changes, read):
     if read:
         outcome = gate(project, "test", metric, metric, {read: EDITED[read]})
         assert (outcome.code, f'The variable "{read}"' in outcome.text) == (3, True)
+
+
+@pytest.mark.parametrize("sides", ["b.json", "b.json 1", "b.json b.json", "1 1"])
+def test_a_baseline_is_not_gated_by_its_own_run(project, sides):
+    project.prompt()
+    project("run")
+    project("export", "--format", "baseline", "-o", "b.json")
+    gated = project("compare", *sides.split(), "--fail-on-regression")
+    assert (gated.code, "measured nothing new" in gated.text) == (3, True)
+    assert project("compare", *sides.split()).code == 0
+    project("run")
+    assert project("compare", "b.json", "--fail-on-regression").code == 0

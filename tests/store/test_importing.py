@@ -65,7 +65,7 @@ def test_it_is_never_the_latest_run_nor_part_of_the_overall_verdict(exported):
 def test_a_copy_of_the_baseline_does_not_pass_the_gate(exported):
     exported("import", "b.json")
     outcome = exported("compare", "b.json", 1, GATE)
-    assert outcome.code == 3 and "is a copy of the old side" in outcome.text
+    assert outcome.code == 3 and "is the old side's own run" in outcome.text
     exported("rescore", 1)
     assert exported("compare", "b.json", GATE).code == 3
 
