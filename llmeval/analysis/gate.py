@@ -160,8 +160,11 @@ def variant_doubts(
     """What the proof lacks for the two sides as wholes."""
     if after.run.state != "finished":
         yield f"The new side, {after.name}, is partial."
-    if _is_copy(before, after):
-        yield f"The new side, {after.name}, is the old side's own run. It measured nothing new."
+    if is_own_run(before, after):
+        yield (
+            f"The new side, {after.name}, is the old side's own run, so it measured nothing new. "
+            "Run again first."
+        )
     if not pairs:
         yield "No variants could be paired. Name one on each side, as RUN:VARIANT."
         return
@@ -182,7 +185,8 @@ def is_same_run(before: RunInfo, after: RunInfo) -> bool:
     return before.started == after.started and (before.id == after.id or is_renumbered)
 
 
-def _is_copy(before: Side, after: Side) -> bool:
+def is_own_run(before: Side, after: Side) -> bool:
+    """Whether some variant would be compared with itself, as in a baseline and its run."""
     labels = {variant.label for variant in before.variants}
     shares_a_variant = any(variant.label in labels for variant in after.variants)
     return shares_a_variant and is_same_run(before.run, after.run)

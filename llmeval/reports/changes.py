@@ -7,6 +7,7 @@ from itertools import zip_longest
 from llmeval.analysis.causes import changed_application, changed_prompt, changed_settings
 from llmeval.analysis.compare import Comparisons
 from llmeval.analysis.comparison import SMALL_CHANGE, Comparison
+from llmeval.analysis.gate import is_own_run
 from llmeval.analysis.pairing import Side
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.core.errors import listed, plural
@@ -243,6 +244,8 @@ def gate_banner(result: Comparisons, preferences: Sequence[PreferenceSummary] = 
 def baseline_is_outdated(result: Comparisons) -> bool:
     """Whether the gate did not pass, and the checks or cases are no longer the baseline's."""
     if result.verdict == "pass" or result.after.run.state != "finished":
+        return False
+    if is_own_run(result.before, result.after):
         return False
     return bool(result.doubts) or any(
         pair.changed_checks or pair.added_checks or pair.lost_cases for pair in result.pairs

@@ -148,7 +148,8 @@ def test_a_baseline_file_stands_for_its_run(project, encoding):
     project("delete", 1)
     assert comparisons(project, "base.json") == comparisons(project, "base.json:1", 2) == from_store
     assert project("compare", "base.json", GATE).code == 1
-    assert project("compare", "base.json", "base.json", GATE, "--path", "nowhere").code == 0
+    project("export", "--format", "baseline", "-o", "new.json")
+    assert project("compare", "base.json", "new.json", GATE, "--path", "nowhere").code == 1
 
 
 @pytest.mark.parametrize(

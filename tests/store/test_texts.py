@@ -50,6 +50,6 @@ def test_cases_and_runs_share_a_long_prompt(project, keys):
     for name in ".llmeval/results.db", "baseline.json":
         assert (project.root / name).stat().st_size < 500_000  # the prompts are 4 MB
     assert all(POLICY in row["messages"][0]["content"] for row in project.rows())
-    assert project("compare", "baseline.json", "--fail-on-regression").code == 0
+    assert project("run", "--baseline", "baseline.json").code == 0
     assert project("rescore", "baseline.json").code == 0
     assert POLICY in project.rows()[-1]["messages"][0]["content"]

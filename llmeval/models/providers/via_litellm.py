@@ -219,9 +219,8 @@ class ViaLitellm:
 def _restore_missing_endings(completion: dict[str, Any], received: Any) -> None:
     """litellm says "stop" for a choice that came without a finish reason."""
     with contextlib.suppress(*errors.MALFORMED):  # as for a provider with another format
-        for choice, sent in zip(
-            completion["choices"], json.loads(received)["choices"], strict=True
-        ):
+        originals = json.loads(received)["choices"]
+        for choice, sent in zip(completion["choices"], originals, strict=True):
             if "finish_reason" not in sent:
                 del choice["finish_reason"]
             elif not sent["finish_reason"]:
