@@ -23,7 +23,7 @@ from llmeval.store.database import stored
 
 _DECISIVE = (
     *("label", "identity", "n_cases", "metrics", "rule", "rule_name", "python_rule"),
-    *("min_pass_rate", "gates", "early_stop"),
+    *("min_pass_rate", "early_stop"),
 )
 
 
@@ -144,6 +144,8 @@ def _is_unchanged(store: Store, old: VariantInfo, item: Planned) -> bool:
     """Whether a variant has the same subject, cases, checks and rule as it was stored with."""
     job, new = item.job, item.info
     if any(stored(getattr(old, name)) != stored(getattr(new, name)) for name in _DECISIVE):
+        return False
+    if old.gates != new.gates:  # not as JSON, since a bound of 1 is read back as 1.0
         return False
     if old.sources and old.sources != new.sources:
         return False
