@@ -275,7 +275,7 @@ def sync_form(prepare: Callable[P, Prepared]) -> Callable[P, Results]:
     def call(*args: P.args, **kwargs: P.kwargs) -> Results:
         return run_to_end(OpenRun(prepare(*args, **kwargs)))
 
-    return _returning_results(call, "")
+    return named_form(call, "", Results)
 
 
 def async_form(prepare: Callable[P, Prepared]) -> Callable[P, Coroutine[Any, Any, Results]]:
@@ -287,12 +287,12 @@ def async_form(prepare: Callable[P, Prepared]) -> Callable[P, Coroutine[Any, Any
         await asyncio.to_thread(prepared.plan.load)
         return await OpenRun(prepared).complete()
 
-    return _returning_results(call, "_async")
+    return named_form(call, "_async", Results)
 
 
-def _returning_results(function: F, ending: str) -> F:
+def named_form(function: F, ending: str, returns: type) -> F:
     """Give a form of `_name` the name and the signature that `help` should show."""
     function.__name__ = function.__qualname__ = function.__name__.removeprefix("_") + ending
-    signature = inspect.signature(function).replace(return_annotation=Results)
+    signature = inspect.signature(function).replace(return_annotation=returns)
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function

@@ -1,25 +1,22 @@
 """Searches for a better prompt, tests it on cases that the search never saw, and writes it."""
 
-import asyncio
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from llmeval.analysis.causes import changed_prompt
-from llmeval.api.execution import run_to_end
-from llmeval.api.optimize_planning import Search, prepare_optimization
+from llmeval.api.optimize_planning import OptimizePlan, Search, prepare_optimization
 from llmeval.api.projects import Folder
 from llmeval.api.results import Results
 from llmeval.api.search_run import SearchRun
-from llmeval.core.errors import ConfigError, Stopped, listed, plural
+from llmeval.api.tasks import task_forms
+from llmeval.core.errors import ConfigError, Stopped, plural
 from llmeval.core.secrets import redact
-from llmeval.optimize.candidates import Graded
+from llmeval.optimize.candidates import Graded, is_mostly_scored
 from llmeval.optimize.example_pool import example_pool
 from llmeval.optimize.examples import search_examples
 from llmeval.optimize.gain import Optimization, tested
 from llmeval.optimize.instructions import search_instructions
-
-_MOST_UNSCORED = 0.25  # of a prompt's validation cases, for it to count as tried
 
 
 class OptimizeRun(SearchRun):
@@ -57,8 +54,11 @@ class OptimizeRun(SearchRun):
         first = await self.grade(self.original.candidate, self.val)
         if not self.original.affordable:
             return _no_answer('The budget does not cover the final test. Raise "budget=".')
-        if not _is_mostly_scored(first):
-            return _no_answer(f"The prompt could not be scored. {self._why_unscored(first)}")
+        if not is_mostly_scored(first):
+            unscored = sum(not graded.is_scored for graded in first)
+            cases = f"{unscored:,} of {plural(len(first), 'validation case')}"
+            why = self._why_unscored(first)
+            return _no_answer(f"The prompt could not be scored on {cases}. {why}")
         if all(graded.high == 1 for graded in first):
             reason = "The prompt fails no validation case. Add cases that it gets wrong."
             return Optimization(outcome="unchanged", reason=reason)
@@ -80,10 +80,8 @@ class OptimizeRun(SearchRun):
 
     def _without_leader(self) -> Optimization:
         results = [list(trial.graded.values()) for trial in self.candidates if trial.affordable]
-        if tried := sum(map(_is_mostly_scored, results)):
+        if tried := sum(map(is_mostly_scored, results)):
             reason = f"Of {plural(tried, 'candidate')}, none won on the validation cases."
-            if errors := sum(not graded.is_scored for graded in self.original.on(self.val)):
-                reason += f" The prompt's own errors, on {errors:,} of them, count as its passes."
             return Optimization(outcome="unchanged", reason=reason)
         if results:
             return _no_answer(f"No candidate could be scored. {self._why_unscored(results[0])}")
@@ -104,10 +102,9 @@ class OptimizeRun(SearchRun):
         leader = self.trial(self.leader())
         before, after = await self.test(leader.candidate)
         broken = (new.case for old, new in zip(before, after, strict=True) if new.high < old.low)
-        if gated := [case.label for case in broken if case.position in self._plan.gated]:
-            self.note(f"The new prompt breaks cases that a gate covers: {listed(gated, 10)}.")
         found = replace(
             tested(before, after),
+            broken_under_gates=[redact(c.label) for c in broken if c.position in self._plan.gated],
             chosen=leader.info.label,
             examples=len(leader.candidate.examples),
             diff=[*map(redact, changed_prompt(self.original.info, leader.info))],
@@ -129,55 +126,50 @@ def _no_answer(reason: str) -> Optimization:
     return Optimization(outcome="inconclusive", reason=reason)
 
 
-def _is_mostly_scored(found: Sequence[Graded]) -> bool:
-    return sum(not graded.is_scored for graded in found) <= _MOST_UNSCORED * len(found)
+class _OptimizeTask:
+    def __init__(self, plan: OptimizePlan) -> None:
+        self._plan = plan
+
+    def settled(self) -> None:
+        """An optimization always makes a run."""
+
+    def load(self) -> None:
+        self._plan.load()
+
+    def open(self) -> OptimizeRun:
+        self._run = OptimizeRun(self._plan)
+        return self._run
+
+    def conclude(self, results: Results) -> Optimization:
+        return self._run.found
 
 
-def optimize_prompt(
+def _optimize_prompt(
     overrides: Sequence[str] = (),
     *,
     path: Folder = ".",
     max_calls: int | None = None,
     rewriter: str | None = None,
     search: Search = "both",
-) -> Optimization:
+) -> _OptimizeTask:
     """Search for a better prompt and write it beside the old one, as `llmeval optimize` does.
 
     `max_calls` and the setting `budget` cover every call. `rewriter` is the model that rewrites
     instructions, by default `judge_model`. Raises ConfigError, before any call, for anything wrong.
 
-    >>> import llmeval, pathlib
+    >>> import asyncio, llmeval, pathlib
     >>> rows = "".join(f"{n},1,{n + 1}\\n" for n in range(30))
     >>> _ = pathlib.Path("sums.csv").write_text("a,b,expected\\n" + rows)
     >>> found = llmeval.optimize_prompt(["prompts=math", "dataset=sums.csv"], max_calls=100)
     >>> found.outcome, found.reason
     ('unchanged', 'The prompt fails no validation case. Add cases that it gets wrong.')
-    """
-    plan = prepare_optimization(
-        overrides, path, max_calls=max_calls, rewriter=rewriter, search=search
-    )
-    run_to_end(run := OptimizeRun(plan))
-    return run.found
-
-
-async def optimize_prompt_async(
-    overrides: Sequence[str] = (),
-    *,
-    path: Folder = ".",
-    max_calls: int | None = None,
-    rewriter: str | None = None,
-    search: Search = "both",
-) -> Optimization:
-    """`optimize_prompt` for async code.
-
-    >>> import asyncio, llmeval
     >>> asyncio.run(llmeval.optimize_prompt_async(["prompts=math"]))
     Traceback (most recent call last):
     llmeval.core.errors.ConfigError: ... has too few cases to optimize on. ...
     """
-    plan = await asyncio.to_thread(
-        prepare_optimization, overrides, path, max_calls=max_calls, rewriter=rewriter, search=search
+    return _OptimizeTask(
+        prepare_optimization(overrides, path, max_calls=max_calls, rewriter=rewriter, search=search)
     )
-    await asyncio.to_thread(plan.load)
-    await (run := OptimizeRun(plan)).complete()
-    return run.found
+
+
+optimize_prompt, optimize_prompt_async = task_forms(_optimize_prompt, Optimization)

@@ -49,18 +49,41 @@ def _as_race(prepared: Prepared, within: float | None) -> Prepared:
             f'A race needs two or more variants, and there is only "{plan.items[0].info.label}". '
             'Sweep a setting, as in "llmeval race model=a,b" or "llmeval race prompts=a,b".'
         )
+    plan = _without_examples(plan, notices)
     skips = {case.skip for cases in {item.cases for item in plan.items} for case in cases}
     _refuse_different_cases(plan, with_skipped=all(skips))
     if len(skips) > 1:  # they count in no pass rate
         plan = plan.narrowed(lambda info, case: not case.skip)
     if len({digest((item.info.metrics, item.info.sources)) for item in plan.items}) > 1:
         notices.append("The variants have different checks, so one may win by an easier test.")
-    if any(item.info.gates for item in plan.items):
-        notices.append('A race does not check "gates". Run the winner to see that they hold.')
     points = WITHIN if within is None else float(within)
     plan = plan.described(lambda info: replace(info, race_within=points))
     start = replace(prepared.start, origin="race")
     return prepared._replace(plan=plan, start=start, notices=notices)
+
+
+def _without_examples(plan: Plan, notices: list[str]) -> Plan:
+    """A case that one prompt leaves out, since it shows the answer, is left out of them all."""
+    jobs = {
+        (job.variant.prompt, digest(job.settings.vars)): job
+        for job in plan.jobs
+        if job.settings.exclude_examples
+    }
+    case_sets = {item.cases for item in plan.items}
+    examples = {
+        case.key
+        for job in jobs.values()
+        for cases in case_sets
+        for case in cases
+        if job.renderer.shows(job.bound(case))
+    }
+    if not examples:
+        return plan
+    narrowed = plan.narrowed(lambda info, case: case.key not in examples)
+    if len(narrowed.items) < len(plan.items):  # the cases differ by more than the examples
+        return plan
+    notices.append("No variant is raced on a case that a prompt shows as an example.")
+    return narrowed
 
 
 def _refuse_different_cases(plan: Plan, *, with_skipped: bool) -> None:

@@ -21,6 +21,8 @@ from llmeval.engine import Work
 MOST_ENTRIES = 5_000
 """A larger round is cut down to this, since its results may all have to wait in memory."""
 
+NOT_NEEDED = "the remaining cases were not needed."
+
 _MOSTLY_DONE = 0.8  # with this share of a round finished, the rest are stragglers
 _PATIENCE = 0.25  # stragglers get this share of the round's time so far, before the next begins
 _LEAST_PATIENCE = 0.1  # seconds
@@ -97,12 +99,15 @@ class ShuffledRun(OpenRun):
         listener = broadcast([*filter(None, [progress]), self._hear])
         super().__init__(prepared, progress=listener, notify=notify)
         self._strategy = strategy
-        items = prepared.plan.items
-        seed = items[0].job.settings.sample_seed  # one order, or rows would not line up
-        self._case_sets = {item.info.label: item.cases for item in items}
+        self._case_sets = {item.info.label: item.cases for item in prepared.plan.items}
+        self._unfinished = sum(map(len, self._case_sets.values()))
+        self._rewind()
+
+    def _rewind(self) -> None:
+        """Go to the start of the shuffled order, with every variant."""
+        seed = self.work[0].job.settings.sample_seed  # one order, or rows would not line up
         self._orders = {cases: cases.shuffled(seed) for cases in set(self._case_sets.values())}
         self._remaining = self.work
-        self._unfinished = sum(len(item.cases) for item in items)
         self._rows = deque[_OpenRow]()
         self._awaited: dict[tuple[str, int], _OpenRow] = {}
         self._decided = False
@@ -112,7 +117,7 @@ class ShuffledRun(OpenRun):
         async with self:
             await self._with_grace(self._play())
             if self._unfinished and not self.notices.stopped:
-                self.notices.stop("Stopped: the remaining cases were not needed.")
+                self.notices.stop(f"Stopped: {NOT_NEEDED}")
         return self.results
 
     async def _play(self) -> None:
@@ -151,21 +156,32 @@ class ShuffledRun(OpenRun):
             self._rows.append(row := _OpenRow(len(places), {}, opened))
             self._awaited |= dict.fromkeys(places, row)
         work = [Work(item.job, item.info, batch) for item, batch in dealt if batch]
-        task = asyncio.create_task(self._scheduler.run(work))
+        task = asyncio.create_task(self._run_round(work))
         task.add_done_callback(lambda _: opened.may_go_on.set())
         return task, opened.may_go_on
+
+    async def _run_round(self, work: list[Work]) -> None:
+        await self._scheduler.run(work)
 
     def _hear(self, event: Event) -> None:
         if event.kind != "entry_completed":
             return
-        done, label = event.entry, event.entry.variant.label
+        done = event.entry
         tries = [done.tries[number] for number in sorted(done.tries)]
-        row = self._awaited.pop((label, done.case.position))
-        row.entries[label] = Entry(done.case, done.messages, tries, done.verdict or "inconclusive")
-        row.round.finished_one()
+        entry = Entry(done.case, done.messages, tries, done.verdict or "inconclusive")
         self._unfinished -= 1
+        self._put_in_row(done.variant.label, entry)
+
+    def _put_in_row(self, label: str, entry: Entry) -> None:
+        """Then the strategy hears each row that is whole, if it is that row's turn."""
+        row = self._awaited.pop((label, entry.case.position))
+        row.entries[label] = entry
+        row.round.finished_one()
         while not self._decided and self._rows and len(self._rows[0].entries) == self._rows[0].size:
             if cause := self._strategy.take(self._rows.popleft().entries):
                 self._decided = True
-                if self._unfinished:
-                    self.stop(cause)
+                self._end(cause)
+
+    def _end(self, cause: str) -> None:
+        if self._unfinished:
+            self.stop(cause)

@@ -15,7 +15,7 @@ from llmeval.core.types import Case
 from llmeval.core.variants import Prompt
 from llmeval.engine import Work
 from llmeval.engine.token_bounds import most_tokens, typical_reply
-from llmeval.optimize.candidates import Candidate, Graded
+from llmeval.optimize.candidates import Candidate, Graded, lead
 from llmeval.optimize.ceilings import Allowance, CallCeiling, dollars
 from llmeval.optimize.gain import Tried
 
@@ -176,23 +176,20 @@ class SearchRun(OpenRun):
         return [t for t in self._trials.values() if t.graded and t is not self.original]
 
     def leader(self) -> Candidate:
-        """Errors and cases that it was not given count against a candidate, and for the original.
-
-        Of equals, the first leads.
-        """
-        best, most = self.original, sum(graded.high for graded in self.original.on(self.val))
+        """The prompt with the greatest lead on the validation cases. Of equals, the first."""
+        best, most, original = self.original, 0.0, self.original.on(self.val)
         for trial in self.candidates:
-            passes = sum(graded.low for graded in trial.on(self.val))
-            if trial.affordable and passes > most + 1e-9:
-                best, most = trial, passes
+            ahead = lead(trial.on(self.val), original)
+            if trial.affordable and ahead > most + 1e-9:
+                best, most = trial, ahead
         return best.candidate
 
     def validation(self) -> list[Tried]:
-        """The original, and each candidate that was given validation cases."""
+        """The original, and each candidate that was scored on validation cases."""
         return [
-            Tried(t.info.label, len(t.candidate.examples), len(found), fmean(g.low for g in found))
-            for t in (self.original, *self.candidates)
-            if (found := t.on(self.val))
+            Tried(trial.info.label, len(trial.candidate.examples), len(shares), fmean(shares))
+            for trial in (self.original, *self.candidates)
+            if (shares := [g.share for g in trial.on(self.val) if g.share is not None])
         ]
 
     async def test(self, candidate: Candidate) -> list[list[Graded]]:

@@ -5,20 +5,33 @@ Commands import what they need when they run, which keeps `--help` quick.
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
 from llmeval.cli import optimize, race, reporting, review, run, view
 from llmeval.cli.options import USAGE_ERROR
 from llmeval.cli.output import say
+from llmeval.core import __version__
 from llmeval.core.errors import LlmevalError
 from llmeval.core.secrets import redact
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"llmeval {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def llmeval() -> None:
+def llmeval(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
     """Find out whether a change to a prompt, model or parameter helped or broke something."""
 
 

@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from llmeval.cli.options import EXIT_CODES, HERE, ProjectPath
-from llmeval.cli.output import FORMAT, Output, chosen_format, say, show, write
-from llmeval.cli.overwriting import OPTIMIZE_JSON, check_replaceable
-from llmeval.cli.run import Overrides, completed
+from llmeval.cli.options import EXIT_CODES, HERE, DryRun, Overrides, ProjectPath
+from llmeval.cli.output import FORMAT, Output, ResultFormat, result_format, say, show, write
+from llmeval.cli.overwriting import OPTIMIZE_JSON
+from llmeval.cli.run import completed
 
 if TYPE_CHECKING:
     from llmeval.api.optimize_planning import OptimizePlan
     from llmeval.optimize.gain import Optimization
 
-OptimizeFormat = StrEnum("OptimizeFormat", ["terminal", "md", "json"])
 Searches = StrEnum("Searches", ["both", "examples", "instructions"])
 
 
@@ -31,16 +30,15 @@ def optimize(
         typer.Option(metavar="MODEL", help="Rewrites the instructions. Default: judge_model."),
     ] = None,
     search: Annotated[Searches, typer.Option(help="What may change.")] = Searches.both,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the split and the ceilings. Call nothing.")
-    ] = False,
-    form: Annotated[OptimizeFormat | None, FORMAT] = None,
+    dry_run: DryRun = False,
+    form: Annotated[ResultFormat | None, FORMAT] = None,
     output: Output = None,
     path: ProjectPath = HERE,
 ) -> None:
-    """Search for a better prompt, and test it on cases that the search never saw.
+    """Search for a better prompt, and test it on unseen cases.
 
-    It is written beside the old one. Exits 0 with an answer, 2 on a config error, 3 without one.
+    The new prompt is written beside the old one. Exits 0 with an answer, 2 on a config error, 3
+    without an answer.
 
     \b
     llmeval optimize prompts=tickets --max-calls 400
@@ -50,9 +48,7 @@ def optimize(
     from llmeval.reports.optimize import optimization_blocks
     from llmeval.reports.records import json_document
 
-    chosen = chosen_format(OptimizeFormat, form, output)
-    if output and str(output) != "-":  # before any call is paid for
-        check_replaceable(output, OPTIMIZE_JSON if chosen == "json" else "a text report")
+    chosen = result_format(form, output, OPTIMIZE_JSON)
     wanted: Any = search.value
     plan = prepare_optimization(
         overrides or [], path, max_calls=max_calls, rewriter=rewriter, search=wanted

@@ -30,3 +30,54 @@ ProjectPath = Annotated[
 RunName = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="A run's number. Default: the latest.")
 ]
+
+
+def _completions(incomplete: str) -> list[str]:
+    """Each setting's name, and the project's prompts and parameter sets."""
+    from llmeval.core.settings import Settings
+
+    words = [
+        f"{group}={path.relative_to(group).with_suffix('').as_posix()}"
+        for group in ("prompts", "params")
+        for path in Path(group).rglob("*.y*ml")
+        if "tests" not in path.parts
+    ]
+    words += [f"{name}=" for name in Settings.__struct_fields__]
+    return sorted(word for word in words if word.startswith(incomplete))
+
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[OVERRIDE]...", help="key=value. Commas make a sweep.", autocompletion=_completions
+    ),
+]
+
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="TEXT", help="What reports call this run.")
+]
+
+
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show the plan and the most it can take. Call nothing.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Do the missing and errored work of RUN, or the latest.")
+]
+
+
+def run_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
+    """The one argument that is no override names a run."""
+    overrides = list(arguments or [])
+    names = [text for text in overrides if "=" not in text and text[:1] not in "~-"]
+    if names:
+        overrides.remove(names[0])
+    return names[0] if names else None, overrides
+
+
+def run_to_resume(arguments: list[str] | None, resume: bool) -> tuple[str | None, list[str]]:
+    """The run that `--resume` goes on with, or None without that option; and the overrides."""
+    if not resume:
+        return None, arguments or []
+    name, overrides = run_and_overrides(arguments)
+    return name or "latest", overrides

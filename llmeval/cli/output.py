@@ -22,6 +22,7 @@ SCREEN_LINES = 23  # of a terminal's usual 24, one is for the prompt
 
 Format = TypeVar("Format", bound=StrEnum)
 BlocksFormat = StrEnum("BlocksFormat", ["terminal", "md", "html", "json"])
+ResultFormat = StrEnum("ResultFormat", ["terminal", "md", "json"])
 FORMAT = typer.Option("--format", help="Default: by the ending of -o's file, or else the first.")
 
 
@@ -58,6 +59,14 @@ def chosen_format(formats: type[Format], given: Format | None, output: Path | No
             f'"--format" with one of {", ".join(formats)}.'
         )
     return str(given or promised or next(iter(formats)))
+
+
+def result_format(given: ResultFormat | None, output: Path | None, json_kind: str) -> str:
+    """The format of a result that costs money. It first checks that `output` may take it."""
+    chosen = chosen_format(ResultFormat, given, output)
+    if output and str(output) != "-":
+        check_replaceable(output, json_kind if chosen == "json" else "a text report")
+    return chosen
 
 
 def say(text: str) -> None:

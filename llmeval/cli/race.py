@@ -1,20 +1,26 @@
 """The command that finds the best variant of a sweep from a fraction of its tries."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from llmeval.cli.options import EXIT_CODES, HERE, ProjectPath
-from llmeval.cli.output import FORMAT, Output, chosen_format, say, show, write
-from llmeval.cli.overwriting import RACE_JSON, check_replaceable
-from llmeval.cli.run import Name, Overrides, completed, run_and_overrides
+from llmeval.cli.options import (
+    EXIT_CODES,
+    HERE,
+    DryRun,
+    Name,
+    Overrides,
+    ProjectPath,
+    Resume,
+    run_to_resume,
+)
+from llmeval.cli.output import FORMAT, Output, ResultFormat, result_format, say, show, write
+from llmeval.cli.overwriting import RACE_JSON
+from llmeval.cli.run import completed
 
 if TYPE_CHECKING:
-    from llmeval.api.execution import Prepared
+    from llmeval.api.racing import RaceTask
     from llmeval.optimize.standings import RaceResult
-
-RaceFormat = StrEnum("RaceFormat", ["terminal", "md", "json"])
 
 
 def race(
@@ -23,14 +29,10 @@ def race(
         float | None,
         typer.Option(metavar="POINTS", help="How far below the best a winner may be. Default: 1."),
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the most that it can cost. Call nothing.")
-    ] = False,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with the race RUN, or the latest.")
-    ] = False,
+    dry_run: DryRun = False,
+    resume: Resume = False,
     name: Name = None,
-    form: Annotated[RaceFormat | None, FORMAT] = None,
+    form: Annotated[ResultFormat | None, FORMAT] = None,
     output: Output = None,
     path: ProjectPath = HERE,
 ) -> None:
@@ -46,15 +48,12 @@ def race(
     from msgspec.structs import asdict
 
     from llmeval.api.race_planning import prepare_race
-    from llmeval.api.racing import stored_result
+    from llmeval.api.racing import RaceTask
     from llmeval.reports.race import race_blocks
     from llmeval.reports.records import json_document
 
-    chosen = chosen_format(RaceFormat, form, output)
-    if output and str(output) != "-":  # before any call is paid for
-        check_replaceable(output, RACE_JSON if chosen == "json" else "a text report")
-    earlier, overrides = run_and_overrides(overrides) if resume else (None, overrides or [])
-    resumed = (earlier or "latest") if resume else None
+    chosen = result_format(form, output, RACE_JSON)
+    resumed, overrides = run_to_resume(overrides, resume)
     prepared = prepare_race(overrides, path, within, resumed).named(name)
     if dry_run:
         from llmeval.cli.preview import preview
@@ -62,10 +61,11 @@ def race(
         bound = "These figures are for every variant on every case. A race may stop far sooner."
         print("\n".join(preview(prepared.plan, [*prepared.notices, bound])))
         return
-    if (result := stored_result(prepared)) is not None:
-        say(f"The tries of run {result.run} already give a winner, so no call was made.")
+    task = RaceTask(prepared)
+    if (result := task.settled()) is not None:
+        say(f"The tries of run {result.run} already decide the race, so no call was made.")
     else:
-        result = _raced(prepared)
+        result = _raced(task)
     if chosen == "json":
         standings = [asdict(standing) for standing in result.standings]
         write(json_document(asdict(result) | {"standings": standings}), output)
@@ -74,16 +74,13 @@ def race(
     raise typer.Exit(EXIT_CODES["pass" if result else "inconclusive"])
 
 
-def _raced(prepared: "Prepared") -> "RaceResult":
-    from llmeval.api.racing import RaceStrategy
-    from llmeval.api.rounds import ShuffledRun
+def _raced(task: "RaceTask") -> "RaceResult":
     from llmeval.cli.race_progress import RaceDisplay
     from llmeval.reports.race import promise
     from llmeval.reports.wording import command
 
-    plan, strategy = prepared.plan, RaceStrategy(prepared)
+    plan, strategy = task.prepared.plan, task.strategy
     say(f"{plan.headline()}, or until the leader is {promise(strategy.within)}")
     display = RaceDisplay(plan.size, strategy)
-    run = ShuffledRun(prepared, strategy, progress=display, notify=display.notify)
-    results = completed(run, display, command("race --resume", plan.root))
-    return strategy.result(results.store, results.id)
+    run = task.open(display, display.notify)
+    return task.conclude(completed(run, display, command("race --resume", plan.root)))

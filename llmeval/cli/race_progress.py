@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from llmeval.api.racing import RaceStrategy
+from llmeval.api.race_strategy import RaceStrategy
 from llmeval.cli.progress import ProgressDisplay
 from llmeval.reports.blocks import Note
 from llmeval.reports.race import progress_line, standings_table

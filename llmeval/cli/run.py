@@ -10,7 +10,18 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from llmeval.cli.options import EXIT_CODES, HERE, INTERRUPTED, ProjectPath
+from llmeval.cli.options import (
+    EXIT_CODES,
+    HERE,
+    INTERRUPTED,
+    DryRun,
+    Name,
+    Overrides,
+    ProjectPath,
+    Resume,
+    run_and_overrides,
+    run_to_resume,
+)
 from llmeval.cli.output import say, show, show_one_screen, write
 from llmeval.core.errors import ConfigError, StoreError
 
@@ -18,32 +29,6 @@ if TYPE_CHECKING:
     from llmeval.api.execution import OpenRun, Prepared
     from llmeval.api.results import Results
     from llmeval.cli.progress import ProgressDisplay
-
-
-def _completions(incomplete: str) -> list[str]:
-    """Each setting's name, and the project's prompts and parameter sets."""
-    from llmeval.core.settings import Settings
-
-    words = [
-        f"{group}={path.relative_to(group).with_suffix('').as_posix()}"
-        for group in ("prompts", "params")
-        for path in Path(group).rglob("*.y*ml")
-        if "tests" not in path.parts
-    ]
-    words += [f"{name}=" for name in Settings.__struct_fields__]
-    return sorted(word for word in words if word.startswith(incomplete))
-
-
-Overrides = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[OVERRIDE]...", help="key=value. Commas make a sweep.", autocompletion=_completions
-    ),
-]
-
-Name = Annotated[
-    str | None, typer.Option("--name", metavar="TEXT", help="What reports call this run.")
-]
 
 
 def init(
@@ -87,13 +72,8 @@ def init(
 
 def run(
     overrides: Overrides = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show variants, calls and cost. Call nothing.")
-    ] = False,
-    resume: Annotated[
-        bool,
-        typer.Option("--resume", help="Do the missing and errored work of RUN, or the latest."),
-    ] = False,
+    dry_run: DryRun = False,
+    resume: Resume = False,
     failed: Annotated[
         bool, typer.Option("--failed", help="Run the cases that did not pass in the latest run.")
     ] = False,
@@ -127,8 +107,8 @@ def run(
     from llmeval.api.projects import prepare_run
     from llmeval.api.resuming import nothing_to_resume
 
-    earlier, overrides = run_and_overrides(overrides) if resume else (None, overrides or [])
-    resumed = (earlier or "latest") if resume else None
+    resumed, overrides = run_to_resume(overrides, resume)
+    _refuse_report_options(overrides)
     prepared = prepare_run(overrides, path, resume=resumed, failed=failed).named(name)
     if no_wait and not uses_batches(prepared):
         raise ConfigError('"--no-wait" is for batch jobs. Add "batch=true", or leave it out.')
@@ -144,6 +124,15 @@ def run(
         _report(done)
     else:
         _report(_execute(prepared, "run --resume"))
+
+
+def _refuse_report_options(arguments: list[str]) -> None:
+    for option in (text.partition("=")[0] for text in arguments):
+        if option in ("-o", "--output", "--format"):
+            raise ConfigError(
+                f'"{option}" is an option of "llmeval report". Run without it, and then write '
+                'the report, as in "llmeval report -o report.html".'
+            )
 
 
 def _run_against(prepared: "Prepared", baseline: str, *, dry_run: bool) -> None:
@@ -166,15 +155,6 @@ def _run_against(prepared: "Prepared", baseline: str, *, dry_run: bool) -> None:
             baseline_run_screens(results.store, results.summary, found.comparison, found.verdict)
         )
     raise typer.Exit(EXIT_CODES[found.verdict])
-
-
-def run_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
-    """The one argument that is no override names a run."""
-    overrides = list(arguments or [])
-    names = [text for text in overrides if "=" not in text and text[:1] not in "~-"]
-    if names:
-        overrides.remove(names[0])
-    return names[0] if names else None, overrides
 
 
 def rescore(
@@ -200,6 +180,7 @@ def rescore(
     from llmeval.api.projects import prepare_rescore
     from llmeval.config.overrides import without_secrets
 
+    _refuse_report_options(arguments or [])
     earlier, overrides = run_and_overrides(arguments)
     prepared = prepare_rescore(earlier, overrides, path).named(name)
     source = str(prepared.start.source or earlier)

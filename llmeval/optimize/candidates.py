@@ -10,6 +10,8 @@ from llmeval.core.secrets import redact
 from llmeval.core.types import Case, Try
 from llmeval.core.variants import MessageTemplate, Prompt
 
+_MOST_UNSCORED = 0.25
+
 
 class Example(NamedTuple):
     """A training case with a right answer. `values` lacks the variables that all cases share."""
@@ -67,8 +69,31 @@ class Graded(NamedTuple):
         return (self.total - failed) / self.total
 
     @property
+    def share(self) -> float | None:
+        """Its share of passes among the tries with a verdict; None if no try has one."""
+        verdicts = [attempt.status for attempt in self.tries if attempt.status in ("pass", "fail")]
+        return verdicts.count("pass") / len(verdicts) if verdicts else None
+
+    @property
     def is_scored(self) -> bool:
         return self.low == self.high
+
+
+def is_mostly_scored(found: Sequence[Graded]) -> bool:
+    """Whether a prompt has so few errors on these cases that it counts as tried."""
+    return sum(not graded.is_scored for graded in found) <= _MOST_UNSCORED * len(found)
+
+
+def lead(candidate: Sequence[Graded], original: Sequence[Graded]) -> float:
+    """How many more of the original's cases a candidate passes.
+
+    A case with no verdict under either prompt says nothing of them, and is left out. A case that
+    the candidate was not given counts as its fail, as does each error of one with many.
+    """
+    is_tried = is_mostly_scored(candidate)
+    shares = {g.case.position: g.share if is_tried else g.low for g in candidate}
+    pairs = ((shares.get(graded.case.position, 0), graded.share) for graded in original)
+    return sum(new - old for new, old in pairs if new is not None and old is not None)
 
 
 class Trials(Protocol):

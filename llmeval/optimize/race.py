@@ -3,6 +3,9 @@
 Why the winner is wrong at most one time in twenty: for that, some other variant must have won a
 false bet against the best one, either to drop it or to finish within the margin of it. Winning the
 first of those bets implies winning the second, so each rival has one chance, of `RISK / rivals`.
+
+A race may be run again without a winner that broke a gate. Then any variant may be the best of
+those that are left, so the risk is shared among all pairs of variants.
 """
 
 from array import array
@@ -59,10 +62,13 @@ class Race:
     """A race of two or more variants on `cases` cases, which it must be given in random order.
 
     `within` is a share, so one point is 0.01. In every comparison, a try without a score counts
-    against the variant that would gain by it, so errors cannot make a winner.
+    against the variant that would gain by it, so errors cannot make a winner. `chances` is how
+    many bets share the risk, by default one for each rival.
     """
 
-    def __init__(self, labels: Sequence[str], cases: int, within: float) -> None:
+    def __init__(
+        self, labels: Sequence[str], cases: int, within: float, chances: int | None = None
+    ) -> None:
         self.cases, self._within = cases, within
         self.entrants = [Entrant(label) for label in labels]
         self.survivors = list(self.entrants)
@@ -70,7 +76,7 @@ class Race:
         self.winner: Entrant | None = None
         self.obstacle: Entrant | None = None
         """A variant with so many unscored tries that the leader can never be shown to match it."""
-        self._risk = RISK / (len(labels) - 1)
+        self._risk = RISK / (chances or len(labels) - 1)
         self._bets: dict[tuple[str, Entrant, Entrant], Bet] = {}
 
     @property

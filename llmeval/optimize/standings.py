@@ -11,7 +11,8 @@ class Standing(Data, frozen=True, kw_only=True):
     label: str
     name: str
     """What tells it apart from the other variants."""
-    state: Literal["winner", "remaining", "dropped"]
+    state: Literal["winner", "remaining", "dropped", "disqualified"]
+    """A variant is disqualified if it would have won, but broke one of its `gates`."""
     cases: int
     """The cases that it was judged on: for a dropped variant, those until it was dropped."""
     pass_rate: float | None
@@ -48,6 +49,8 @@ class RaceResult(Data, frozen=True, kw_only=True):
     saved_cost: float | None
     """An estimate of what the cases that were left out would have cost."""
     standings: list[Standing]
+    gates: list[str]
+    """How each gate came out, in a sentence, for each variant whose gates were checked."""
     errors: dict[str, int]
     """How many tries had no score, by cause, among the variants that remain."""
     notices: list[str]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from llmeval.core.errors import plural
+from llmeval.core.errors import listed, plural
 from llmeval.optimize.gain import Optimization
 from llmeval.reports import wording
 from llmeval.reports.blocks import Banner, Block, Diff, Heading, Note, Table
@@ -33,7 +33,7 @@ def _candidates(found: Optimization) -> Iterator[Block]:
     if len(found.candidates) < 2:
         return
     original, *others = found.candidates
-    others.sort(key=lambda tried: (-tried.cases, -tried.pass_rate))
+    others.sort(key=lambda tried: (tried.label != found.chosen, -tried.cases, -tried.pass_rate))
     yield Table.of(
         [
             {
@@ -45,7 +45,7 @@ def _candidates(found: Optimization) -> Iterator[Block]:
             for tried in (original, *others[:_MOST_CANDIDATES])
         ]
     )
-    text = "These rates choose a candidate, so they flatter the best."
+    text = "Only the more promising get all the cases. These rates flatter the best."
     if len(others) > _MOST_CANDIDATES:
         text = f"The best {_MOST_CANDIDATES} of {len(others):,} candidates. {text}"
     yield Note(text, "muted")
@@ -59,7 +59,7 @@ def _banner(found: Optimization) -> Banner:
     low, high = map(wording.points, found.interval)
     figures = (
         f"{wording.percent(found.before)} to {wording.percent(found.after)} on "
-        f"{plural(found.test_cases, 'test case')}: {wording.points(found.after - found.before)} "
+        f"{plural(found.scored_cases, 'test case')}: {wording.points(found.after - found.before)} "
         f"points (95% interval {low} to {high}), {found.fixed:,} fixed, {found.broken:,} broken."
     )
     if found.outcome == "better":
@@ -73,12 +73,12 @@ def _consequences(found: Optimization, root: Path, overrides: Sequence[str]) -> 
     if found.outcome == "inconclusive":
         yield Note("No file was written. Starting again reuses the replies so far.")
         return
+    if found.broken_under_gates:
+        cases = listed(found.broken_under_gates, 10)
+        yield Note(f"The new prompt breaks cases that a gate covers: {cases}.", "fail")
     if found.unscored:
-        yield Note(
-            f"Not scored under both prompts: {plural(found.unscored, 'test case')}. A try without "
-            "a verdict counts as a pass of the old prompt, and as a fail of the new. "
-            + found.reason
-        )
+        cases = plural(found.unscored, "test case")
+        yield Note(f"Tries without a verdict are left out, in {cases}. {found.reason}")
     if not found.file:
         yield Note("No file was written.")
         return

@@ -11,6 +11,12 @@ from llmeval.reports.blocks import Banner, Block, Heading, Note, Table
 from llmeval.reports.wording import dollars, percent
 
 _MOST_CAUSES = 5
+_STANDINGS = {
+    "winner": "winner",
+    "remaining": "not ruled out",
+    "dropped": "dropped",
+    "disqualified": "breaks a gate",
+}
 
 
 def promise(within: float) -> str:
@@ -22,11 +28,10 @@ def promise(within: float) -> str:
 
 def standings_table(standings: Sequence[Standing]) -> Table:
     """A row for each variant. A dropped variant's count of cases is when it was dropped."""
-    words = {"winner": "winner", "remaining": "not ruled out", "dropped": "dropped"}
     rows = [
         {
             "Variant": standing.name,
-            "Standing": words[standing.state],
+            "Standing": _STANDINGS[standing.state],
             "After cases": f"{standing.cases:,}",
             "Pass rate so far": percent(standing.pass_rate),
             "No score": f"{standing.unscored_tries:,}" if standing.unscored_tries else "-",
@@ -38,7 +43,8 @@ def standings_table(standings: Sequence[Standing]) -> Table:
 
 def progress_line(standings: Sequence[Standing], cases: int, tries: int) -> str:
     """Where a race stands, in one line."""
-    leader, left = standings[0], sum(standing.state != "dropped" for standing in standings)
+    leader = standings[0]
+    left = sum(standing.state in ("winner", "remaining") for standing in standings)
     line = f"{leader.cases:,} of {plural(cases, 'case')}, {plural(tries, 'try')}: "
     line += f"{left:,} of {len(standings):,} variants left"
     if leader.pass_rate is None:
@@ -54,30 +60,44 @@ def race_blocks(result: RaceResult, root: Path, *, answer_first: bool) -> Iterat
 
 
 def _answer(result: RaceResult, root: Path) -> Iterator[Block]:
-    leader, cases = result.standings[0], plural(result.cases, "case")
-    if result.winner is None:
-        text = f"After {leader.cases:,} of {cases}, no variant is shown to be "
-        yield Banner("NO WINNER", f"{text}{promise(result.within)}.", "inconclusive")
-    else:
-        certainty = f"with {1 - RISK:.0%} confidence"
-        text = f"{leader.name} is {promise(result.within)} on the {cases}, {certainty}."
-        yield Banner("WINNER", text, "")
+    leader = result.standings[0]
+    yield _banner(result)
+    if result.winner is not None:
         if rivals := [s.name for s in result.standings if s.state == "remaining"]:
             yield Note(f"It is not shown to be better than {listed(rivals)}.")
         if leader.pass_rate == 0:
             yield Note("No try of the winner passed. Check the metrics.", "inconclusive")
+    yield from map(Note, result.gates)
     yield Note(_spending(result))
     for cause, tries in list(result.errors.items())[:_MOST_CAUSES]:
         text = f"{plural(tries, 'try')} had no score: {wording.shortened(cause, 600)}"
         yield Note(text, "inconclusive")
     for notice in result.notices:
         yield Note(f"Note: {notice}", "inconclusive")
-    if result.winner is None:
+    if leader.state == "disqualified":
+        command = wording.command(f"report {result.run}", root)
+        yield Note(f'"{command}" shows the cases that failed.', "muted")
+    elif result.winner is None:
         command = wording.command(f"race --resume {result.run}", root)
         yield Note(f'Remove the cause, and go on with "{command}". No reply is paid for twice.')
     elif leader.cases < result.cases:
         text = "Each rate covers only the cases seen, and the winner's tends to be too high."
         yield Note(f'{text} "llmeval run" says whether a variant passes.', "muted")
+
+
+def _banner(result: RaceResult) -> Banner:
+    leader, cases = result.standings[0], plural(result.cases, "case")
+    if leader.state == "disqualified":  # they come last
+        return Banner("NO WINNER", "Every variant breaks a gate.", "fail")
+    claim = promise(result.within)
+    if result.winner is None:
+        gated = " and to hold its gates" if result.gates else ""
+        text = f"After {leader.cases:,} of {cases}, no variant is shown to be {claim}{gated}."
+        return Banner("NO WINNER", text, "inconclusive")
+    text = f"{leader.name} is {claim} on the {cases}, with {1 - RISK:.0%} confidence."
+    if out := [s.name for s in result.standings if s.state == "disqualified"]:
+        text += f" That leaves out {wording.listed(out)}, for breaking a gate."
+    return Banner("WINNER", text, "")
 
 
 def _spending(result: RaceResult) -> str:

@@ -181,8 +181,8 @@ def test_a_gain_that_no_error_could_undo_is_still_shown(project, server):
     script = task(project, server, rows(60, tagged=True))
     server.script = lambda asked: error(400) if asked.prompt in ("w2w", "w5w") else script(asked)
     outcome = project("optimize")
-    assert (outcome.code, "BETTER From 10% to 90% on 20 test cases" in outcome.text) == (0, True)
-    assert "both prompts: 2 test cases" in outcome.text and "as scripted" in outcome.text
+    assert (outcome.code, "BETTER From 0% to 100% on 18 test cases" in outcome.text) == (0, True)
+    assert "left out, in 2 test cases" in outcome.text and "as scripted" in outcome.text
 
 
 def test_a_model_that_only_errs_gives_no_answer(project, server):

@@ -181,9 +181,9 @@ def test_edited_checks_grade_the_stored_replies_again(project, server):
 
 
 def test_no_other_command_passes_a_partial_race_or_completes_it(project, server):
-    lenient = "vars.skill=99,100", "min_pass_rate=0.01", "gates=[{min_pass_rate: 0.9}]"
+    lenient = "vars.skill=99,100", "min_pass_rate=0.01"
     project("run", *lenient)
-    assert "does not check" in race(project, *lenient, "--within", "20")["notices"][0]
+    race(project, *lenient, "--within", "20")
     server.requests.clear()
     for form in ("terminal", "md", "html", "junit", "json"):
         assert project("report", "--format", form).code == 3
@@ -219,6 +219,17 @@ def test_a_run_with_the_cache_reuses_its_replies(project, server):
     race(project, SWEEP)
     project("run", "vars.skill=90", "cache=true")
     assert not repeats(server)
+
+
+def test_an_optimized_prompt_races_the_old_one_without_its_examples(project, server):
+    messages = [{"role": "user", "content": "100 7"}, {"role": "assistant", "content": "yes"}]
+    keys = {"dataset": "d.jsonl", "messages": messages, "exclude_examples": True}
+    project.prompt("<<skill>> <<n>>", cases=[], name="q", **keys)
+    result = race(project, "--within", "0")
+    assert result["cases"] == CASES - 1
+    assert "100 7" not in [asked.prompt for asked in server.requests]
+    project.prompt("<<skill>> <<n>>", cases=[], name="q", sample=50, **keys)
+    assert "same cases" in project("race").text
 
 
 def test_from_python(project):
