@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from llmeval.api.execution import Prepared, async_form, sync_form
 from llmeval.api.planning import Plan
 from llmeval.config import settings as config
-from llmeval.config.environment import load_environment
+from llmeval.config.environment import dotenv_notices, load_environment
 from llmeval.config.prompts import make_prompt
 from llmeval.core.errors import ConfigError, shown
 from llmeval.core.events import Listener
@@ -59,7 +59,9 @@ def _run_experiment(
     root = Path(project or ".").resolve()
     load_environment(root if project else None)
     plan = Plan(_variants(models, prompts, dataset, params, metrics, settings, root), root)
-    return Prepared(plan, RunStart(origin="experiment"), listeners=listeners, stored=bool(project))
+    notices = dotenv_notices(root) if project else []
+    start = RunStart(origin="experiment")
+    return Prepared(plan, start, notices, listeners=listeners, stored=bool(project))
 
 
 run_experiment, run_experiment_async = sync_form(_run_experiment), async_form(_run_experiment)

@@ -13,6 +13,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import llmeval
 from llmeval.core.errors import ConfigError
 from llmeval.datasets import read_cases
 
@@ -377,3 +378,11 @@ def test_a_line_that_is_utf8_by_chance_leaves_a_chinese_file_readable(project):
     project.prompt(cases=[], dataset="d.csv")
     assert project("run").code == 0
     assert [row["expected"] for row in project.rows()] == words
+
+
+def test_an_experiment_says_how_its_env_was_read(project):
+    project.write(".env", "# Répondez à la dernière question\n".encode("cp1252"))
+    results = llmeval.run_experiment(
+        models=lambda call: "a", prompts="<<x>>", dataset=[{"x": 1}], project=project.root
+    )
+    assert any(".env is not Unicode" in notice for notice in results.summary.run.notices)

@@ -218,7 +218,8 @@ def test_judges_spend_from_the_same_budget(project, server):
 
 
 def test_what_a_budget_had_to_assume_still_counts_when_resumed(project, server):
-    server.script = lambda asked: Raw(200, {"choices": [{"message": {"content": "w"}}]})
+    choice = {"message": {"content": "w"}, "finish_reason": "stop"}
+    server.script = lambda asked: Raw(200, {"choices": [choice]})
     project.settings(model="openai/a", prices=PRICES, max_tokens=1)
     many(project, 9, metrics=[{"contains": "w"}])
     codes = [project("run", "budget=2.5").code, project("run", "--resume").code]

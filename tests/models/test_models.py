@@ -195,7 +195,8 @@ def test_an_unknown_price_or_usage_is_not_zero(project, server):
     project("run", "model=openai/mine")
     usage = project.rows()[0]["usage"]
     assert project.variants()[0]["cost"] == usage["input_tokens"] + 2 * usage["output_tokens"]
-    server.script = lambda asked: Raw(200, {"choices": [{"message": {"content": "hi"}}]})
+    choice = {"message": {"content": "hi"}, "finish_reason": "stop"}
+    server.script = lambda asked: Raw(200, {"choices": [choice]})
     assert project("run").code == 0
     assert project.variants()[0]["cost"] is None
 
@@ -318,7 +319,8 @@ def test_one_broken_choice_costs_no_other(project, server):
 
 def test_reasoning_that_only_the_total_counts_is_paid_for():
     usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 912}
-    (reply,) = openai_chat.decode({"choices": [{"message": {"content": "a"}}], "usage": usage})
+    choice = {"message": {"content": "a"}, "finish_reason": "stop"}
+    (reply,) = openai_chat.decode({"choices": [choice], "usage": usage})
     assert reply.usage.output_tokens == 902
 
 
