@@ -96,7 +96,7 @@ def _banner(result: RaceResult) -> Banner:
         return Banner("NO WINNER", text, "inconclusive")
     text = f"{leader.name} is {claim} on the {cases}, with {1 - RISK:.0%} confidence."
     if out := [s.name for s in result.standings if s.state == "disqualified"]:
-        text += f" That leaves out {wording.listed(out)}, for breaking a gate."
+        text += f" That leaves out {listed(out)}, for breaking a gate."
     return Banner("WINNER", text, "")
 
 
