@@ -185,7 +185,7 @@ class MetricChanges(NamedTuple):
 
 
 class ChangesTally:
-    """Give it each case that two variants share."""
+    """Adds up how each metric, tag, cost and latency moved on the cases of two variants."""
 
     def __init__(self, before: VariantInfo, after: VariantInfo) -> None:
         self._variants = before, after

@@ -21,8 +21,8 @@ _KINDS = ("not", "python", "code", "judge", SEMANTIC, "number", "max_cost")  # t
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
-class Check(NamedTuple):
-    """One metric. `options` has all of its keys but `name`, `skip` and `not`."""
+class WrittenMetric(NamedTuple):
+    """A metric as its user wrote it. `options` has all of its keys but `name`, `skip` and `not`."""
 
     kind: str
     options: dict[str, Any]

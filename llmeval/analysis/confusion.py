@@ -28,7 +28,7 @@ def _loosely(text: str) -> str:
 
 
 class ConfusionTally:
-    """A reply gives a label if it is that label, apart from case, quotes and a full stop."""
+    """Counts the labels that replies give, apart from case, quotes and a full stop."""
 
     def __init__(self, labels: list[str]) -> None:
         self._labels = labels

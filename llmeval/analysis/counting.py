@@ -17,13 +17,13 @@ class RateTally:
     """Cases by how many of their scored tries passed."""
 
     def __init__(self) -> None:
-        self.outcomes = defaultdict[tuple[int, int], int](int)
+        self.by_passes = defaultdict[tuple[int, int], int](int)
         self.errors = 0
 
     def sample(self, estimate: Callable[[int, int], float], tries: int = 1) -> Counter[float]:
         """`estimate(passes, scored)` for each case with at least this many scored tries."""
         values = Counter[float]()
-        for (passes, scored), cases in self.outcomes.items():
+        for (passes, scored), cases in self.by_passes.items():
             if scored >= tries:
                 values[estimate(passes, scored)] += cases
         return values
@@ -32,7 +32,7 @@ class RateTally:
         return self.sample(lambda passes, scored: passes / scored)
 
     def chances(self, k: int) -> tuple[float, float] | None:
-        """That any of `k` tries passes, and that all do."""
+        """The chance that any of `k` tries passes, and the chance that all do."""
         some = stats.mean(self.sample(lambda passes, n: 1 - stats.all_of(k, n - passes, n), k))
         every = stats.mean(self.sample(lambda passes, n: stats.all_of(k, passes, n), k))
         return None if some is None or every is None else (some, every)
@@ -42,14 +42,14 @@ class RateTally:
         return Average(
             name=name,
             pass_rate=stats.mean(shares),
-            cases=sum(self.outcomes.values()),
+            cases=sum(self.by_passes.values()),
             scored_cases=shares.total(),
             errors=self.errors,
         )
 
 
 class CaseTally:
-    """A group's gating cases, or its skipped ones."""
+    """Adds up a group's gating cases, or its skipped ones."""
 
     def __init__(self, labels: ConfusionTally | None, *, ranked: bool) -> None:
         self._ranked, self.labels = ranked, labels
@@ -76,7 +76,7 @@ class CaseTally:
             fair = scored_tries(info, entry)
             passes, scored = sum(attempt.status == "pass" for attempt in fair), len(fair)
         self.verdicts[entry.verdict] += 1
-        self.rate.outcomes[passes, scored] += 1
+        self.rate.by_passes[passes, scored] += 1
         if scored < info.rule.total:
             self.missing += missing_tries(info, entry)
         if scored:
@@ -87,7 +87,7 @@ class CaseTally:
             for score in attempt.scores:
                 self.scores.tallies[score.name].add(score, case, entry.case)
         for tag in entry.case.tags:
-            self.tags[tag].outcomes[passes, scored] += 1
+            self.tags[tag].by_passes[passes, scored] += 1
             self.tags[tag].errors += statuses.count("error")
         if self._ranked:
             self.shares.add(entry.case, passes / scored if scored else None)
@@ -96,14 +96,14 @@ class CaseTally:
 
 
 class ReplyTally:
-    """Time, tokens and money."""
+    """Adds up the latency, tokens and cost of replies."""
 
     def __init__(self) -> None:
         self.milliseconds = defaultdict[float, int](int)
         self.count = self.usable = self.cached = self.truncated = 0
         self._seconds = 0.0
         self.usage: Usage | None = Usage(0, 0)
-        self.worth: float | None = 0.0
+        self.full_cost: float | None = 0.0
         self.paid: float | None = 0.0
 
     def add(self, attempt: Try) -> None:
@@ -119,10 +119,15 @@ class ReplyTally:
             self._seconds += reply.latency
         if self.usage:
             self.usage = reply.usage and self.usage + reply.usage
-        if self.worth is not None:
-            self.worth = None if reply.cost is None else self.worth + reply.cost
+        if self.full_cost is not None:
+            self.full_cost = None if reply.cost is None else self.full_cost + reply.cost
         if self.paid is not None and not cached:
             self.paid = None if reply.cost is None else self.paid + reply.cost
+
+    @property
+    def cost_per_try(self) -> float | None:
+        """What a reply costs on average, cached or not."""
+        return self.full_cost / self.count if self.count and self.full_cost is not None else None
 
     @property
     def mean_latency(self) -> float | None:
@@ -135,7 +140,7 @@ class ReplyTally:
 
 
 class Tally:
-    """Any group of entries, from one variant or from several."""
+    """Adds up any group of entries, from one variant or from several."""
 
     def __init__(
         self, labels: Callable[[], ConfusionTally | None] = lambda: None, *, ranked: bool = False

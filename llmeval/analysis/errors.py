@@ -39,7 +39,7 @@ class _Found:
 
 
 class CauseTally:
-    """Give it the entries of one variant after another."""
+    """Counts errors by their cause. It takes the entries of one variant after another."""
 
     def __init__(self) -> None:
         self._found: dict[str, _Found] = {}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from llmeval.analysis.checks import Check, own_metrics
+from llmeval.analysis.checks import WrittenMetric, own_metrics
 from llmeval.core.jsontext import digest
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import STEP_LIMIT, Case, Score, Try
@@ -19,7 +19,7 @@ class Scored(NamedTuple):
     """One metric's scores on one case. `check` is None if it is not among the written ones."""
 
     name: str
-    check: Check | None
+    check: WrittenMetric | None
     scores: list[Score]
 
     def mean(self, measure: Measure) -> float | None:
@@ -52,7 +52,7 @@ def has_number(score: Score) -> bool:
     return type(score.value) in (int, float) and abs(score.value) < 1e100
 
 
-def direction(check: Check | None) -> int:
+def direction(check: WrittenMetric | None) -> int:
     """1 if a higher value is better, -1 if a lower one is, and 0 if that is not known.
 
     Only a threshold from below tells. Staying further under a limit is not doing better, and the
@@ -76,7 +76,7 @@ class ScoreReader:
     def __init__(self, variant: VariantInfo) -> None:
         self._variant = variant
         self._has_schema = bool(variant.settings.get("structured_output"))
-        self._checks: dict[str, list[tuple[Hashable, Check]]] = {}
+        self._checks: dict[str, list[tuple[Hashable, WrittenMetric]]] = {}
 
     def read(self, case: Case, tries: Sequence[Try]) -> dict[Hashable, Scored]:
         """The scores of these tries of a case."""
@@ -88,8 +88,8 @@ class ScoreReader:
         return found
 
     def _keyed(
-        self, scores: Sequence[Score], checks: list[tuple[Hashable, Check]]
-    ) -> Iterator[tuple[Hashable, Check | None, Score]]:
+        self, scores: Sequence[Score], checks: list[tuple[Hashable, WrittenMetric]]
+    ) -> Iterator[tuple[Hashable, WrittenMetric | None, Score]]:
         """Scores are in the order of their metrics. The schema's is last, and may cut it short."""
         written = len(scores) - 1 if self._has_schema else len(scores)
         lines_up = written == len(checks) or (self._has_schema and written < len(checks))
@@ -99,7 +99,7 @@ class ScoreReader:
             else:
                 yield score.name, None, score
 
-    def _checks_of(self, case: Case) -> list[tuple[Hashable, Check]]:
+    def _checks_of(self, case: Case) -> list[tuple[Hashable, WrittenMetric]]:
         """A case's metrics in the order in which they score: its turns', the test's, its own."""
         own = list(own_metrics(case))
         if (key := digest(own) if own else "") not in self._checks:
@@ -112,7 +112,7 @@ class ScoreReader:
             judge, seen = self._variant.settings.get("judge_model"), Counter[Hashable]()
             checks = self._checks[key] = []
             for turn, spec in specs:
-                check = Check.read(spec)
+                check = WrittenMetric.read(spec)
                 seen[written := (turn, check.written(judge), check.skip)] += 1
                 checks.append(((written, seen[written]), check))
         return self._checks[key]

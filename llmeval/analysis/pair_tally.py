@@ -37,7 +37,7 @@ class _SharedCases:
         self.errors, self.truncated = [0, 0], [0, 0]
         self.shares = Counter[float](), Counter[float]()
         self.differences, self._matched = Counter[float](), Counter[float]()
-        self._kindest = Counter[float]()
+        self._best_case = Counter[float]()
         self.changes = ChangesTally(before, after)
         self.fixed, self.broken = Pairs(), Pairs()
         self.causes = CauseTally(), CauseTally()
@@ -60,7 +60,7 @@ class _SharedCases:
                 first, second = map(pass_share, self._variants, matched)
                 self._matched[0 if first is None or second is None else second - first] += 1
         least = share_if(self._variants[0], old, unscored_pass=False)
-        self._kindest[share_if(self._variants[1], new, unscored_pass=True) - least] += 1
+        self._best_case[share_if(self._variants[1], new, unscored_pass=True) - least] += 1
         if {old.verdict, new.verdict} == {"pass", "fail"}:
             (self.fixed if new.verdict == "pass" else self.broken).append((old, new))
 
@@ -73,13 +73,14 @@ class _SharedCases:
 
     def p_value_whatever_errors_hide(self) -> float:
         """For a fall in the pass rate, had each error been a fail before and a pass after."""
-        test = stats.paired(self._kindest)
+        test = stats.paired(self._best_case)
         return test.p_value if test.mean < 0 else 1
 
 
 class PairTally:
-    """`tests` has the pass rate's test, and then those of the gating metrics.
+    """Compares two variants, in two steps: its `tests` are adjusted, and it gives its `result`.
 
+    `tests` has the pass rate's test, and then those of the gating metrics.
     With `strict`, a fall in the pass rate counts only if errors cannot explain it.
     """
 
@@ -174,7 +175,7 @@ class PairTally:
             p_value=test.p_value if test else None,
             adjusted_p_value=adjusted[0] if test else None,
             metrics=metrics,
-            tags=[self._credible(change) for change in shared.changes.tags()],
+            tags=[self._unless_confounded(change) for change in shared.changes.tags()],
             cases_needed=needed,
             before_errors=shared.errors[0],
             after_errors=shared.errors[1],
@@ -201,11 +202,13 @@ class PairTally:
             gate |= dict.fromkeys(in_step, adjusted[0])
         aside = iter(among_themselves([change for change in changes if not change.gating]))
         return [
-            self._credible(change.decided(gate.get(index)) if change.gating else next(aside))
+            self._unless_confounded(
+                change.decided(gate.get(index)) if change.gating else next(aside)
+            )
             for index, change in enumerate(changes)
         ]
 
-    def _credible(self, change: Change) -> Change:
+    def _unless_confounded(self, change: Change) -> Change:
         """No outcome is claimed that other checks, or the choice of cases, would explain."""
         by_chance = self._reversed if change.outcome == "worse" else self._chosen
         is_graded = change.kind not in ("cost", "latency")

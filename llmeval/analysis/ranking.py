@@ -24,8 +24,8 @@ class Shares:
     def aligned(self) -> tuple[bytes, Sequence[float]]:
         """A key for the set of cases, and the rates in an order that depends only on that set."""
         order = sorted(range(len(self.cases)), key=self.cases.__getitem__)
-        name = array("q", (self.cases[i] for i in order)).tobytes()
-        return name, array("d", (self.values[i] for i in order))
+        key = array("q", (self.cases[i] for i in order)).tobytes()
+        return key, array("d", (self.values[i] for i in order))
 
 
 _Entrant = tuple[VariantSummary, Sequence[float]]
@@ -35,8 +35,8 @@ def rank(variants: Sequence[VariantSummary], shares: Sequence[Shares]) -> list[R
     """A ranking for each set of cases on which at least two variants were scored."""
     groups = defaultdict[bytes, list[_Entrant]](list)
     for variant, own in zip(variants, shares, strict=True):
-        name, values = own.aligned()
-        groups[name].append((variant, values))
+        key, values = own.aligned()
+        groups[key].append((variant, values))
     return [ranking for group in groups.values() if (ranking := _ranking(group))]
 
 

@@ -5,7 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, SEMANTIC, Check, model_choice, own_metrics
+from llmeval.analysis.checks import (
+    OBJECTS,
+    PYTHON_RULE,
+    SEMANTIC,
+    WrittenMetric,
+    model_choice,
+    own_metrics,
+)
 from llmeval.core.errors import ConfigError, listed, plural
 from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
@@ -30,7 +37,7 @@ class Differences(NamedTuple):
 class _Placed(NamedTuple):
     """A check under one variant. Two with the same `written` are spelt to score alike."""
 
-    check: Check
+    check: WrittenMetric
     turn: int | None
     written: tuple[int | None, str]
 
@@ -133,7 +140,7 @@ class Sameness:
         for name in read:
             finding.variables.setdefault(name, placed.title)
 
-    def _other_default_judge(self, check: Check) -> bool:
+    def _other_default_judge(self, check: WrittenMetric) -> bool:
         """Whether a Python metric that asked the default judge would get another."""
         old, new = (
             model_choice(side.settings.get("judge_model"), {})
@@ -141,7 +148,7 @@ class Sameness:
         )
         return check.kind in ("python", "code") and old | {"model": ""} != new | {"model": ""}
 
-    def _behind(self, check: Check) -> str:
+    def _behind(self, check: WrittenMetric) -> str:
         if "like" in check.options:
             return f"The reviews of {check.options['like']}, or the judge, behind"
         if check.kind == "judge":
@@ -202,7 +209,7 @@ def changed_files(before: dict[str, str], after: dict[str, str]) -> list[str]:
 
 def _placed(variant: VariantInfo, own: Iterable[tuple[int | None, Any]]) -> list[_Placed]:
     specs = [*((None, spec) for spec in variant.metrics), *own]
-    checks = [(turn, Check.read(spec)) for turn, spec in specs]
+    checks = [(turn, WrittenMetric.read(spec)) for turn, spec in specs]
     judge = variant.settings.get("judge_model")
     return [_Placed(check, turn, (turn, check.written(judge))) for turn, check in checks]
 
@@ -218,7 +225,7 @@ def _fate(old: _Placed, later: list[_Placed]) -> str:
     return "or its judge's model changed" if old.check.kind == "judge" else "changed"
 
 
-def _placeholders(check: Check) -> list[str]:
+def _placeholders(check: WrittenMetric) -> list[str]:
     is_python = check.kind in ("python", "code")
     text = as_text(check.options.get("with") if is_python else check.options)
     if check.kind == "judge" and check.metric != "judge":
@@ -228,7 +235,7 @@ def _placeholders(check: Check) -> list[str]:
     return _PLACEHOLDER.findall(text)
 
 
-def _has_hidden_parts(check: Check, variant: VariantInfo) -> bool:
+def _has_hidden_parts(check: WrittenMetric, variant: VariantInfo) -> bool:
     """Whether its written form leaves out something that decides its scores."""
     if check.kind != "judge" or "like" in check.options or variant.settings.get("providers"):
         return True

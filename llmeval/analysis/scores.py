@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from llmeval.analysis.checks import Check, own_metrics
+from llmeval.analysis.checks import WrittenMetric, own_metrics
 from llmeval.analysis.measures import has_number
 from llmeval.analysis.summary import ScoreSummary, TryCounts
 from llmeval.core import stats
@@ -49,7 +49,7 @@ class _Mean:
 
 
 class ScoreTally:
-    """The scores of one name."""
+    """Adds up the scores of one name."""
 
     def __init__(self) -> None:
         self._statuses = {"pass": 0, "fail": 0, "error": 0, "ungraded": 0}
@@ -109,7 +109,7 @@ class ScoreTally:
 
 
 class MetricsTally:
-    """The scores of every name.
+    """Adds up the scores of every name.
 
     The value of `number` is the reply's answer. Answers to different sums have no useful mean.
     """
@@ -117,7 +117,7 @@ class MetricsTally:
     def __init__(self) -> None:
         self.tallies = defaultdict[str, ScoreTally](ScoreTally)
         self._variant: VariantInfo | None = None
-        self._shared: list[Check] = []
+        self._shared: list[WrittenMetric] = []
         self._targets: dict[str, object] = {}
         self._mixed: set[str] = set()
 
@@ -144,8 +144,8 @@ class MetricsTally:
         return [replace(s, mean=None, interval=None) if is_mixed(s.name) else s for s in found]
 
 
-def _numbers(specs: Iterable[Any]) -> list[Check]:
-    return [check for check in map(Check.read, specs) if check.kind == "number"]
+def _numbers(specs: Iterable[Any]) -> list[WrittenMetric]:
+    return [check for check in map(WrittenMetric.read, specs) if check.kind == "number"]
 
 
 def score_summaries(tallies: Mapping[str, ScoreTally]) -> list[ScoreSummary]:

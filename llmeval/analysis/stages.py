@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from llmeval.analysis.checks import Check
+from llmeval.analysis.checks import WrittenMetric
 from llmeval.analysis.summary import FailureGroup, Stage
 from llmeval.core.names import unique_names
 from llmeval.core.runs import VariantInfo
@@ -69,12 +69,12 @@ class StageTally:
 
 
 def _by_name(specs: Iterable[Any], prefix: str = "") -> dict[str, Stage]:
-    checks = [Check.read(spec) for spec in specs]
+    checks = [WrittenMetric.read(spec) for spec in specs]
     names = unique_names(prefix + check.label for check in checks)
     return dict(zip(names, map(_stage, checks), strict=True))
 
 
-def _stage(check: Check) -> Stage:
+def _stage(check: WrittenMetric) -> Stage:
     own = check.options.get(check.metric)
     path = check.options.get("of") or (own.get("of") if isinstance(own, dict) else None)
     return _STAGES.get(check.metric, "state" if "$state" in str(path) else "answer")

@@ -141,7 +141,7 @@ class _VariantTally(Tally):
             latency_p95=replies.latency(0.95),
             usage=replies.usage,
             cost=replies.paid,
-            cost_per_try=replies.worth and replies.worth / replies.count if replies.count else None,
+            cost_per_try=replies.cost_per_try,
             cached_tries=replies.cached,
             first_problems=problems[:FIRST_PROBLEMS],
         )

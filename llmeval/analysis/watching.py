@@ -14,7 +14,7 @@ from llmeval.store.spilling import LoneCases
 
 
 class _WatchedPair:
-    """Keeps eight bytes for each case: its share of passes in the baseline."""
+    """The bet on one pair of variants. It keeps each case's share of passes in the baseline."""
 
     def __init__(self, before: Side, old: VariantInfo, after: Side, new: VariantInfo) -> None:
         self.old, self.new = old, new
@@ -46,7 +46,10 @@ class _WatchedPair:
 
 
 class Watcher:
-    """Made before the run, from the baseline and from `planned`, whose cases have no tries yet."""
+    """Tells when a run is proven worse than its baseline, or could never pass against it.
+
+    It is made before the run, so the cases of `planned` have no tries yet.
+    """
 
     def __init__(self, baseline: Side, planned: Side) -> None:
         variants = paired_variants(baseline.variants, planned.variants)

@@ -21,7 +21,7 @@ from llmeval.core.settings import MAX_TRIES
 from llmeval.core.types import Status
 
 P = ParamSpec("P")
-Check = Callable[[], bool | Awaitable[bool | None] | None]
+CheckFunction = Callable[[], bool | Awaitable[bool | None] | None]
 
 _TRIES = 5
 _MOST_SHOWN = 50
@@ -42,7 +42,7 @@ class Inconclusive(LlmevalError):
 
 
 async def assert_passes_async(
-    check: Check,
+    check: CheckFunction,
     rule: str = "majority",
     *,
     n_tries: int | None = None,
@@ -96,7 +96,7 @@ async def assert_passes_async(
         raise (AssertionError if verdict == "fail" else Inconclusive)(_explained(head, tries))
 
 
-def _without_plumbing(function: Callable[P, None]) -> Callable[P, None]:
+def _without_traceback(function: Callable[P, None]) -> Callable[P, None]:
     """Wrap `function` so that pytest shows the test's own line, and not llmeval's traceback."""
 
     @functools.wraps(function)
@@ -110,10 +110,10 @@ def _without_plumbing(function: Callable[P, None]) -> Callable[P, None]:
     return call
 
 
-assert_passes = _without_plumbing(blocking(assert_passes_async))
+assert_passes = _without_traceback(blocking(assert_passes_async))
 
 
-async def _attempt(check: Check, timeout: float) -> tuple[Status, str]:
+async def _attempt(check: CheckFunction, timeout: float) -> tuple[Status, str]:
     codes = [_code_of(check)]
 
     def call(_: None) -> object:

@@ -32,7 +32,7 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """A coroutine's result, from a loop in a thread of its own. Ctrl-C cancels it."""
     runner = asyncio.Runner(loop_factory=_new_loop)
     loop = runner.get_loop()
-    (variables := contextvars.copy_context()).run(usercode.APART.set, True)
+    (variables := contextvars.copy_context()).run(usercode.SEPARATE_LOOP.set, True)
     task = loop.create_task(coroutine, context=variables)
     done = threading.Event()
 

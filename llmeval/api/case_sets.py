@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from llmeval import datasets, metrics
 from llmeval.analysis.checks import own_metrics
-from llmeval.api.passed import Passed, content
+from llmeval.api.passed import Passed, content_hash
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.jsontext import digest
 from llmeval.core.parse import inside
@@ -165,7 +165,7 @@ def _not_passed(cases: Iterable[Case], passed: frozenset[str] | None) -> Iterabl
     """The gating cases that are not known to have passed; without `passed`, every case."""
     if passed is None:
         return cases
-    return (case for case in cases if not case.skip and content(case) not in passed)
+    return (case for case in cases if not case.skip and content_hash(case) not in passed)
 
 
 def _reads_case(job: Job) -> bool:

@@ -92,11 +92,11 @@ class OpenRun:
         for text in (*plan.warnings, *prepared.notices):
             self.notices.warn(text)
         rescoring = prepared.replay is not None
-        book = StoredBatches(self.store, writer.run)
-        book.remove_unsent()
+        batches = StoredBatches(self.store, writer.run)
+        batches.remove_unsent()
         budget = None
         if plan.budget is not None and rescoring:
-            budget = Budget(plan.budget, book.spent_on_rescores())
+            budget = Budget(plan.budget, batches.spent_on_rescores())
         elif plan.budget is not None:
             budget = self._rest_of(plan.budget)
         # A rescore never pays again for a verdict on the same reply by the same judge.
@@ -104,7 +104,7 @@ class OpenRun:
         self.client = Client(writer.ledger, self.notices, budget=budget, cache=cache)
         guarded = [self._guarded(listener) for listener in prepared.listeners]
         tell = broadcast([writer, *filter(None, [progress]), *guarded])
-        self._passes = self._batch_passes(book)
+        self._passes = self._batch_passes(batches)
         put_aside = self._passes.put_aside if self._passes else lambda entry: None
         self._scheduler = Scheduler(
             Services(
@@ -112,16 +112,16 @@ class OpenRun:
             )
         )
 
-    def _batch_passes(self, book: StoredBatches) -> "Passes | None":
+    def _batch_passes(self, batches: StoredBatches) -> "Passes | None":
         """Even without `batch`, a run collects the jobs of those that it goes on from."""
         plan = self._prepared.plan
-        for run in book.elsewhere():
+        for run in batches.elsewhere():
             self.notices.warn(f'Run {run} has batch jobs to collect: "llmeval run --resume {run}".')
-        if not (plan.batch or book.models()):
+        if not (plan.batch or batches.models()):
             return None
         from llmeval.api.batching import Passes
 
-        return Passes(plan, book, self._writer.ledger, self.client, wait=self._prepared.wait)
+        return Passes(plan, batches, self._writer.ledger, self.client, wait=self._prepared.wait)
 
     @property
     def waiting_for(self) -> str:

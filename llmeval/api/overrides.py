@@ -19,7 +19,7 @@ def merged(stored: Sequence[str], given: Sequence[str]) -> list[str]:
     return list(found.values())
 
 
-def is_gone(root: Path, override: str) -> bool:
+def names_removed_file(root: Path, override: str) -> bool:
     """Whether it chooses a prompt or a params set whose file has since been removed."""
     group, _, name = override.partition("=")
     if group not in ("prompts", "params") or name == "null":

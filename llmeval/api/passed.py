@@ -12,7 +12,7 @@ from llmeval.core.types import Case
 from llmeval.store import Store
 
 
-def content(case: Case) -> str:
+def content_hash(case: Case) -> str:
     """A hash of what a case asks, expects and checks. A recorded reply is no part of it."""
     columns = {name: value for name, value in case.input.items() if name not in ("id", "output")}
     expected = [] if case.expected is UNSET else [case.expected]
@@ -30,9 +30,9 @@ class Passed:
                 passed = self._by_label[info.label]
                 for entry in store.entries(info, messages=False):
                     if entry.verdict == "pass":
-                        passed.add(content(entry.case))
+                        passed.add(content_hash(entry.case))
                     else:
-                        passed.discard(content(entry.case))
+                        passed.discard(content_hash(entry.case))
         prompts = {info.label: info.prompt for variants in chain for info in variants}
         self._by_prompt: dict[str, set[str]] = {}
         for label, prompt in prompts.items():
@@ -45,7 +45,7 @@ class Passed:
         """Each prompt with the `sample` and `sample_seed` of the run that began the chain."""
 
     def under(self, label: str, prompt: str) -> frozenset[str]:
-        """The `content` hashes of the cases that passed under the variant with this label.
+        """The `content_hash`es of the cases that passed under the variant with this label.
 
         For a new label, those that passed under every variant of its prompt.
         """

@@ -71,8 +71,8 @@ class Plan:
         for job in self.jobs if self.budget is not None else ():
             for model in job.called:
                 require_price(model, job.variant.place("budget"))
-        self._refuse_wandering_judges()
-        self._refuse_wandering_users()
+        self._refuse_swept_judges()
+        self._refuse_swept_users()
 
     @property
     def jobs(self) -> list[Job]:
@@ -84,7 +84,7 @@ class Plan:
         if not (cases := self._case_sets.of(job)):
             return None
         if job.subject and job.subject.info.kind == "recorded":
-            most = max(len(case.outputs or "_") for case in cases)
+            most = max(len(case.outputs) if case.outputs else 1 for case in cases)
             if most < variant.settings.n_tries:  # one reply counted twice is not two samples
                 job = self._job(replace(variant, settings=replace(job.settings, n_tries=most)))
         self._validate(job, cases)
@@ -102,7 +102,7 @@ class Plan:
         return self._job_type(grader(variant, self.models, _reviewer_judge))
 
     def _validate(self, job: Job, cases: CaseSet) -> None:
-        """Once for variants that differ only in what no case can be wrong about."""
+        """Validate the cases, unless that was done for a variant that reads them alike."""
         settings, subject = job.settings, job.subject
         is_chat = not subject or subject.info.kind == "chat"
         kind = None if is_chat else (settings.model, settings.application)
@@ -121,23 +121,21 @@ class Plan:
             validate(job, cases, self._case_sets.unselected(cases))
             self._validated[key] = job
 
-    def _refuse_wandering_judges(self) -> None:
+    def _refuse_swept_judges(self) -> None:
         """A judge that took a swept `api_base` would grade each variant differently."""
         seen: dict[str, set[str]] = {}
         for job in self.jobs:
             names = sorted(judge.info.name for judge in job.grader.judges)
             key = digest((job.variant.prompt.name, job.settings.judge_model, names))
-            if (
-                seen.setdefault(key, places := {j.info.endpoint for j in job.grader.judges})
-                != places
-            ):
+            endpoints = {judge.info.endpoint for judge in job.grader.judges}
+            if seen.setdefault(key, endpoints) != endpoints:
                 raise ConfigError(
                     f"{job.variant.place('api_base')} would send each variant to a different "
                     'judge. Give the judge its own, as in "judge_model: {model: ..., api_base: '
                     "...}\"; null there means the provider's own endpoint."
                 )
 
-    def _refuse_wandering_users(self) -> None:
+    def _refuse_swept_users(self) -> None:
         """Likewise, each variant would talk to another simulated user."""
         seen: dict[str, str] = {}
         for job in self.jobs:

@@ -32,7 +32,7 @@ def judge_comparisons(
     """
     assert store.root
     settings = judging_settings(store.root, result.pairs[0].after.overrides if result.pairs else [])
-    ledger = StoredLedger(store, store.run(_payer(store)).id)
+    ledger = StoredLedger(store, _run_to_charge(store))
     runner = JudgeRunner(store.root, settings, ledger, "comparison")
     build = functools.partial(PairJudge, rubric, {"model": model}, where="compare --judge:")
     sides = [info for pair in result.pairs for info in (pair.before, pair.after)]
@@ -53,10 +53,10 @@ def judge_comparisons(
     return wait_for(judged())
 
 
-def _payer(store: Store) -> int | None:
-    """The last run if all were imported, as then none is the latest."""
+def _run_to_charge(store: Store) -> int:
+    """The latest run. If all were imported, none counts as the latest, so it is the last one."""
     runs = store.runs()
-    return runs[-1].id if runs and all(run.imported for run in runs) else None
+    return runs[-1].id if runs and all(run.imported for run in runs) else store.run().id
 
 
 def _images(old: Entry, new: Entry) -> list[Image]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from llmeval.api import rescoring, resuming
 from llmeval.api.execution import Prepared, async_form, sync_form
-from llmeval.api.overrides import is_gone, merged
+from llmeval.api.overrides import merged, names_removed_file
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
 from llmeval.config import has_settings
@@ -78,7 +78,7 @@ def judging_settings(root: Path, overrides: Sequence[str]) -> Settings:
     load_environment(root)
     if not overrides and not has_settings(root):  # it holds only experiments
         return without_subject({}, "settings:")
-    kept = [text for text in merged(overrides, []) if not is_gone(root, text)]
+    kept = [text for text in merged(overrides, []) if not names_removed_file(root, text)]
     return load_variants(Project(root), kept, configured=False)[0].settings
 
 

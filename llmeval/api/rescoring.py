@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from llmeval.analysis.case_pairing import paired_entries
 from llmeval.analysis.pairing import baseline_file
 from llmeval.api.execution import Prepared, stored_problem
-from llmeval.api.overrides import is_gone, merged
+from llmeval.api.overrides import merged, names_removed_file
 from llmeval.api.planning import Plan
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Progress
@@ -69,7 +69,7 @@ def prepare_rescore(source: int | str | None, overrides: Sequence[str], root: Pa
         notices.append(f"These replies were imported from {run.imported}, and not made here.")
     project, variants = Project(root), []
     for info in before.values():
-        if file and any(is_gone(root, text) for text in info.overrides):
+        if file and any(names_removed_file(root, text) for text in info.overrides):
             notices.append(f'"{info.name}" is left out, as its file is gone.')
             continue
         found = load_variants(project, merged(info.overrides, overrides), configured=False)

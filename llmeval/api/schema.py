@@ -12,32 +12,32 @@ from llmeval.judges import JudgeSpec
 from llmeval.metrics.python import PythonOptions
 from llmeval.metrics.registry import CHECKS, Common
 
-Schema = dict[str, Any]
+Json = dict[str, Any]
 
 
-def _ref(name: str) -> Schema:
+def _ref(name: str) -> Json:
     return {"$ref": f"#/$defs/{name}"}
 
 
-def _closed(*groups: Schema) -> Schema:
+def _closed(*groups: Json) -> Json:
     properties = {key: value for group in groups for key, value in group.items()}
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _one_or_many(item: Schema) -> Schema:
+def _one_or_many(item: Json) -> Json:
     return {"anyOf": [item, {"type": "array", "items": item}]}
 
 
 def schema_text() -> str:
     """`$defs` has `project`, `prompt`, `tests` and `params`: one for each kind of file."""
-    forms = [Settings, ModelSettings, PromptFile, TestsFile, JudgeSpec, Common, PythonOptions]
-    _, defs = msgspec.json.schema_components([*forms, *CHECKS.values()])
+    structs = [Settings, ModelSettings, PromptFile, TestsFile, JudgeSpec, Common, PythonOptions]
+    _, defs = msgspec.json.schema_components([*structs, *CHECKS.values()])
 
-    def keys(form: type) -> Schema:
-        """A form's fields. Any may be interpolated or null, and a list of one needs no brackets."""
+    def keys(struct: type) -> Json:
+        """Its fields. Any may be interpolated or null, and a list of one needs no brackets."""
         loose = {"type": ["string", "null"], "pattern": r"\$\{|^\?\?\?$"}
         fields = {}
-        for name, field in defs.pop(form.__name__)["properties"].items():
+        for name, field in defs.pop(struct.__name__)["properties"].items():
             options = field.get("anyOf", [field])
             items = [option.get("items", {}) for option in options if option.get("type") == "array"]
             about = next(filter(None, (option.get("description") for option in options)), "")
@@ -62,7 +62,7 @@ def schema_text() -> str:
         "code": {"description": "Python that sees actual and expected, and sets result."},
         "python": {"description": "file.py:function", "type": "string"},
     }
-    beside: Schema = {name: {} for group in (*options.values(), judge) for name in group}
+    beside: Json = {name: {} for group in (*options.values(), judge) for name in group}
     metrics = {"metrics": _one_or_many(_ref("metric"))}
     case = _closed({key: {} for key in CASE_KEYS}, metrics)
     settings, composed = keys(Settings), {"defaults": {"type": "array"}}

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, SEMANTIC, Check, model_choice
+from llmeval.analysis.checks import OBJECTS, PYTHON_RULE, SEMANTIC, WrittenMetric, model_choice
 from llmeval.core.jsontext import digest, plain
 from llmeval.core.placeholders import Template
 from llmeval.core.runs import Source
@@ -42,14 +42,14 @@ class Sources:
     def _of_metrics(self, specs: Iterable[Any], job: Job) -> dict[str, Source]:
         found: dict[str, dict[str, Source]] = {}
         for spec in specs:
-            if (check := Check.read(spec)).source_key:
+            if (check := WrittenMetric.read(spec)).source_key:
                 # The gate sees a function as it was stored, where several may look alike.
-                key = Check.read(plain(spec)).source_key or OBJECTS
+                key = WrittenMetric.read(plain(spec)).source_key or OBJECTS
                 source = self._of_check(check, job)
                 found.setdefault(key, {})[source.hash] = source
         return {key: _joined(list(sources.values())) for key, sources in found.items()}
 
-    def _of_check(self, check: Check, job: Job) -> Source:
+    def _of_check(self, check: WrittenMetric, job: Job) -> Source:
         default = job.settings.judge_model
         if check.kind == "judge":
             judges = [self._judge(judge, job) for judge in check.judges(default)]

@@ -40,7 +40,7 @@ class PromptCopy:
         [path] = self._files(self._option)
         self._source = path.read_text("utf-8-sig", errors="replace")
         self._inherited = {"prompt", "file"} & self._included_keys()
-        self._rehearse(overrides)
+        self._try_a_copy(overrides)
 
     def _included_keys(self) -> set[str]:
         folder, own = Project(self._root).prompt_folder, f"prompts/{self._option}"
@@ -50,7 +50,7 @@ class PromptCopy:
         paths = (self._root / f"prompts/{option}{ending}" for ending in ENDINGS)
         return [path for path in paths if path.exists() or path.is_symlink()]
 
-    def _rehearse(self, overrides: Sequence[str]) -> None:
+    def _try_a_copy(self, overrides: Sequence[str]) -> None:
         """Find out before any call is paid for whether a copy can be written, and will run."""
         old = self._variant
         option = Path(self._option).with_name(f".{uuid.uuid4().hex}").as_posix()
@@ -62,7 +62,7 @@ class PromptCopy:
             [new] = load_variants(Project(self._root), [*overrides, chosen])
         finally:
             path.unlink()
-        if _meaning(new, new.prompt) != _meaning(old, prompt):
+        if _behaviour(new, new.prompt) != _behaviour(old, prompt):
             raise ConfigError(
                 f"{old.prompt.where} a copy of this file with other messages would not run as "
                 'they were tested. Give the messages in this file, with "_self_" last in its '
@@ -127,7 +127,7 @@ class _Dumper(yaml.BaseDumper):
         super().increase_indent(flow, False)
 
 
-def _meaning(variant: Variant, prompt: Prompt) -> object:
+def _behaviour(variant: Variant, prompt: Prompt) -> object:
     """All that decides how a variant runs with this prompt, without where it was written."""
     messages = [(message.role, message.content, message.images) for message in prompt.messages]
     tests = variant.tests

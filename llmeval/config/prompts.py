@@ -81,7 +81,7 @@ def make_prompt(
     folders = [*folders, root, root / "prompts"]
     if not isinstance(written, dict):
         written = {"prompt" if isinstance(written, str) else "messages": written}
-    form, places = parse(written, PromptFile, where, places), places or {}
+    spec, places = parse(written, PromptFile, where, places), places or {}
 
     def place(key: str) -> str:
         return inside(places.get(key, where), key)
@@ -89,28 +89,28 @@ def make_prompt(
     notices: list[str] = []
     messages = [
         _message(message, folders, inside(place("messages"), index), notices.append)
-        for index, message in enumerate(form.messages)
+        for index, message in enumerate(spec.messages)
     ]
-    if form.prompt is not None or form.file:
-        last = MessageSpec(content=form.prompt, file=form.file)
+    if spec.prompt is not None or spec.file:
+        last = MessageSpec(content=spec.prompt, file=spec.file)
         messages.append(
-            _message(last, folders, place("file" if form.file else "prompt"), notices.append)
+            _message(last, folders, place("file" if spec.file else "prompt"), notices.append)
         )
     notices += filter(None, (other_tools.template_notice(m.content, m.where) for m in messages))
-    braces = form.variables is not None
-    return Prompt(form.name or name, where, tuple(messages), braces, form.code, tuple(notices))
+    braces = spec.variables is not None
+    return Prompt(spec.name or name, where, tuple(messages), braces, spec.code, tuple(notices))
 
 
-def _message(form: MessageSpec, folders: list[Path], where: str, notify: Notify) -> MessageTemplate:
-    content = form.content
-    if form.file and content is not None:
+def _message(spec: MessageSpec, folders: list[Path], where: str, notify: Notify) -> MessageTemplate:
+    content = spec.content
+    if spec.file and content is not None:
         raise ConfigError(f'{where} has both text and a "file". Keep one.')
-    if form.file:
-        content = _read(form.file, folders, where, notify)
-    if not (content or "").strip() and not form.images:
+    if spec.file:
+        content = _read(spec.file, folders, where, notify)
+    if not (content or "").strip() and not spec.images:
         raise ConfigError(f'{where} is empty. Give it "content" or a "file".')
-    role = ROLE_ALIASES.get(form.role, form.role)
-    return MessageTemplate(role, content or "", form.file or where, tuple(form.images))
+    role = ROLE_ALIASES.get(spec.role, spec.role)
+    return MessageTemplate(role, content or "", spec.file or where, tuple(spec.images))
 
 
 def _read(name: str, folders: list[Path], where: str, notify: Notify) -> str:
@@ -136,13 +136,13 @@ def read_tests(tree: "Tree", *, with_references: bool) -> Tests:
     )
     # Lists of cases can be long, and are checked as they are read.
     own = {key: value for key, value in node.items() if key in TEST_KEYS and key != "references"}
-    form = parse(own, TestsFile, where, places)
+    spec = parse(own, TestsFile, where, places)
     return Tests(
         where=where,
-        metrics=tuple(form.metrics or ()),
+        metrics=tuple(spec.metrics or ()),
         metrics_where=inside(places.get("metrics", where), "metrics"),
         references=(node.get("references") or ()) if with_references else (),
         references_where=inside(places.get("references", where), "references"),
-        skip=form.skip,
-        rollup=form.metrics_rollup,
+        skip=spec.skip,
+        rollup=spec.metrics_rollup,
     )

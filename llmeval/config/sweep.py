@@ -41,7 +41,7 @@ def load_variants(
     overrides.check_size(math.prod(map(len, axes.values())), "The sweep")
     varied = [key for key, axis in axes.items() if len(axis) > 1 and key != "prompts"]
     variants = [_variant(project, cell, varied) for cell in itertools.product(*axes.values())]
-    variables.refuse_idle(project, variants, is_whole=configured)
+    variables.refuse_unused(project, variants, is_whole=configured)
     return list(_uniquely_labelled(variants))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from llmeval.config.compose import Project
 from llmeval.config.discovery import ENDINGS, is_in_tests, without_ending
 from llmeval.config.environment import dotenv_notices
-from llmeval.config.variables import Usage
+from llmeval.config.variables import VariableUsage
 from llmeval.core.jsontext import dumps
 from llmeval.core.variants import Variant
 
@@ -33,7 +33,7 @@ def notices(project: Project, variants: Sequence[Variant], overrides: Sequence[s
         start = "Not run, as llmeval.yaml chooses other prompts"
         found.append(_sentence(start, left_out, 'Add "prompts=glob(*)" to run'))
     read = [*dotenv_notices(project.root), *project.notices]
-    return [*read, *filter(None, found), *_idle_variables(project, variants)]
+    return [*read, *filter(None, found), *_ignored_variables(project, variants)]
 
 
 def _sentence(start: str, names: list[str], advice: str) -> str | None:
@@ -83,21 +83,21 @@ def _left_out(project: Project, variants: Sequence[Variant]) -> list[str]:
     return [name for name in project.prompt_folder.prompts if f"prompts/{name}.yaml:" not in chosen]
 
 
-def _idle_variables(project: Project, variants: Sequence[Variant]) -> list[str]:
+def _ignored_variables(project: Project, variants: Sequence[Variant]) -> list[str]:
     """A warning for each swept variable that some prompts ignore, so their variants are equal."""
     values: dict[tuple[str, str], set[str]] = {}
     used = set()
-    usage = Usage(project)
+    usage = VariableUsage(project)
     for variant in variants:
         for name, value in variant.swept_vars.items():
             values.setdefault(key := (name, variant.prompt.name), set()).add(dumps(value))
             if key not in used and usage.may_use(variant, name):
                 used.add(key)
-    idle: dict[str, list[str]] = {}
+    ignored: dict[str, list[str]] = {}
     for name, prompt in sorted(key for key in values.keys() - used if len(values[key]) > 1):
-        idle.setdefault(name, []).append(prompt)
+        ignored.setdefault(name, []).append(prompt)
     return [
         f"vars.{name} changes nothing in {_listed(prompts)}, whose variants ask the same for each "
         'value. Choose the prompts that use it with "prompts=".'
-        for name, prompts in idle.items()
+        for name, prompts in ignored.items()
     ]

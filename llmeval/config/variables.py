@@ -29,7 +29,7 @@ class _Uses(NamedTuple):
     """Its Python may read variables that it never names, as in `format(**call.input)`."""
 
 
-class Usage:
+class VariableUsage:
     """Works out whether variants use a variable, reading each prompt and its code only once."""
 
     def __init__(self, project: Project) -> None:
@@ -125,12 +125,12 @@ class Usage:
         return _joined(sources(self._project.root, inline=code.encode(errors="replace")))
 
 
-def refuse_idle(project: Project, variants: Sequence[Variant], *, is_whole: bool) -> None:
+def refuse_unused(project: Project, variants: Sequence[Variant], *, is_whole: bool) -> None:
     """Raise ConfigError for a variable that no variant uses.
 
     Unless `variants` are the whole sweep, the others may use it, so only a near miss is refused.
     """
-    usage = Usage(project)
+    usage = VariableUsage(project)
     for name in sorted({name for variant in variants for name in variant.swept_vars}):
         setting = [variant for variant in variants if name in variant.swept_vars]
         if any(usage.may_use(variant, name) for variant in setting):

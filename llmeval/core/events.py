@@ -20,7 +20,7 @@ Kind = Literal[
 
 
 class Progress(Struct, gc=False):
-    """One case under one variant, while the engine works on it."""
+    """An entry while the engine works on it. `Entry` is its form in the store."""
 
     variant: VariantInfo
     case: Case

@@ -50,8 +50,8 @@ class JsonPath:
             if getattr(error, "actual_type", None) == "null":  # a function was given nothing
                 return None
             raise ValueError(redact(str(error), message=True)[:300]) from None
-        is_astray = bool(interpreter.missed - interpreter.met) and not self._has_default
-        return None if is_astray and _is_hollow(found) else found
+        is_wrong_path = bool(interpreter.missed - interpreter.met) and not self._has_default
+        return None if is_wrong_path and _is_empty(found) else found
 
 
 class _Interpreter(TreeInterpreter):
@@ -73,8 +73,8 @@ def _is_plain(node: Any) -> bool:
     return node["type"] in _PLAIN_NODES and all(map(_is_plain, node["children"]))
 
 
-def _is_hollow(value: Any) -> bool:
+def _is_empty(value: Any) -> bool:
     """Whether it holds nothing but nulls, empty text and empty containers."""
     if isinstance(value, dict | list):
-        return all(map(_is_hollow, value.values() if isinstance(value, dict) else value))
+        return all(map(_is_empty, value.values() if isinstance(value, dict) else value))
     return value is None or value == ""

@@ -1,6 +1,6 @@
 """Every hash that is stored. Each finds something again by its content, in any later release.
 
-A change to one would part stored replies, cases or reviews from what they belong to, so
+If one changed, the stored replies, cases or reviews would no longer be found, so
 tests/core/test_keys.py holds each to a fixed value.
 """
 

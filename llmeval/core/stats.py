@@ -1,6 +1,6 @@
 """Statistics whose unit is the case, since tries of one case are not independent.
 
-A `Sample` is one number per case, or a mapping from each number to how many cases have it.
+`Numbers` are one number per case, or a mapping from each number to how many cases have it.
 docs/statistics.md explains the methods and how they behave in simulation.
 """
 
@@ -13,13 +13,13 @@ from itertools import accumulate
 from llmeval.core.rules import Rule
 from llmeval.core.types import Data
 
-Sample = Iterable[float] | Mapping[float, int]
+Numbers = Iterable[float] | Mapping[float, int]
 Interval = tuple[float, float]
 
 ALPHA = 0.05
 
 _Z = 1.959963984540054  # 95% of a normal distribution lies within this many deviations
-_FEW = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)  # t, by freedom
+_STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)  # by freedom
 _UNIT = 3_603_600  # a share of up to 16 tries, or of 20, 25, 50 or 100, is a whole number of these
 _EXACT_STEPS = 20_000
 
@@ -32,18 +32,18 @@ class Difference(Data, frozen=True):
     p_value: float
 
 
-def mean(sample: Sample) -> float | None:
+def mean(numbers: Numbers) -> float | None:
     """The mean, whatever the order of the cases; None if there are none."""
-    counts = Counter(sample)
+    counts = Counter(numbers)
     return math.fsum(x * n for x, n in counts.items()) / counts.total() if counts else None
 
 
 def tidy(value: float) -> float:
-    """A figure without the dust that sums of fractions leave, so that 0.8 meets a bound of 0.8."""
+    """A figure without the rounding error of a sum, so that 0.8 meets a bound of 0.8."""
     return float(f"{value:.12g}")
 
 
-def mean_interval(sample: Sample) -> Interval | None:
+def mean_interval(numbers: Numbers) -> Interval | None:
     """A 95% interval for the mean of values on 0..1; None for fewer than two cases.
 
     Where every value is 0 or 1, it is Agresti and Coull's interval with Student's quantile.
@@ -51,7 +51,7 @@ def mean_interval(sample: Sample) -> Interval | None:
     >>> [round(end, 2) for end in mean_interval([1] * 10)]
     [0.66, 1.0]
     """
-    return _moments(Counter(sample)).interval((0, 1))
+    return _moments(Counter(numbers)).interval((0, 1))
 
 
 class Moments:
@@ -76,14 +76,14 @@ class Moments:
         if scale:
             return _within(scale, self.padded_interval(*scale, weight=_Z**2 / 2))
         freedom = round(self.count) - 1
-        quantile = _FEW[freedom - 1] if freedom <= len(_FEW) else _student(freedom)
+        quantile = _STUDENT[freedom - 1] if freedom <= len(_STUDENT) else _student(freedom)
         reach = quantile * math.sqrt(max(0, self.squares) / freedom / self.count)
         return self.mean - reach, self.mean + reach
 
     def padded_interval(self, low: float, high: float, weight: float) -> Interval:
         """Student's interval, after adding `weight` imagined cases at each end of the range.
 
-        Those see to it that a few cases that agree do not give certainty.
+        Without them, a few cases that agree would give an interval of no width.
         """
         padded = Moments(self.count, self.mean, self.squares)
         padded.add(low, weight)
@@ -108,7 +108,7 @@ def _moments(counts: Counter[float]) -> Moments:
     return moments
 
 
-def paired(differences: Sample, least_p_value: float = 0, *, bounded: bool = True) -> Difference:
+def paired(differences: Numbers, least_p_value: float = 0, *, bounded: bool = True) -> Difference:
     """Test whether per-case differences are more than noise. Needs at least one.
 
     They lie on -1..1, unless they are not `bounded`; then the largest stands in for that range.
@@ -187,7 +187,7 @@ def fewest_cases(tests: float = 1) -> int:
     return math.floor(math.log2(2 * tests / ALPHA)) + 1
 
 
-def cases_needed(differences: Sample, effect: float, tests: float = 1) -> int:
+def cases_needed(differences: Numbers, effect: float, tests: float = 1) -> int:
     """About how many cases like these would show a true `effect` four times in five."""
     from statistics import NormalDist
 
@@ -218,9 +218,9 @@ def fair_tries(passed: Sequence[bool], rule: Rule) -> int:
     return len(passed)
 
 
-def percentile(sample: Sample, share: float) -> float | None:
-    """The value with `share` of the sample below it, interpolated; None if there is none."""
-    counts = Counter(sample)
+def percentile(numbers: Numbers, share: float) -> float | None:
+    """The value with `share` of the numbers below it, interpolated; None if there is none."""
+    counts = Counter(numbers)
     if not counts:
         return None
     values = sorted(counts)

@@ -97,7 +97,7 @@ class Step(Data, frozen=True):
     new_turn: bool = False
     """On a user step: it starts a turn, unlike a message within the application's own loop."""
     discount: float = 0
-    """As a reply's."""
+    """See `Reply.discount`."""
 
 
 class Reply(Data, frozen=True):

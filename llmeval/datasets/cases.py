@@ -264,8 +264,8 @@ def _turns(value: Any, where: str) -> tuple[Turn, ...]:
     turns = []
     for index, item in enumerate(_listed(list_in_cell(value, where))):
         if not isinstance(item, Turn):
-            form = item if isinstance(item, Mapping) else {"user": item}
-            turn = parse(form, _Turn, inside(where, index))
+            fields = item if isinstance(item, Mapping) else {"user": item}
+            turn = parse(fields, _Turn, inside(where, index))
             item = Turn(turn.user, as_typed(turn.expected), _listed(turn.metrics))
         turns.append(item)
     return tuple(turns)

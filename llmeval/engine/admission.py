@@ -6,7 +6,7 @@ the last. Without this, a tight budget would go into the first calls of many tri
 
 from llmeval.core.types import Case
 from llmeval.engine.budget import Budget
-from llmeval.engine.estimate import Estimates, estimate
+from llmeval.engine.estimate import HIGH, Estimates, estimate
 from llmeval.engine.job import Job
 
 
@@ -38,6 +38,6 @@ def likely_cost(job: Job, case: Case) -> float | None:
     found = Estimates()
     estimate(job, [case], found)
     parts, tries = (found.subject, found.users, found.judges), job.rule.total
-    if sum(part.calls[1] for part in parts) <= tries:
+    if sum(part.calls[HIGH] for part in parts) <= tries:
         return None
-    return sum(part.cost[1] for part in parts) / tries
+    return sum(part.cost[HIGH] for part in parts) / tries

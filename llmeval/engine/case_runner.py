@@ -49,7 +49,10 @@ class Services(NamedTuple):
 
 
 class CaseRunner:
-    """The scheduler asks for the `next_round` of tries, has each made and scored, and repeats."""
+    """Works on one entry.
+
+    The scheduler asks for its `next_round` of tries, has each made and scored, and repeats.
+    """
 
     __slots__ = (
         "_case",

@@ -10,9 +10,9 @@ from llmeval.engine.rate_limiter import RateLimiter
 from llmeval.models import Request
 
 LONGEST_WAIT = 120  # seconds of Retry-After that a run sits out
-HOPELESS = 20  # calls in a row that used up their retries
-REFUSED = 100  # identical refusals that end a variant which never had a reply
-DENIED = 20  # different prompts denied that do so
+HOPELESS = 20  # calls in a row that use up their retries before a model is stopped
+REFUSED = 100  # identical refusals that stop a variant which has never had a reply
+DENIED = 20  # different prompts that are denied before such a variant is stopped
 
 # Seconds of nothing but this fault that end a model.
 _PATIENCE = {"unreachable": 30, "transient": 120, "limited": 300}

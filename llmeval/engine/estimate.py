@@ -15,6 +15,7 @@ from llmeval.models import Model
 from llmeval.models.catalog import BATCH_PRICE
 from llmeval.solvers.simulated_user import opens
 
+LOW, HIGH = 0, 1  # the ends of a range, as indexes
 BYTES_PER_TOKEN = (5, 2)  # from plain English to code and other scripts
 IMAGE_TOKENS = (85, 3000)
 SHORT_VERDICT = 30  # tokens
@@ -38,12 +39,12 @@ class Estimate(Struct):
         """The share of its usual price that a call costs."""
         return BATCH_PRICE if self.batch and model.info.takes_batches else 1
 
-    def add(self, side: int, model: Model, calls: int, prompt: int, replies: int) -> None:
+    def add(self, end: int, model: Model, calls: int, prompt: int, replies: int) -> None:
         """Count calls with prompts of `prompt` tokens each, and `replies` tokens in all."""
-        self.calls[side] += calls
+        self.calls[end] += calls
         if rates := model.info.rates:
             each = rates.cost(Usage(prompt, math.ceil(replies / calls)))
-            self.cost[side] += calls * each * self._share(model)
+            self.cost[end] += calls * each * self._share(model)
         else:
             self.unpriced.add(model.info.name)
 
@@ -55,10 +56,10 @@ class Estimate(Struct):
             self.most_cost += calls * each * self._share(model)
 
 
-def _tokens(model: Model, messages: list[Message], side: int) -> int:
+def _tokens(model: Model, messages: list[Message], end: int) -> int:
     text = dumps((messages, model.settings.tools, model.settings.structured_output))
     images = sum(len(message.get("images", ())) for message in messages)
-    return len(text.encode()) // BYTES_PER_TOKEN[side] + images * IMAGE_TOKENS[side]
+    return len(text.encode()) // BYTES_PER_TOKEN[end] + images * IMAGE_TOKENS[end]
 
 
 def _long_reply(model: Model) -> int:
@@ -100,12 +101,12 @@ def estimate(job: Job, cases: Iterable[Case], found: Estimates) -> None:
         least, requests = solver.requests if model.info.kind != "recorded" else (0, 0)
         group = model.group if settings.group_tries and solver.groups else 1
         script = len(dumps([turn.user for turn in case.turns])) if case.turns else 0  # in bytes
-        low, high = _tokens(model, messages, 0), _tokens(model, messages, 1) + script // 2
+        low, high = _tokens(model, messages, LOW), _tokens(model, messages, HIGH) + script // 2
         most = most_tokens(model, messages) + script + (most_growth if user else 0)
         for step in range(requests):
             if step < least:
-                subject.add(0, model, math.ceil(fewest / group), low + step, fewest)
-            subject.add(1, model, total, high + step * growth, total * _long_reply(model))
+                subject.add(LOW, model, math.ceil(fewest / group), low + step, fewest)
+            subject.add(HIGH, model, total, high + step * growth, total * _long_reply(model))
             subject.add_worst(model, total, most + step * most_growth)
         if user:
             _add_user(found.users, job, case, messages, fewest)
@@ -123,9 +124,11 @@ def estimate(job: Job, cases: Iterable[Case], found: Estimates) -> None:
                     if judge.info.embeds:
                         _add_embedding(found, judge, question, calls, likely, longest)
                         continue
-                    judges.add(0, judge, 1, _tokens(judge, question, 0), SHORT_VERDICT)
+                    judges.add(LOW, judge, 1, _tokens(judge, question, LOW), SHORT_VERDICT)
                     verdicts = calls * (judge.settings.token_limit or typical_reply(judge) // 2)
-                    judges.add(1, judge, calls, _tokens(judge, question, 1) + likely, verdicts)
+                    judges.add(
+                        HIGH, judge, calls, _tokens(judge, question, HIGH) + likely, verdicts
+                    )
                     prompt = most_tokens(judge, question) + longest + _FRAMING
                     judges.add_worst(judge, ATTEMPTS * calls, prompt)
 
@@ -139,12 +142,12 @@ def _add_embedding(
     """
     embeddings, content = found.embeddings, text[0]["content"]
     if not content:
-        embeddings.add(1, model, calls, likely, 0)
+        embeddings.add(HIGH, model, calls, likely, 0)
         embeddings.add_worst(model, calls, most_tokens(model, text) + longest)
     elif (key := hash((model.info.identity, content))) not in found.embedded:
         found.embedded.add(key)
-        for side, bytes_per_token in enumerate(BYTES_PER_TOKEN):
-            embeddings.add(side, model, 1, len(content.encode()) // bytes_per_token + 1, 0)
+        for end, bytes_per_token in enumerate(BYTES_PER_TOKEN):
+            embeddings.add(end, model, 1, len(content.encode()) // bytes_per_token + 1, 0)
         embeddings.add_worst(model, 1, most_tokens(model, text))
 
 
@@ -155,10 +158,16 @@ def _add_user(users: Estimate, job: Job, case: Case, messages: list[Message], fe
     model, view = user.model, user.view(user.instructions(case), messages)
     message = min(USER_MESSAGE, longest_reply(model))
     most_growth = longest_reply(model) + 2 * longest_reply(subject) + 2 * _FRAMING
-    low, high, most = _tokens(model, view, 0), _tokens(model, view, 1), most_tokens(model, view)
+    low, high, most = (
+        _tokens(model, view, LOW),
+        _tokens(model, view, HIGH),
+        most_tokens(model, view),
+    )
     written = _long_reply(model) if model.info.reasons else message
     for turn in range(0 if opens(messages) else 1, user.max_turns):
         if turn < 2:
-            users.add(0, model, fewest, low, fewest)
-        users.add(1, model, total, high + turn * (message + _long_reply(subject)), total * written)
+            users.add(LOW, model, fewest, low, fewest)
+        users.add(
+            HIGH, model, total, high + turn * (message + _long_reply(subject)), total * written
+        )
         users.add_worst(model, total, most + turn * most_growth)

@@ -18,7 +18,7 @@ _WORDS: dict[Evidence, str] = {
 
 
 class EvidenceCheck:
-    """Is given each case's metrics, and raises ConfigError for one that could check nothing."""
+    """Raises ConfigError for a metric that could check nothing, given each case's in turn."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._lacking = job, _lacking(job)

@@ -20,7 +20,7 @@ from llmeval.solvers.simulated_user import GOAL, opens
 
 
 class Job:
-    """The variant of a `grader`. Raises ConfigError for anything wrong with its settings."""
+    """Makes the variant of a `grader` ready to run. Raises ConfigError for a wrong setting."""
 
     def __init__(self, grader: Grader) -> None:
         self.grader, self.models = grader, grader.models

@@ -14,7 +14,7 @@ from llmeval.metrics.base import Ungradable
 from llmeval.metrics.reading import is_blank
 from llmeval.models import ModelClient
 
-Watcher = Callable[[str, Score | None], None]
+ScoreListener = Callable[[str, Score | None], None]
 """Hears a metric's name before it runs, and again with its score."""
 
 EMPTY = "the reply is empty"
@@ -44,7 +44,11 @@ class Scorer:
         self._together = waiting > 1
 
     async def score(
-        self, sample: Sample, client: ModelClient, known: Mapping[str, Score], watch: Watcher | None
+        self,
+        sample: Sample,
+        client: ModelClient,
+        known: Mapping[str, Score],
+        watch: ScoreListener | None,
     ) -> list[Score]:
         """Every score, reusing the `known`. A reply that breaks the schema gets no other."""
         fit = []
@@ -91,7 +95,7 @@ class Scorer:
         sample: Sample,
         client: ModelClient,
         known: Mapping[str, Score],
-        watch: Watcher | None,
+        watch: ScoreListener | None,
         empty: bool,
     ) -> Score:
         metric = self.metrics[name]

@@ -25,9 +25,9 @@ def refusal(obstacles: Sequence[str]) -> str:
 
 
 def refusal_blocks(baseline: Side, obstacles: Sequence[str]) -> Iterator[Block]:
-    """That, with the ways to bring the baseline up to date."""
+    """The `refusal`, with the ways to bring the baseline up to date."""
     yield Banner("INCONCLUSIVE", refusal(obstacles), "inconclusive")
-    yield Note(changes.way_forward(baseline, None), "muted")
+    yield Note(changes.how_to_update(baseline, None), "muted")
 
 
 def reason(result: Comparisons, summary: Summary, limit: int = _MOST_REASONS) -> str:
@@ -73,7 +73,7 @@ def _conclusion(
     if verdict == "inconclusive" and summary.run.state != "finished":
         yield Note('Resume with the same "--baseline", or the run is not held against it.', "muted")
     if changes.baseline_is_outdated(result):
-        yield Note(changes.way_forward(result.before, summary.run.id), "muted")
+        yield Note(changes.how_to_update(result.before, summary.run.id), "muted")
     sides = shlex.join([result.before.file or str(result.before.run.id), str(summary.run.id)])
     command = wording.command(f"compare {sides}", store.root)
     yield Note(f'Next: "{command}" has the rest.')

@@ -106,7 +106,7 @@ def comparison_blocks(
     if gate or not pairs:
         yield gate_banner(result, preferences)
     if gate and baseline_is_outdated(result):
-        yield Note(way_forward(result.before, result.after.run.id), "muted")
+        yield Note(how_to_update(result.before, result.after.run.id), "muted")
 
 
 def provenance_notes(result: Comparisons) -> Iterator[Note]:
@@ -252,7 +252,7 @@ def baseline_is_outdated(result: Comparisons) -> bool:
     )
 
 
-def way_forward(baseline: Side, later: int | None) -> str:
+def how_to_update(baseline: Side, later: int | None) -> str:
     """How to bring a baseline up to date, after the run `later` or before any."""
     start = "If the checks or cases were changed on purpose, grade the old replies by today's: "
     if baseline.file is None:

@@ -37,7 +37,7 @@ def gate_notes(variants: Sequence[VariantSummary], limit: int = _MOST_NOTES) -> 
         yield Note(sentence(results[0][0]) if len(results) == 1 else "Every gate holds.", "muted")
 
 
-def gate_outcome(summary: Summary) -> str:
+def failed_gates(summary: Summary) -> str:
     """For the verdict's sentence, which would otherwise speak only of cases: ` 1 gate failed.`"""
     failed = sum(gate.verdict == "fail" for variant in summary.variants for gate in variant.gates)
     return f" {plural(failed, 'gate')} failed." if failed else ""

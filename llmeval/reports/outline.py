@@ -12,7 +12,7 @@ from llmeval.reports.blocks import Banner, Block, Heading, Note
 from llmeval.reports.details import problem_blocks
 from llmeval.reports.errors import cause_sentence, unexplained_causes
 from llmeval.reports.failures import failure_blocks
-from llmeval.reports.gates import gate_notes, gate_outcome
+from llmeval.reports.gates import failed_gates, gate_notes
 from llmeval.reports.wording import percent
 from llmeval.store import Store
 
@@ -54,7 +54,7 @@ def screen_blocks(
 def comment_blocks(
     store: Store, summary: Summary, history: Sequence[Summary], limit: int, runs: int
 ) -> Iterator[Block]:
-    """The same for a comment, which is read from the top."""
+    """`screen_blocks` in the order for a comment, which is read from the top."""
     yield Heading(title(summary.run))
     yield from verdict_blocks(store, summary)
     yield from _standings(summary, limit)
@@ -98,7 +98,7 @@ def statistics_blocks(summary: Summary, limit: int) -> Iterator[Block]:
 
 
 def partial(store: Store, run: RunInfo) -> str | None:
-    """That a run is partial and how to go on; None if it has finished."""
+    """A sentence that says a run is partial, and how to go on; None if it has finished."""
     if run.state == "finished":
         return None
     advice = ""
@@ -124,7 +124,7 @@ def _resume_command(store: Store, run: RunInfo) -> str | None:
 
 
 def truncation(tries: int) -> str:
-    """That some replies were graded although they were cut off."""
+    """A sentence that says how many replies were graded although they were cut off."""
     verb = "was" if tries == 1 else "were"
     return f"{plural(tries, 'reply')} {verb} cut off at max_tokens, and graded."
 
@@ -137,7 +137,9 @@ def verdict_blocks(
     `remarks` limits the gates and the notices that are spelt out. The others are counted.
     """
     yield Banner(
-        summary.verdict.upper(), f"Run {summary.run.id}: {outcome(summary)}", summary.verdict
+        summary.verdict.upper(),
+        f"Run {summary.run.id}: {_counts_sentence(summary)}",
+        summary.verdict,
     )
     if summary.run.origin == "optimize":
         yield Note("An optimization tries prompts on some cases each, so it never passes or fails.")
@@ -181,7 +183,7 @@ def _notice_notes(summary: Summary, limit: int | None) -> Iterator[Note]:
         yield Note(f"The report has {plural(more, 'more note')}.", "inconclusive")
 
 
-def outcome(summary: Summary) -> str:
+def _counts_sentence(summary: Summary) -> str:
     """How many cases passed, and what the rest did."""
     gating = [variant for variant in summary.variants if variant.gating]
     total = sum(variant.cases.total for variant in gating)
@@ -207,7 +209,7 @@ def outcome(summary: Summary) -> str:
         sentence += f" {plural(ungraded, 'try')} had no threshold to pass."
     if len(needs := {_needs(variant) for variant in gating}) == 1 and any(needs):
         sentence += f" {'Each' if len(gating) > 1 else 'The'} variant needs {needs.pop()}."
-    return sentence + gate_outcome(summary)
+    return sentence + failed_gates(summary)
 
 
 def _needs(variant: VariantSummary) -> str:

@@ -17,13 +17,13 @@ def preference_record(summary: PreferenceSummary) -> dict[str, Any]:
     names = (name for name in summary.__struct_fields__ if name != "judged_cases")
     cases = [
         {
-            "case": judged_case.case,
-            "winner": _SIDES.get(judged_case.preference.winner or ""),
-            "flipped": judged_case.preference.flipped,
-            "reasoning": judged_case.preference.reasoning,
-            "error": judged_case.preference.error,
+            "case": each.case,
+            "winner": _SIDES.get(each.preference.winner or ""),
+            "flipped": each.preference.flipped,
+            "reasoning": each.preference.reasoning,
+            "error": each.preference.error,
         }
-        for judged_case in summary.judged_cases
+        for each in summary.judged_cases
     ]
     return {name: getattr(summary, name) for name in names} | {"cases": cases}
 
@@ -44,23 +44,16 @@ def preference_blocks(summary: PreferenceSummary, title: str, limit: int) -> Ite
             f"({percent(summary.flip_rate)}), counted as ties. "
             f"Judge's cost: {dollars(summary.cost)}."
         )
-    for cause, count in Counter(
-        judged_case.preference.error for judged_case in summary.judged_cases
-    ).most_common(6):
+    causes = Counter(each.preference.error for each in summary.judged_cases)
+    for cause, count in causes.most_common(6):
         if cause:
             yield Note(f"{plural(count, 'case')}: {cause}", "inconclusive")
-    decided = [
-        judged_case
-        for judged_case in summary.judged_cases
-        if judged_case.preference.winner in ("a", "b")
-    ]
-    for judged_case in sorted(
-        decided, key=lambda judged_case: judged_case.preference.winner == "b"
-    )[:limit]:
-        won = judged_case.preference.winner == "b"
+    decided = [each for each in summary.judged_cases if each.preference.winner in ("a", "b")]
+    for each in sorted(decided, key=lambda each: each.preference.winner == "b")[:limit]:
+        won = each.preference.winner == "b"
         rows = [
             ["", "before (a)", "after (b)"],
-            ["replies", shortened(judged_case.before, 400), shortened(judged_case.after, 400)],
-            ["why", shortened(judged_case.preference.reasoning, 600)],
+            ["replies", shortened(each.before, 400), shortened(each.after, 400)],
+            ["why", shortened(each.preference.reasoning, 600)],
         ]
-        yield Detail("WON" if won else "LOST", judged_case.case, "pass" if won else "fail", rows)
+        yield Detail("WON" if won else "LOST", each.case, "pass" if won else "fail", rows)

@@ -17,11 +17,12 @@ _BY_KEY = "CREATE INDEX IF NOT EXISTS cases_by_key ON cases (case_set, key)"
 
 _OWN = "SELECT grading FROM entries WHERE variant = ? AND position = ? AND request = ?"
 _EARLIER = """
-    SELECT e.variant, e.position, e.grading, v.run IN (SELECT value FROM json_each(:lineage)) AS kin
+    SELECT e.variant, e.position, e.grading,
+        v.run IN (SELECT value FROM json_each(:lineage)) AS related
     FROM entries e INDEXED BY entries_by_request CROSS JOIN variants v ON v.id = e.variant
-    WHERE e.request = :request AND (v.run != :run OR NOT v.current) AND (kin OR :cache) AND """
+    WHERE e.request = :request AND (v.run != :run OR NOT v.current) AND (related OR :cache) AND """
 _SEARCHES = (  # the same case's own tries first, and then those of any that asks the same
-    _EARLIER + "e.grading = :grading ORDER BY kin DESC, v.label = :label DESC, v.id DESC",
+    _EARLIER + "e.grading = :grading ORDER BY related DESC, v.label = :label DESC, v.id DESC",
     _EARLIER + "e.grading != :grading",
 )
 _TRIES = f"SELECT {TRY_COLUMNS} FROM tries WHERE variant = ? AND position = ? AND number <= ?"
@@ -31,7 +32,7 @@ _POSITION = """
     WHERE v.id = ?1"""
 _REPLACED = "SELECT 1 FROM variants WHERE run = ? AND NOT current"
 
-Place = tuple[int, int]
+_Place = tuple[int, int]
 """An entry's variant, and its case's position."""
 
 
@@ -44,7 +45,7 @@ class EarlierTries:
         self._lineage = json.dumps(lineage)
         self._continues = len(lineage) > 1 or bool(store.db.one(_REPLACED, [run]))
         self._indexed = False
-        self._taken: set[Place] = set()
+        self._taken: set[_Place] = set()
 
     def find(
         self,
@@ -59,10 +60,10 @@ class EarlierTries:
             return []
         found: dict[int, Try] = {}
         own, total = (entry.variant.id, entry.case.position), entry.variant.rule.total
-        for place, grading, kin in self._candidates(entry, cache):
-            if kin and place in self._taken:  # two cases of one run never share a sample
+        for place, grading, related in self._candidates(entry, cache):
+            if related and place in self._taken:  # two cases of one run never share a sample
                 continue
-            graded = kin and grading == entry.grading
+            graded = related and grading == entry.grading
             for old in self._tries(place, total):
                 reply = old.reply
                 if old.number in found or reply is None or not usable(reply):
@@ -72,14 +73,14 @@ class EarlierTries:
                 kept = tuple(s for s in old.scores if s.name not in stale) if graded else ()
                 cached = old.cached or place != own
                 found[old.number] = Try(old.number, None, reply, kept, None, cached)
-                if kin and place != own:
+                if related and place != own:
                     self._taken.add(place)
             if len(found) == total:
                 break
         return list(found.values())
 
-    def _candidates(self, entry: Progress, cache: bool) -> Iterator[tuple[Place, str, bool]]:
-        """Entries with the same request, each with its grading and whether it is of this line."""
+    def _candidates(self, entry: Progress, cache: bool) -> Iterator[tuple[_Place, str, bool]]:
+        """Entries with this request, each with its grading and whether it is in the lineage."""
         db, own = self._store.db, (entry.variant.id, entry.case.position)
         if self._reopened and (row := db.one(_OWN, (*own, entry.request))):
             yield own, row[0], True
@@ -97,10 +98,10 @@ class EarlierTries:
             "cache": cache,
         }
         for sql in _SEARCHES:
-            for variant, position, grading, kin in db.rows(sql, values):
-                yield (variant, position), grading, bool(kin)
+            for variant, position, grading, related in db.rows(sql, values):
+                yield (variant, position), grading, bool(related)
 
-    def _tries(self, place: Place, total: int) -> Iterator[Try]:
+    def _tries(self, place: _Place, total: int) -> Iterator[Try]:
         for row in self._store.db.rows(_TRIES, (*place, total)):
             with suppress(*DAMAGE):  # asking again mends it
                 yield self._store.rows.attempt(row)

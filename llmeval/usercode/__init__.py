@@ -1,6 +1,6 @@
 """Loads and calls the user's own Python, so that it can neither crash nor stall a run."""
 
-from llmeval.usercode.calling import APART, Hung, call
+from llmeval.usercode.calling import SEPARATE_LOOP, Hung, call
 from llmeval.usercode.copying import copied
 from llmeval.usercode.function import FileChange, UserFunction
 from llmeval.usercode.importing import end_run, start_run
@@ -11,7 +11,7 @@ from llmeval.usercode.watchdog import ADVICE
 
 __all__ = [
     "ADVICE",
-    "APART",
+    "SEPARATE_LOOP",
     "FileChange",
     "FileReads",
     "Hung",

@@ -18,7 +18,7 @@ from llmeval.usercode.watchdog import ADVICE, marked, watchdog
 
 STUCK = 1  # seconds of silence after a timeout, after which an event loop is given up
 
-APART = contextvars.ContextVar("apart", default=False)
+SEPARATE_LOOP = contextvars.ContextVar("separate_loop", default=False)
 """Whether the user's async functions run on a separate event loop.
 
 It is set when llmeval made the engine's loop. On a caller's loop they stay there, since the
@@ -92,7 +92,7 @@ class _Loop:
 
     @classmethod
     async def run(cls, awaitable: Awaitable[Any]) -> Any:
-        if not APART.get():
+        if not SEPARATE_LOOP.get():
             return await awaitable
         own = await cls._responsive()
         future = asyncio.run_coroutine_threadsafe(_outcome(awaitable), own._loop)

@@ -275,8 +275,8 @@ def end_run() -> None:
 
 
 @atexit.register
-def _hand_back_to_python() -> None:
-    """At its exit, Python empties only the modules in `sys.modules`.
+def _put_back_at_exit() -> None:
+    """Put every module that was set aside into `sys.modules`, as Python finalizes only those.
 
     A file that is left open in any other is closed in the wrong order, and loses its buffer.
     """

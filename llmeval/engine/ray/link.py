@@ -1,4 +1,4 @@
-"""The driver's line to one worker."""
+"""The driver's connection to one worker."""
 
 import asyncio
 from collections import Counter
@@ -53,6 +53,6 @@ class Link:
                 if isinstance(task, Task):
                     self.settle(TaskResult(task.id, failure))
 
-    def settle(self, outcome: TaskResult) -> None:
-        if (found := self.tasks.pop(outcome.id, None)) and not found.future.done():
-            found.future.set_result(outcome.value)
+    def settle(self, result: TaskResult) -> None:
+        if (found := self.tasks.pop(result.id, None)) and not found.future.done():
+            found.future.set_result(result.value)

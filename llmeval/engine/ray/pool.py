@@ -23,7 +23,7 @@ from llmeval.core.settings import Settings
 from llmeval.core.variants import Tests, Variant
 from llmeval.engine.context import RUN_CONTEXT
 from llmeval.engine.ray.link import Assignment, Link
-from llmeval.engine.ray.worker import Question, Task, TaskResult, Worker, outcome_of
+from llmeval.engine.ray.worker import Question, Task, TaskResult, Worker, value_of
 from llmeval.models.applications.python import THREADS
 
 ATTEMPTS = 3  # workers that may die under one task before it is an error
@@ -35,7 +35,7 @@ _LOST = object()
 
 
 class Pool:
-    """A Ray that is already running in this process is used as it is, and left running."""
+    """A run's workers. A Ray that is already running in this process is used, and left running."""
 
     def __init__(self, root: Path, settings: Settings) -> None:
         self._root, self._settings = root, settings
@@ -130,7 +130,7 @@ class Pool:
         return functools.partial(self._run, next(self._ids), method, remake, per_node)
 
     async def _run(
-        self, thing: int, method: str, remake: Callable[[Any], Any], per_node: bool, argument: Any
+        self, target: int, method: str, remake: Callable[[Any], Any], per_node: bool, argument: Any
     ) -> Any:
         run_context = RUN_CONTEXT.get()
         assert run_context
@@ -140,15 +140,16 @@ class Pool:
                 self._in_background(self._listen(link))
         variant = _without_tests(run_context.job.variant)
         answers: dict[tuple[str, int], asyncio.Future[Any]] = {}
-        # A model's gate bounds its tasks. Taking no slot, it cannot wait for the metric that asked.
+        # A model's task takes no slot, or it could wait for the very metric that asked it.
+        # Its rate limiter bounds it instead.
         async with self._slots if method == "score" else contextlib.nullcontext():
             for _ in range(ATTEMPTS):
                 link = await self._least_busy(per_node)
-                task = Task(next(self._ids), thing, method, remake, variant, argument)
+                task = Task(next(self._ids), target, method, remake, variant, argument)
                 future = run_context.loop.create_future()
                 link.tasks[task.id] = Assignment(future, run_context, answers, Counter())
                 link.send(task)
-                if (value := await outcome_of(future)) is not _LOST:
+                if (value := await value_of(future)) is not _LOST:
                     return value
         raise ModelError(f"{ATTEMPTS} Ray workers in a row died while running it.")
 
@@ -190,8 +191,8 @@ class Pool:
     @staticmethod
     async def _answer(link: Link, question: Question, assignment: Assignment) -> None:
         _, run_context, answers, asked = assignment
-        asked[name := digest((question.settings, question.messages))] += 1
-        if (key := (name, asked[name])) not in answers:
+        asked[request := digest((question.settings, question.messages))] += 1
+        if (key := (request, asked[request])) not in answers:
             answers[key] = run_context.loop.create_future()
             RUN_CONTEXT.set(run_context)
             value: Any

@@ -20,10 +20,10 @@ from llmeval.models import Model, Models
 
 
 class Task(NamedTuple):
-    """Asks for `method(argument)` of a metric or model, which `remake` builds once per `thing`."""
+    """Asks for `method(argument)` of a metric or model, which `remake` builds once per `target`."""
 
     id: int
-    thing: int
+    target: int
     method: str
     remake: Callable[[Any], Any]
     variant: Variant
@@ -48,7 +48,8 @@ class TaskResult(NamedTuple):
     value: Any
 
 
-async def outcome_of(future: "asyncio.Future[Any]") -> Any:
+async def value_of(future: "asyncio.Future[Any]") -> Any:
+    """Wait for the value of a `TaskResult`, and raise it if it is an error."""
     if isinstance(value := await future, LlmevalError):
         raise value
     return value
@@ -61,7 +62,7 @@ class Worker:
         self._outbox: list[Question | TaskResult] = []
         self._filled = asyncio.Event()
         self._jobs: dict[str, Job] = {}
-        self._things: dict[int, Any] = {}
+        self._targets: dict[int, Any] = {}
         self._files_told = Counter[int]()
         self._questions: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
@@ -110,23 +111,26 @@ class Worker:
             self._jobs[task.variant.label] = GradingJob(Grader(task.variant, self._models))
         job, client = self._jobs[task.variant.label], _DriverClient(self, task.id)
         context = RunContext(client, job, asyncio.get_running_loop())
-        usercode.APART.set(True)
+        usercode.SEPARATE_LOOP.set(True)
         scoring = task.method == "score"
-        if task.thing not in self._things:
-            self._things[task.thing] = task.remake(job if scoring else self._models)
-        thing = self._things[task.thing]
+        if task.target not in self._targets:
+            self._targets[task.target] = task.remake(job if scoring else self._models)
+        target = self._targets[task.target]
         with user_code(context):
-            if not (scoring or thing.loaded):
-                await asyncio.to_thread(thing.load)
-            work = thing.score(task.argument, client) if scoring else thing.generate(task.argument)
+            if not (scoring or target.loaded):
+                await asyncio.to_thread(target.load)
+            work = (
+                target.score(task.argument, client) if scoring else target.generate(task.argument)
+            )
             result = await work
-        told, self._files_told[task.thing] = self._files_told[task.thing], len(thing.files)
-        return result, thing.files[told : self._files_told[task.thing]]
+        new_files = target.files[self._files_told[task.target] :]
+        self._files_told[task.target] += len(new_files)
+        return result, new_files
 
     async def ask(self, task: int, *question: Any) -> Any:
         self._questions[number := next(self._ids)] = asyncio.get_running_loop().create_future()
         self._send(Question(number, task, *question))
-        return await outcome_of(self._questions[number])
+        return await value_of(self._questions[number])
 
 
 class _DriverClient:
