@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
 
+from llmeval.core import keys
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.placeholders import Template, Variables
@@ -27,6 +28,8 @@ _MATERIAL = {
     "context": "The prompt that a context was retrieved for:\n<<prompt>>",
     "conversation": "A conversation:\n<<prompt>>\n\nThe assistant's last response:\n<<response>>",
 }
+_PASSES = "It passes if it meets that requirement, or the answer to it is yes."
+_WORTH_CACHING = 2000  # bytes that are the same for every case; providers cache no less
 
 
 class JudgeSpec(Options, frozen=True):
@@ -88,16 +91,24 @@ class Judge:
         }
         parts = [f"{title}\n<<{name}>>" for name, (title, given) in needed.items() if given]
         if self.spec.prompt is None:
-            judged = self.rubric.about
-            verb = f"Score the {judged}." if self.scale else f"Decide whether the {judged} passes."
-            if not self.scale:
-                parts.append("It passes if it meets that requirement, or the answer to it is yes.")
-            return Template("\n\n".join([_MATERIAL[judged], verb, *parts]), where)
+            return Template(self._default_task("\n\n".join(parts)), where)
         template = Template(self.spec.prompt, where)
         names = ["prompt", "response", *(name for name, (_, given) in needed.items() if given)]
         if missing := [f"<<{name}>>" for name in names if name not in template.names]:
             raise ConfigError(f"{where} must contain {' and '.join(missing)}.")
         return template
+
+    def _default_task(self, standard: str) -> str:
+        """`standard` has the placeholders of the rubric, the criteria and the scale."""
+        judged = self.rubric.about
+        verb = f"Score the {judged}." if self.scale else f"Decide whether the {judged} passes."
+        task = f"{_MATERIAL[judged]}\n\n{verb}\n\n"
+        ending = "" if self.scale else f"\n\n{_PASSES}"
+        written = "".join([self.rubric.text, *self.criteria.values(), _described(self.scale)])
+        if len(written.partition("<<")[0].encode()) < _WORTH_CACHING:
+            return task + standard + ending
+        opening, divider, pointer = keys.STANDARD_FIRST
+        return opening + standard + divider + task + pointer + ending
 
     def _verdict_schema(self) -> dict[str, Any]:
         if not self.scale:

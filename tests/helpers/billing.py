@@ -12,6 +12,8 @@ class CachingStandin(Standin):
     def __init__(self, shortest=1024, **options):
         super().__init__(**options)
         self.shortest, self._readable_from = shortest, {}
+        self.forgets = False
+        self._unread = {}  # by entry: the tokens that its writer paid for
 
     def _answer(self, asked):
         raw = super()._answer(asked)
@@ -24,7 +26,8 @@ class CachingStandin(Standin):
         assert len(marks) <= 4
         marks = [(prefix, tokens) for prefix, tokens in marks if tokens >= self.shortest]
         ready = [n for prefix, n in marks if self._readable_from.get(prefix, asked.at) < asked.at]
-        read = max(ready, default=0)
+        read = 0 if self.forgets else max(ready, default=0)
+        self._note_unread(marks, read)
         written = max((tokens for _, tokens in marks), default=0) - read
         for prefix, _ in marks:
             self._readable_from.setdefault(prefix, time.monotonic())
@@ -40,6 +43,19 @@ class CachingStandin(Standin):
             usage["total_tokens"] = total + made
         return Raw(200, raw.body | {"usage": raw.body["usage"] | usage})
 
+    def _note_unread(self, marks, read):
+        found = next((prefix for prefix, tokens in marks if tokens == read), "")
+        self._unread = {p: n for p, n in self._unread.items() if not found.startswith(p)}
+        for prefix, tokens in marks:
+            if tokens > read:
+                self._unread[prefix] = self._unread.get(prefix, 0) + tokens - read
+                read = tokens
+
+    @property
+    def unread(self):
+        """The tokens that were written and never read."""
+        return sum(self._unread.values())
+
     @property
     def share_of_list_price(self):
         """What the prompts cost, as a share of their price without a cache."""
@@ -52,7 +68,7 @@ def blocks_of(body):
     yield from (("tool", tool) for tool in body.get("tools", ()))
     yield from (("system", block) for block in body.get("system", ()))
     for message in body.get("messages") or body["input"]:
-        content = message.get("content") or json.dumps(message)
+        content = message.get("content") or message.get("output") or json.dumps(message)
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         yield from ((message.get("role"), block) for block in blocks)
 
