@@ -3,6 +3,7 @@
 A call that has to wait raises `Deferred`, and its entry is taken up again in a later pass.
 """
 
+import asyncio
 import contextlib
 import secrets
 import tempfile
@@ -20,6 +21,7 @@ from llmeval.engine.budget import Budget, Hold
 from llmeval.engine.notices import Notices
 from llmeval.engine.prompt_cache import PromptCache
 from llmeval.models import Model, Request
+from llmeval.models.base import CacheMark
 from llmeval.models.batches import BatchApi
 from llmeval.models.chat import ChatModel
 
@@ -101,10 +103,9 @@ class BatchQueue:
         raise Deferred(WAITING)
 
     async def _queue(self, model: ChatModel, request: Request, charge: Charge, key: str) -> None:
+        marks = await self._cache_marks(model, request)
         if (hold := await self._pledge(model, request)) is None:
             return
-        caching = model.info.caching
-        marks = self._prompt_cache.marks_in_batch(caching, request.messages) if caching else None
         request = replace(request, count=hold.samples, max_tokens=hold.limit, cache_marks=marks)
         try:
             draft, row = self._place(model, request)
@@ -122,6 +123,17 @@ class BatchQueue:
         if charge.purpose != "subject":
             self._shared_keys.add(key)
         self.is_outstanding = True
+
+    async def _cache_marks(self, model: Model, request: Request) -> tuple[CacheMark, ...] | None:
+        """No marks are not the same as None, with which OpenAI charges for writing every prompt."""
+        if not (caching := model.info.caching):
+            return None
+        if not (
+            caching.works_in_batches and (ticket := self._prompt_cache.ticket(caching, request))
+        ):
+            return ()
+        await asyncio.sleep(0)  # so that requests that start together know of each other
+        return ticket.marks_in_batch()
 
     async def _pledge(self, model: Model, request: Request) -> Hold | None:
         """What is set aside for a call; None if it must wait until others' costs are known."""

@@ -2,30 +2,20 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from llmeval.core.runs import VariantInfo
-from llmeval.core.types import Case
 from llmeval.engine.admission import Admission, likely_cost
 from llmeval.engine.case_runner import CaseRunner, Services
 from llmeval.engine.context import RUN_CONTEXT, RunContext
 from llmeval.engine.job import Job
+from llmeval.engine.ordering import Work, in_order
 from llmeval.engine.rate_limiter import RateLimiter
 
 AHEAD = 32  # requests kept ready beyond an endpoint's limit
 BACKLOG = 2048  # replies of one model that may wait for slow metrics before its requests do
 
 
-class Work(NamedTuple):
-    """A variant, as the engine and as the store know it, with the cases to run."""
-
-    job: Job
-    info: VariantInfo
-    cases: Iterable[Case]
-
-
 class Scheduler:
-    """Gives each model a lane. A lane takes its variants in order, and waits for no other."""
+    """Gives each model a lane. A lane takes its cases `in_order`, and waits for no other."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -70,22 +60,24 @@ class _Lane:
 
     async def run(self, items: list[Work]) -> None:
         client, loop = self._services.client, asyncio.get_running_loop()
-        for job, info, cases in items:
-            RUN_CONTEXT.set(RunContext(client, job, loop))
-            guess = None
-            for index, case in enumerate(cases):
-                if client.sender.endpoints.stopped:
-                    return
-                if self._admission and not index:
-                    guess = likely_cost(job, case)
-                runner = CaseRunner(job, info, case, self._services)
-                groups = runner.next_round()
-                runner.open += len(groups)
-                for numbers in groups:
-                    while self._full() or self._cannot_afford(len(numbers), guess):
-                        self._wake = loop.create_future()
-                        await self._wake
-                    self._start(runner, numbers)
+        current, guesses = None, dict[Job, float | None]()
+        for (job, info, _), case in in_order(items):
+            if client.sender.endpoints.stopped:
+                return
+            if job is not current:
+                current = job
+                RUN_CONTEXT.set(RunContext(client, job, loop))
+            if self._admission and job not in guesses:
+                guesses[job] = likely_cost(job, case)
+            runner, guess = CaseRunner(job, info, case, self._services), guesses.get(job)
+            groups = runner.next_round()
+            runner.open += len(groups)
+            for index, numbers in enumerate(groups):
+                # The second starts with the first, which then knows to cache their prompt.
+                while (index != 1 and self._full()) or self._cannot_afford(len(numbers), guess):
+                    self._wake = loop.create_future()
+                    await self._wake
+                self._start(runner, numbers)
 
     def _full(self) -> bool:
         limit = min(self._limiter.limit, BACKLOG) if self._limiter else AHEAD

@@ -50,9 +50,7 @@ class Sender:
         batches = self.batches if charge.may_wait else None
         if batches and (replies := await batches.answer(model, request, charge)):
             return replies
-        ticket = model.info.caching and self._prompt_cache.ticket(
-            model.info.caching, request.messages
-        )
+        ticket = self._prompt_cache.ticket(model.info.caching, request)
         if not ticket:
             return await self._with_retries(model, request, charge, None)
         try:
@@ -158,6 +156,7 @@ class Sender:
     ) -> list[Reply]:
         """Wait for the endpoint, and call it. Fills in `call`, and writes a failed one down."""
         limiter, sent = self.endpoints.breaker(model).limiter, False
+        replies: list[Reply] = []
         try:
             await self._wait_for_slot(model, limiter, ticket)
             try:
@@ -170,11 +169,12 @@ class Sender:
                 if call.worst_case:
                     await self._ledger.open(call)
                 sent = True
-                return await self._timed(model, request, call, attempts)
+                replies = await self._timed(model, request, call, attempts)
+                return replies
             finally:
                 limiter.leave()
                 if ticket:
-                    ticket.end(answered=call.answered)
+                    ticket.end(answered=call.answered, usage=total_usage(replies)[0])
         except ModelError as error:
             has_spent = bool(call.cost or call.partial_cost)
             sent = has_spent or error.billable or _may_have_spent(model, error)

@@ -56,7 +56,7 @@ class TrySubject:
         self.cached = is_chat
         """Whether every reply of the subject came from the cache."""
 
-    async def reply(self, messages: list[Message]) -> Reply:
+    async def reply(self, messages: list[Message], continued: bool | None = None) -> Reply:
         model, key = self._model, None
         if model.info.kind == "chat":
             key = self._last_key = keys.step_key(self._entry.request, self._slot.number, messages)
@@ -68,11 +68,13 @@ class TrySubject:
                 return checked([reply], model.settings.token_limit)[0]
         self.cached = False
         self._check_user()
-        return await self._send(model, messages, self._visible, "subject", key)
+        return await self._send(model, messages, self._visible, "subject", key, continued=continued)
 
     async def final(self, messages: list[Message]) -> list[Reply]:
         self.cached = False
-        request = Request(messages, self._slot.number, self._count, self._visible, self._session)
+        request = Request(
+            messages, self._slot.number, self._count, self._visible, self._session, continued=False
+        )
         charge = Charge("subject", self._slot, may_wait=True)
         return await self._client.sender.send(self._model, request, charge)
 
@@ -107,8 +109,9 @@ class TrySubject:
         purpose: Purpose,
         key: str | None,
         usable: Callable[[Reply], bool] | None = None,
+        continued: bool | None = None,
     ) -> Reply:
-        request = Request(messages, self._slot.number, 1, case, self._session)
+        request = Request(messages, self._slot.number, 1, case, self._session, continued=continued)
         charge = Charge(
             purpose, self._slot, key is not None, key, usable, may_wait=purpose == "subject"
         )

@@ -27,6 +27,10 @@ class Caching(Data, frozen=True):
     """The fewest tokens that it caches."""
     tools_size: int
     """The bytes of the tools' definitions, with which every prompt begins."""
+    token_price: float
+    """US dollars for a prompt's token that is not cached."""
+    unmarked_role: str | None = None
+    """The role whose messages are sent without marks in its format."""
     works_in_batches: bool = False
     """Whether its provider says that the requests of a batch job read each other's entries."""
 
@@ -45,6 +49,8 @@ class Request(Data, frozen=True):
     """A budget's limit on each reply, where the user has set none."""
     cache_marks: tuple[CacheMark, ...] | None = None
     """What the provider should cache. None leaves that to it."""
+    continued: bool | None = None
+    """Whether its try will send a request that begins with these messages; None if not known."""
 
 
 class ModelInfo(Data, frozen=True, kw_only=True):

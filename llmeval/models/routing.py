@@ -30,6 +30,7 @@ OPENAI = openai_chat.OPENAI
 # Providers that document a parameter for several samples, with the most that they allow.
 _GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
 _SHORTEST_CACHED = {"gemini": 4096}  # tokens, where the table does not say
+_UNMARKED_ROLES: dict[object, str] = {openai_responses: "assistant", openai_chat: "tool"}
 _GPT_ABILITIES = "reasoning", "function_calling", "system_messages"
 _COMPATIBLE = ("openai", "hosted_vllm")
 _OPENAI_FAMILY = re.compile(r"(ft:)?(gpt-[3-9]|o\d|chatgpt|responses/|chat_completions/)|.*gpt-5")
@@ -82,6 +83,8 @@ class Route(Data, frozen=True, kw_only=True):
         return Caching(
             scope=digest((self.provider, self.base, self.name, head)),
             shortest=int(known.get("prompt_cache_min_tokens") or usual),
+            token_price=known.get("input_cost_per_token") or 0,
+            unmarked_role=_UNMARKED_ROLES.get(self.api),
             works_in_batches=self.provider == "anthropic",
             tools_size=len(dumps(parameters.tools)) if parameters.tools else 0,
         )

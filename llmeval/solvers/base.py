@@ -16,8 +16,11 @@ class Subject(Protocol):
     state: Any
     """What its Python tools have kept so far; None if none of them can keep anything."""
 
-    async def reply(self, messages: list[Message]) -> Reply:
-        """A reply on the way to a try's end. It has an `error` unless it is whole."""
+    async def reply(self, messages: list[Message], continued: bool | None = None) -> Reply:
+        """A reply on the way to a try's end. It has an `error` unless it is whole.
+
+        `continued` says whether another request will follow, if that is known.
+        """
 
     async def final(self, messages: list[Message]) -> list[Reply]:
         """The reply that ends a try; for a solver that `groups`, one for each of several tries."""

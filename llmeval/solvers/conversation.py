@@ -35,17 +35,17 @@ class Conversation:
         self.messages = [*self.messages, *exchange(reply, text)]
         self._replies, self._steps, self._run = [], [], []
 
-    async def answer(self, *, last: bool = False) -> str | None:
+    async def answer(self, *, last: bool | None = None) -> str | None:
         """What the subject says to the user next; None if it reaches the step limit instead.
 
-        `last` says that no turn will follow. Raises ModelError.
+        `last` says whether no turn will follow, if that is known. Raises ModelError.
         """
         subject, tools = self.subject, self._tools
         while True:
             if last and not tools:
                 [reply] = await subject.final(self.messages)
             else:
-                reply = await subject.reply(self.messages)
+                reply = await subject.reply(self.messages, True if last is False else None)
             self._replies.append(reply)
             steps, calls = split_calls(reply)
             self._steps += steps

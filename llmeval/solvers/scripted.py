@@ -16,7 +16,7 @@ class Scripted(Conversational):
 
     async def lead(self, conversation: Conversation) -> None:
         for text in self._remaining:
-            if await conversation.answer() is None:
+            if await conversation.answer(last=False) is None:
                 return
             conversation.say(text)
         await conversation.answer(last=True)

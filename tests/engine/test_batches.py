@@ -410,10 +410,10 @@ def test_the_official_sdks_submit_the_same_jobs(project, api):
     assert [(job.name, job.rows) for job in api.jobs[3:]] == [(job.name, job.rows) for job in ours]
 
 
-@pytest.mark.parametrize("model, marked", [(CLAUDE, 33), (GPT, 0)])
+@pytest.mark.parametrize("model, marked", [(CLAUDE, 40), (GPT, 0)])
 def test_a_start_that_many_share_is_marked_where_jobs_read_the_cache(project, api, model, marked):
     many(project, 40, messages=[{"role": "system", "content": "Be kind.\n" * 3000}])
     assert run(project, model).code == 0
     bodies = [json.dumps(body) for _, _, body in api.jobs[0].rows]
     assert sum("cache_control" in body or "breakpoint" in body for body in bodies) == marked
-    assert len({body.partition("SAY")[0].partition('"system"')[2] for body in bodies[7:]}) == 1
+    assert len({body.partition("SAY")[0].partition('"system"')[2] for body in bodies}) == 1

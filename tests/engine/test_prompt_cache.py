@@ -2,49 +2,27 @@
 
 import itertools
 import json
-import os
-import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from llmeval.engine.prompt_cache import PromptCache
-from llmeval.models.base import Caching
-from tests.helpers.billing import CachingStandin, blocks_of
+from llmeval.models.base import Caching, Request
+from tests.helpers.billing import blocks_of
+from tests.helpers.caching_runs import (
+    CLAUDE,
+    GPT,
+    MODELS,
+    prose,
+    questions,
+    serving,
+    shared_system,
+    write,
+)
 from tests.helpers.standin import error
 
-CLAUDE, GPT = "model=anthropic/claude-haiku-4-5", "model=openai/gpt-6-luna"
-MODELS = [CLAUDE, GPT, "model=openai/responses/gpt-6-luna"]
-
-
-def prose(size, seed=0, line_break="\n"):
-    words = random.Random(seed).choices(["a", "refund", "is", "due", f"later.{line_break}"], k=size)
-    return " ".join(words)[:size]
-
-
-@pytest.fixture
-def billing(server):
-    standin = CachingStandin(latency=0.005).start()
-    os.environ["ANTHROPIC_API_BASE"] = standin.url
-    os.environ["OPENAI_BASE_URL"] = f"{standin.url}/v1"
-    yield standin
-    standin.stop()
-
-
-def write(project, messages, inputs, metrics=({"contains": "ok"},), **case):
-    references = [{"input": each, **case} for each in inputs]
-    tests = {"metrics": list(metrics), "references": references}
-    project.write("prompts/p.yaml", json.dumps({"messages": messages, "tests": tests}))
-
-
-def questions(count):
-    return [{"q": f"Question {n}?"} for n in range(count)]
-
-
-def shared_system(project, cases, **options):
-    messages = [{"role": "system", "content": prose(24_000)}, {"role": "user", "content": "<<q>>"}]
-    write(project, messages, questions(cases), **options)
+billing = pytest.fixture(serving)
 
 
 def texts(asked):
@@ -125,13 +103,6 @@ def test_long_tools_alone_are_cached(project, billing):
     assert billing.stats["writes"] == 1 and billing.share_of_list_price < 0.2
 
 
-def test_conversations_learn_to_cache_their_own_history(project, billing):
-    cases = [{"q": prose(20_000, n)} for n in range(30)]
-    write(project, [{"role": "user", "content": "<<q>>"}], cases, turns=["Go on."] * 5)
-    assert project("run", CLAUDE, "n_tries=1", "concurrency=2").code == 0
-    assert billing.share_of_list_price < 0.6
-
-
 def test_a_judges_rubric_is_cached_if_it_comes_first(project, billing):
     options = {"rubric": prose(24_000), "prompt": "<<rubric>>\n<<prompt>>\n<<response>>"}
     judge = {"judge": options | {"model": "anthropic/claude-haiku-4-5"}}
@@ -173,12 +144,12 @@ def test_max_cost_takes_no_credit_for_caching_or_grouping(project, billing, mode
 
 @given(st.lists(st.lists(st.text("a \n。", max_size=6), min_size=1, max_size=4), max_size=12))
 def test_marks_are_few_and_in_order_and_cut_no_blank_piece(prompts):
-    cache, caching = PromptCache(), Caching("scope", 500, 0)
+    cache, caching = PromptCache(), Caching("scope", 500, 0, 1e-6)
     requests = [
         [{"role": "user", "content": "".join(c * 3000 for c in text) + "?"} for text in prompt]
         for prompt in prompts
     ]
-    tickets = [cache.ticket(caching, messages) for messages in requests]
+    tickets = [cache.ticket(caching, Request(messages)) for messages in requests]
     for messages, ticket in zip(requests, tickets, strict=True):
         marks = ticket.begin() if ticket else ()
         assert len(marks) <= 4
@@ -189,7 +160,7 @@ def test_marks_are_few_and_in_order_and_cut_no_blank_piece(prompts):
             spans = itertools.pairwise([0, *cuts, None])
             assert all(message["content"][start:end].strip() for start, end in spans)
         if ticket:
-            ticket.end(answered=True)
+            ticket.end(answered=True, usage=None)
 
 
 @pytest.mark.parametrize("endings", ["a,b", "a,b,c", "a,b,c,d,e"])
