@@ -14,6 +14,7 @@ from llmeval.api import git
 from llmeval.api.blocking import GRACE, wait_for
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
+from llmeval.api.waiting_jobs import how_to_collect, runs_to_adopt
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Listener, Progress, broadcast
 from llmeval.core.runs import RunState
@@ -79,6 +80,7 @@ class OpenRun:
         plan, start = prepared.plan, prepared.start
         plan.load()
         self.store = Store(plan.root if prepared.stored else None, create=True)
+        adopted = runs_to_adopt(self.store, plan, start)
         self._writer = writer = RunWriter(
             self.store, start, [(w.info, w.cases) for w in plan.items]
         )
@@ -92,11 +94,11 @@ class OpenRun:
         for text in (*plan.warnings, *prepared.notices):
             self.notices.warn(text)
         rescoring = prepared.replay is not None
-        batches = StoredBatches(self.store, writer.run)
+        batches = StoredBatches(self.store, writer.run, adopted)
         batches.remove_unsent()
         budget = None
-        if plan.budget is not None and rescoring:
-            budget = Budget(plan.budget, batches.spent_on_rescores())
+        if plan.budget is not None and (rescoring or adopted):
+            budget = Budget(plan.budget, batches.spent())
         elif plan.budget is not None:
             budget = self._rest_of(plan.budget)
         # A rescore never pays again for a verdict on the same reply by the same judge.
@@ -116,7 +118,8 @@ class OpenRun:
         """Even without `batch`, a run collects the jobs of those that it goes on from."""
         plan = self._prepared.plan
         for run in batches.elsewhere():
-            self.notices.warn(f'Run {run} has batch jobs to collect: "llmeval run --resume {run}".')
+            advice = how_to_collect(self.store.run(run))
+            self.notices.warn(f"Run {run} has batch jobs that are paid for. {advice}")
         if not (plan.batch or batches.models()):
             return None
         from llmeval.api.batching import Passes

@@ -1,12 +1,15 @@
 """Batch jobs and their requests, as the engine and the store both know them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from llmeval.core.calls import PaidCall
 from llmeval.core.types import Reply, Slot
+
+KEPT_FOR = 29 * 24 * 3600  # seconds for which each provider knows a job
+AT_ONCE = 1000  # requests that are kept in memory, and then stored together
 
 JobState = Literal["queued", "sending", "sent", "collected"]
 """A job is `sending` from just before it is submitted, until the provider has confirmed it."""
@@ -54,7 +57,7 @@ class BatchBook(Protocol):
         """The jobs that a provider has, or may have, and that have not been collected."""
 
     def add(self, job: BatchJob, requests: Sequence[BatchRequest]) -> None:
-        """Write a job down, with a call in the ledger for each request."""
+        """Write down a job and its latest requests, each with a call in the ledger."""
 
     def update(self, job: BatchJob) -> None:
         """Write down a job's new state."""
@@ -65,8 +68,8 @@ class BatchBook(Protocol):
     def find(self, key: str, slot: Slot | None) -> BatchRequest | None:
         """The request with a key: for a `slot`, one that no other case of this run has taken."""
 
-    def open_requests(self, job: BatchJob) -> dict[int, BatchRequest]:
-        """A job's requests that have no result yet, by number."""
+    def open_requests(self, job: BatchJob, numbers: Iterable[int]) -> dict[int, BatchRequest]:
+        """Those of a job's requests with these numbers that have no result yet."""
 
     def settle(self, job: BatchJob, requests: Mapping[int, BatchRequest]) -> None:
         """Write down some requests' results and cost, by number.

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from llmeval.core.batches import BatchBook, BatchJob
+from llmeval.core.batches import KEPT_FOR, BatchBook, BatchJob
 from llmeval.core.errors import ModelError, plural
 from llmeval.engine.batch_queue import Draft
 from llmeval.engine.batch_results import BatchResults
@@ -22,7 +22,6 @@ from llmeval.models.chat import ChatModel
 
 FIRST_POLL, LONGEST_POLL = 0.2, 60  # seconds between two looks at the jobs
 ARRIVAL = 30  # seconds in which a submission that was cut short may still show up at the provider
-KEPT_FOR = 29 * 24 * 3600  # seconds for which each provider knows a job
 
 _MOST_FAILED_POLLS = 10  # in a row, before a job is left for a later resumption
 _DOWNLOADS = 3  # of results with rows that cannot be read, before those are given up
@@ -180,7 +179,7 @@ class BatchJobs:
 
     async def _store_results(self, job: BatchJob, api: BatchApi, status: JobStatus) -> None:
         unreadable = await self._results.store(job, api.results(job, status))
-        lacking = len(self._book.open_requests(job)) if unreadable else 0
+        lacking = self._results.count_open(job) if unreadable else 0
         # With no row read at all, it may be a proxy's page that came in place of the results.
         if lacking == job.size or (lacking and self._failed_polls[job.name] + 1 < _DOWNLOADS):
             raise ModelError("its results cannot be read.", "transient")

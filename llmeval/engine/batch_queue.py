@@ -12,7 +12,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from llmeval.core import keys
-from llmeval.core.batches import BatchBook, BatchJob, BatchRequest
+from llmeval.core.batches import AT_ONCE, BatchBook, BatchJob, BatchRequest
 from llmeval.core.calls import Charge, Ledger, PaidCall
 from llmeval.core.errors import WAITING, Deferred, ModelError, Stopped, StoreError
 from llmeval.core.jsontext import dumps
@@ -35,6 +35,7 @@ class Draft:
         self.model, self.api = model, model.batch_api()
         self.job = BatchJob(name=f"llmeval-{secrets.token_hex(10)}", model=model.info.identity)
         self.requests: list[BatchRequest] = []
+        """The latest ones, which are not in the book yet."""
         self.rows: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
 
     def row(self, request: Request) -> bytes:
@@ -77,7 +78,7 @@ class BatchQueue:
         self._prompt_cache = PromptCache()
         self._open: dict[Model, Draft] = {}
         self._full: list[Draft] = []
-        self._shared_keys: set[str] = set()  # of the judges' calls in open drafts
+        self._shared_keys: set[str] = set()  # of the judges' calls that are not in the book yet
         self.is_outstanding = False
         """Whether any call is waiting, whose cost may turn out lower than was set aside."""
 
@@ -122,6 +123,8 @@ class BatchQueue:
         draft.add(row, BatchRequest(key=key, call=call, token_limit=hold.limit))
         if charge.purpose != "subject":
             self._shared_keys.add(key)
+        if len(draft.requests) == AT_ONCE:
+            self._write_down(draft)
         self.is_outstanding = True
 
     async def _cache_marks(self, model: Model, request: Request) -> tuple[CacheMark, ...] | None:
@@ -168,10 +171,13 @@ class BatchQueue:
 
     def _close(self, model: Model) -> None:
         draft = self._open.pop(model)
-        if not draft.requests:
+        if not draft.job.size:
             draft.rows.close()
             return
         self._full.append(draft)
+        self._write_down(draft)
+
+    def _write_down(self, draft: Draft) -> None:
         self._book.add(draft.job, draft.requests)
         self._shared_keys -= {request.key for request in draft.requests}
         draft.requests = []
@@ -186,7 +192,6 @@ class BatchQueue:
         """Forget all that was not submitted."""
         for draft in (*self._open.values(), *self._full):
             draft.rows.close()
-        for draft in self._full:
             with contextlib.suppress(StoreError):  # the next run removes it
                 self._book.remove(draft.job)
         self._open, self._full = {}, []

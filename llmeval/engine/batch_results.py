@@ -1,10 +1,10 @@
 """Stores what a batch job gave for each of its requests, and settles their cost."""
 
-from collections.abc import AsyncIterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from llmeval.core.batches import BatchBook, BatchJob, BatchRequest
+from llmeval.core.batches import AT_ONCE, BatchBook, BatchJob, BatchRequest
 from llmeval.core.errors import ModelError
 from llmeval.core.types import Reply, total_usage
 from llmeval.engine.budget import Budget, Hold
@@ -14,8 +14,6 @@ from llmeval.models.batches import Result
 from llmeval.models.catalog import BATCH_PRICE
 from llmeval.models.chat import ChatModel
 from llmeval.models.replies import cache_saving
-
-_AT_ONCE = 1000  # requests that are stored together
 
 
 class BatchResults:
@@ -37,8 +35,7 @@ class BatchResults:
 
     async def store(self, job: BatchJob, results: AsyncIterable[Result | None]) -> int:
         """Store a job's results, and return how many of its rows could not be read."""
-        requests = self._book.open_requests(job)
-        settled: dict[int, BatchRequest] = {}
+        answers: dict[int, list[Reply]] = {}
         refusals: dict[int, ModelError] = {}  # these wait, as a later row may answer the request
         unreadable = 0
         try:
@@ -47,33 +44,54 @@ class BatchResults:
                     unreadable += 1
                     continue
                 request_id, outcome = result
-                if (number := job.number_of(request_id)) is None or number not in requests:
+                if (number := job.number_of(request_id)) is None or number >= job.size:
                     continue
                 if isinstance(outcome, ModelError):
                     refusals[number] = outcome
                     continue
-                settled[number] = self._answered(job, requests.pop(number), outcome)
-                if len(settled) == _AT_ONCE:
-                    self._book.settle(job, settled)
-                    settled = {}
-            for number, error in refusals.items():
-                if request := requests.get(number):
-                    again = self._concede(job, error, request.call.samples)
-                    settled[number] = self._refused(request, error, again=again)
+                answers.setdefault(number, outcome)
+                if len(answers) == AT_ONCE:
+                    self._store_answers(job, answers)
+                    answers = {}
         finally:
-            self._book.settle(job, settled)
+            self._store_answers(job, answers)
+        self._store_refusals(job, refusals)
         return unreadable
+
+    def count_open(self, job: BatchJob) -> int:
+        """How many of a job's requests have no result."""
+        return sum(map(len, self._open_requests(job)))
 
     def fail_rest(self, job: BatchJob, error: ModelError) -> None:
         """Give this error to each of a job's requests that has no result."""
-        requests = self._book.open_requests(job)
-        self._book.settle(job, {n: self._refused(r, error) for n, r in requests.items()})
+        for requests in self._open_requests(job):
+            self._book.settle(job, {n: self._refused(r, error) for n, r in requests.items()})
 
     def withdraw(self, job: BatchJob) -> None:
         """Forget a job that its provider never got. The next pass queues its requests again."""
-        for request in self._book.open_requests(job).values():
-            self._settle_budget(request, 0)
+        for requests in self._open_requests(job):
+            for request in requests.values():
+                self._settle_budget(request, 0)
         self._book.remove(job)
+
+    def _open_requests(self, job: BatchJob) -> Iterator[dict[int, BatchRequest]]:
+        """A job's requests that have no result, some at a time."""
+        for start in range(0, job.size, AT_ONCE):
+            if requests := self._book.open_requests(job, range(start, start + AT_ONCE)):
+                yield requests
+
+    def _store_answers(self, job: BatchJob, answers: Mapping[int, list[Reply]]) -> None:
+        requests = self._book.open_requests(job, answers).items()
+        self._book.settle(job, {n: self._answered(job, r, answers[n]) for n, r in requests})
+
+    def _store_refusals(self, job: BatchJob, refusals: Mapping[int, ModelError]) -> None:
+        for requests in self._open_requests(job) if refusals else ():
+            settled = {}
+            for number, request in requests.items():
+                if error := refusals.get(number):
+                    again = self._concede(job, error, request.call.samples)
+                    settled[number] = self._refused(request, error, again=again)
+            self._book.settle(job, settled)
 
     def _answered(self, job: BatchJob, request: BatchRequest, found: list[Reply]) -> BatchRequest:
         model, call, limit = self._models[job.model][0], request.call, request.token_limit

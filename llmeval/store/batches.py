@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from llmeval.core.batches import BatchJob, BatchRequest
+from llmeval.core.batches import KEPT_FOR, BatchJob, BatchRequest
 from llmeval.core.calls import PaidCall
 from llmeval.core.errors import ConfigError
 from llmeval.core.secrets import redact
@@ -31,6 +32,9 @@ _REQUESTS = """
     FROM batch_requests r CROSS JOIN calls c ON c.id = r.call"""
 _BY_KEY = f"""{_REQUESTS} CROSS JOIN batch_jobs j ON j.name = r.job
     WHERE r.key = :key AND j.{_IN_RUNS}"""
+_ADD_JOB = """
+    INSERT INTO batch_jobs VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (name) DO UPDATE SET size = excluded.size"""
 _ADD_CALL = """
     INSERT INTO calls (run, purpose, variant, position, number, samples, answered, worst_case)
     VALUES (?, ?, ?, ?, ?, ?, 0, ?)"""
@@ -41,12 +45,12 @@ _HELD_A_SECRET = "the reply held a secret, so it was not kept whole until it cou
 
 
 class StoredBatches:
-    """One run's `core.batches.BatchBook`."""
+    """One run's `core.batches.BatchBook`. It also has the jobs of the `adopted` runs."""
 
-    def __init__(self, store: Store, run: int) -> None:
+    def __init__(self, store: Store, run: int, adopted: Sequence[int] = ()) -> None:
         self._store, self._db, self._run = store, store.db, run
-        self._related = _related(store, run)
-        self._runs = {"runs": json.dumps(self._related)}
+        self._related = [*store.lineage(run), *adopted]
+        self._runs = {"runs": json.dumps(self._related), "origin": store.run(run).origin}
         rows = store.db.rows("SELECT id FROM variants WHERE run = ?", [run])
         self._variants = {variant for (variant,) in rows}
         self._unmasked: dict[int | None, list[Reply]] = {}  # by call, for as long as this process
@@ -56,12 +60,12 @@ class StoredBatches:
         for (name,) in list(self._db.rows(_JOBS, self._with(state="queued"))):
             self.remove(BatchJob(name=name, model=""))
 
-    def spent_on_rescores(self) -> float:
-        """The cost, or else the worst case, of the jobs that earlier rescores have left."""
+    def spent(self) -> float:
+        """The cost, or else the worst case, of the jobs that runs of its own kind have left."""
         sql = f"""
             SELECT total(coalesce(c.cost, c.worst_case)) FROM batch_requests r
             CROSS JOIN calls c ON c.id = r.call WHERE r.job IN ({_OWN_JOBS})"""
-        return float(self._db.one(sql, self._with(origin="rescore"))[0])
+        return float(self._db.one(sql, self._with())[0])
 
     def unfinished(self) -> list[BatchJob]:
         sql = f"""
@@ -95,10 +99,10 @@ class StoredBatches:
     def add(self, job: BatchJob, requests: Sequence[BatchRequest]) -> None:
         with self._db.transaction() as db:
             db.execute(
-                "INSERT INTO batch_jobs VALUES (?, ?, ?, ?, ?, ?, ?)",
+                _ADD_JOB,
                 (job.name, self._run, job.model, job.size, job.state, job.sent, job.remote),
             )
-            for number, request in enumerate(requests):
+            for number, request in enumerate(requests, job.size - len(requests)):
                 call, slot = request.call, request.call.slot or (None, None, None)
                 values = self._run, call.purpose, *slot, call.samples, call.worst_case
                 row = db.execute(_ADD_CALL, values).lastrowid
@@ -131,9 +135,11 @@ class StoredBatches:
         self._db.write(sql, [(*slot, spare[5])])
         return self.find(key, slot)
 
-    def open_requests(self, job: BatchJob) -> dict[int, BatchRequest]:
-        sql = f"{_REQUESTS} WHERE r.job = ? AND r.replies IS NULL AND r.error IS NULL"
-        return {row[0]: self._request(row) for row in self._db.rows(sql, [job.name])}
+    def open_requests(self, job: BatchJob, numbers: Iterable[int]) -> dict[int, BatchRequest]:
+        sql = f"""{_REQUESTS} WHERE r.job = ? AND r.number IN (SELECT value FROM json_each(?))
+            AND r.replies IS NULL AND r.error IS NULL"""
+        rows = self._db.rows(sql, [job.name, json.dumps(list(numbers))])
+        return {row[0]: self._request(row) for row in rows}
 
     def _request(self, row: Sequence[Any]) -> BatchRequest:
         key, limit, body, error, call_id, purpose = row[1:7]
@@ -187,7 +193,7 @@ class StoredBatches:
             sql = f"DELETE FROM batch_jobs WHERE name IN ({jobs})"
         else:
             sql = f"DELETE FROM batch_requests WHERE error IS NOT NULL AND job IN ({jobs})"
-        self._db.write(sql, [self._with(origin=self._store.run(self._run).origin)])
+        self._db.write(sql, [self._with()])
 
 
 def jobs_to_collect(store: Store) -> dict[int, list[str]]:
@@ -199,6 +205,12 @@ def jobs_to_collect(store: Store) -> dict[int, list[str]]:
     return found
 
 
+def runs_with_jobs(store: Store) -> list[int]:
+    """The runs that have jobs, collected or not, that are not too old for a provider to know."""
+    sql = "SELECT DISTINCT run FROM batch_jobs WHERE sent > ? OR state = 'queued' ORDER BY run"
+    return [run for (run,) in store.db.rows(sql, [time.time() - KEPT_FOR])]
+
+
 def refuse_uncollected(store: Store, run: int) -> None:
     """Raise ConfigError if replies of a run, or of one that it comes from, are still in jobs."""
     waiting = jobs_to_collect(store)
@@ -208,17 +220,6 @@ def refuse_uncollected(store: Store, run: int) -> None:
                 f"Run {number} has batch jobs that are paid for, but not collected. "
                 f'First collect them with "llmeval run --resume {number}".'
             )
-
-
-def _related(store: Store, run: int) -> list[int]:
-    """A run, those that it goes on from, and for a rescore, earlier ones of the same replies."""
-    this = store.run(run)
-    earlier = [
-        other.id
-        for other in (store.runs() if this.origin == "rescore" else ())
-        if (other.origin, other.source) == (this.origin, this.source) and other.state != "running"
-    ]
-    return store.lineage(run) + earlier
 
 
 def _drop_summary(db: sqlite3.Connection, job: BatchJob) -> None:

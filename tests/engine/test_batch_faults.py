@@ -128,7 +128,7 @@ def test_a_run_is_collected_before_anything_is_made_of_it(project, api, command)
 
 def test_clearing_out_old_runs_keeps_their_jobs(project, api):
     submitted(project, api, GPT)
-    project("run", f"model={GPT}")
+    project("run", f"model={CLAUDE}")
     assert "so it is kept. " in project("delete", "--keep", "0").err.replace("\n", " ")
     assert (project("run", "--resume", "1").code, api.sizes) == (0, [4])
 
