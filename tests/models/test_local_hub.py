@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from llmeval.models.local import Server
-from tests.helpers.local_models import posix, python
+from tests.helpers.local_models import ask, posix, post, python
 
 FETCH = """
 import sys, pathlib

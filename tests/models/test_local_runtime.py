@@ -1,13 +1,11 @@
 """The server of a local model, with the real default model."""
 
-import json
 import os
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from http.client import HTTPConnection
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +14,7 @@ import pytest
 
 from llmeval.core.errors import ConfigError
 from llmeval.models.local import DEFAULT_MODEL, Server, fetch
-from tests.helpers.local_models import posix, python
+from tests.helpers.local_models import ask, posix, post, python
 
 
 @pytest.fixture(scope="module")
@@ -28,19 +26,6 @@ def weights():
 def server(weights):
     with closing(Server(weights)) as running:
         yield running
-
-
-def post(server, text, key=None, **options):
-    body = json.dumps({"messages": [{"role": "user", "content": text}], **options})
-    headers = {"Authorization": f"Bearer {server.api_key if key is None else key}"}
-    with closing(HTTPConnection(urlsplit(server.base_url).netloc)) as connection:
-        connection.request("POST", "/v1/chat/completions", body, headers)
-        response = connection.getresponse()
-        return response.status, json.load(response)
-
-
-def ask(server, text, **options):
-    return post(server, text, **options)[1]["choices"][0]["message"]["content"]
 
 
 def listens(base_url):
