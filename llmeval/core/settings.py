@@ -1,5 +1,6 @@
 """Every setting, with its type and meaning. The defaults are in conf/llmeval.yaml."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
@@ -172,6 +173,12 @@ def tool_fields(tool: dict[str, Any]) -> dict[str, Any]:
     """A tool's keys, whether they stand at its top or under `function`."""
     inner = tool.get("function")
     return tool | inner if isinstance(inner, dict) else tool
+
+
+def tool_schema(tool: Mapping[str, Any]) -> tuple[str, Any]:
+    """The key under which a tool's fields have the schema of its arguments, and that schema."""
+    keys = "parameters", "input_schema", "inputSchema"
+    return next(((key, tool[key]) for key in keys if tool.get(key)), ("", {}))
 
 
 def tool_definition(tool: dict[str, Any]) -> dict[str, Any]:

@@ -98,6 +98,8 @@ class Step(Data, frozen=True):
     """On a user step: it starts a turn, unlike a message within the application's own loop."""
     discount: float = 0
     """See `Reply.discount`."""
+    tools: Sequence[str] | None = None
+    """On an application's model step: the names of the tools that the model could call."""
 
 
 class Reply(Data, frozen=True):

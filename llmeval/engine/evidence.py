@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.settings import tool_fields
 from llmeval.core.types import Case
 from llmeval.engine.job import Job
 from llmeval.metrics.base import Evidence, Metric
+from llmeval.metrics.tool_names import matches_any
 
 _WORDS: dict[Evidence, str] = {
     "context": "the documents that were retrieved",
@@ -22,7 +22,6 @@ class EvidenceCheck:
 
     def __init__(self, job: Job) -> None:
         self._job, self._lacking = job, _lacking(job)
-        self._is_chat = bool(job.subject and job.subject.info.kind == "chat")
         names = (tool_fields(tool).get("name") for tool in job.settings.tools)
         self._declared = {name for name in names if isinstance(name, str)}
         self._expected: set[str] = set()
@@ -36,28 +35,19 @@ class EvidenceCheck:
             raise ConfigError(
                 f"{case.where}: {metric.name} needs {_WORDS[needed]}, but {self._lacking[needed]}"
             )
-        if not (found := metric.tool_filter(case)):
-            return
-        self._expected.update(found.expected or ())
-        for pattern in found.patterns:
-            if found.expected is not None:
+        if found := metric.tool_filter(case):
+            self._expected.update(found.expected)
+            for pattern in found.patterns:
                 self._from_cases.setdefault(pattern, found.where)
-            # An application may have tools that are declared nowhere.
-            is_complete = self._is_chat and found.of_steps and self._declared
-            if found.expected is None and is_complete and not _matches(pattern, self._declared):
-                raise ConfigError(
-                    f'{found.where} has {shown(pattern)}, which matches none of "tools". '
-                    + suggest(pattern, sorted(self._declared))
-                )
 
     def refuse_unmatched_tools(self, unselected: Iterable[Case]) -> None:
         """A misspelt pattern would leave no call on either side, and so pass every case."""
         known = self._declared | self._expected
-        if all(_matches(pattern, known) for pattern in self._from_cases):
+        if all(matches_any(pattern, known) for pattern in self._from_cases):
             return
         known.update(self._expected_by(unselected))
         for pattern, where in self._from_cases.items():
-            if not _matches(pattern, known):
+            if not matches_any(pattern, known):
                 hint = f" {suggest(pattern, sorted(known))}" if known else ""
                 raise ConfigError(
                     f"{where} has {shown(pattern)}, which matches no call that a case expects, "
@@ -70,11 +60,7 @@ class EvidenceCheck:
             with suppress(ConfigError):  # a case that is not run need not be valid
                 for _, scorer, view in self._job.checks(self._job.bound(case)):
                     filters = (metric.tool_filter(view) for metric in scorer.metrics.values())
-                    yield from (name for f in filters if f for name in f.expected or ())
-
-
-def _matches(pattern: str, names: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for name in names)
+                    yield from (name for f in filters if f for name in f.expected)
 
 
 def _lacking(job: Job) -> dict[Evidence, str]:

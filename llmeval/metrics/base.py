@@ -18,14 +18,12 @@ Evidence = Literal["context", "steps", "state"]
 
 
 class ToolFilter(NamedTuple):
-    """The patterns at `where`, which choose the tools whose calls a metric counts."""
+    """The patterns at `where`, which choose among the tools that the cases expect."""
 
     patterns: Sequence[str]
-    expected: Sequence[str] | None
-    """The tools that one case expects; None if the metric lists the calls itself."""
+    expected: Sequence[str]
+    """The tools that one case expects."""
     where: str
-    of_steps: bool = True
-    """False if the calls are read from a part of the reply."""
 
 
 class Grade(Data, frozen=True):
@@ -81,7 +79,7 @@ class Metric:
         return None
 
     def tool_filter(self, case: Case) -> ToolFilter | None:
-        """How it leaves out some tools' calls, if it does."""
+        """How it leaves out some of the calls that this case expects, if it does."""
         return None
 
     def expects_empty(self, case: Case) -> bool:

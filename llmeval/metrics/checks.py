@@ -15,7 +15,7 @@ from llmeval.core.parse import about
 from llmeval.core.settings import Options
 from llmeval.core.types import Case, Score, Status
 from llmeval.core.yamltext import as_typed
-from llmeval.metrics.base import Evidence, Metric, ToolFilter, variables
+from llmeval.metrics.base import Evidence, Metric, variables
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import OwnValue, from_case
 from llmeval.models import ModelClient
@@ -82,10 +82,6 @@ class Check(Options, frozen=True):
     def expects_empty(self, target: Any) -> bool:
         """Whether it asks for empty text, and does not merely let that through."""
         return False
-
-    def tool_filter(self, target: Any, where: str) -> ToolFilter | None:
-        """See `Metric.tool_filter`. It is asked only of a check that needs steps."""
-        return None
 
     def about_part(self, sample: Sample) -> Sample:
         """See `Metric.about_part`."""
@@ -168,11 +164,6 @@ class Builtin(Metric):
 
     def needs(self, case: Case) -> Evidence | None:
         return self._check.needs
-
-    def tool_filter(self, case: Case) -> ToolFilter | None:
-        if self._check.needs != "steps":
-            return None
-        return self._check.tool_filter(self.target(case), self._where)
 
     def expects_empty(self, case: Case) -> bool:
         return self._check.expects_empty(self.target(case))

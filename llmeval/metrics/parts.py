@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from llmeval.core import jsontext
 from llmeval.core.errors import LlmevalError, shown
 from llmeval.core.types import Case, Score
-from llmeval.metrics.base import Evidence, Metric, ToolFilter, Ungradable, Wrapper
+from llmeval.metrics.base import Evidence, Metric, Ungradable, Wrapper
 from llmeval.metrics.reading import is_blank
 from llmeval.metrics.samples import Sample
 from llmeval.models import ModelClient
@@ -51,10 +51,6 @@ class OfPart(Wrapper):
             return "state"
         # A check on steps or documents finds them in the part.
         return None if self.inner.reads_steps else self.inner.needs(case)
-
-    def tool_filter(self, case: Case) -> ToolFilter | None:
-        found = self.inner.tool_filter(case)
-        return found._replace(of_steps=False) if found else None
 
     def unasked(self) -> Score:
         return self.inner.unasked()

@@ -30,6 +30,7 @@ from llmeval.metrics.judge import Judged
 from llmeval.metrics.negation import Negated
 from llmeval.metrics.parts import OfPart
 from llmeval.metrics.python import PythonMetric, PythonOptions, inline
+from llmeval.metrics.tool_names import ToolCallsMetric
 
 CHECKS: dict[str, type[Check]] = {
     "exact_match": text.ExactMatch,
@@ -144,7 +145,8 @@ def _single(
     if kind in CHECKS:
         if kind == "semantic_similarity" and not trusted:
             raise _untrusted(where, f'"{kind}"')
-        metric = _check(kind, options, context, inside(where, kind), negated)
+        check = _parsed_check(kind, options, inside(where, kind), negated=negated)
+        metric = _builtin(check, kind, context, inside(where, kind), of_part=bool(path))
     elif kind == "judge":
         if not trusted and (other := options.keys() - _HARMLESS):
             raise _untrusted(where, f'a judge\'s "{min(other)}"')
@@ -193,20 +195,24 @@ def _kind(options: dict[str, Any], where: str) -> str:
     return kinds[0]
 
 
-def _check(
-    kind: str, options: dict[str, Any], context: Context, where: str, negated: bool
-) -> Metric:
+def _parsed_check(kind: str, options: dict[str, Any], where: str, *, negated: bool) -> Check:
     check = (CHECKS | _UNDER_NOT if negated else CHECKS)[kind]
     if negated:  # "none of these", rather than "not just all of them"
         options = {
             key: True for key in ("any", "other_arguments") if key in check.__struct_fields__
         } | options
-    parsed = parse(options, check, where)
-    if isinstance(parsed, equivalence.Math):
-        return equivalence.MathMetric(parsed, kind, where)
-    if isinstance(parsed, semantic.SemanticSimilarity):
-        return semantic.SemanticMetric(parsed, kind, where, context.judges)
-    return Builtin(parsed, kind, where)
+    return parse(options, check, where)
+
+
+def _builtin(check: Check, kind: str, context: Context, where: str, *, of_part: bool) -> Metric:
+    if isinstance(check, equivalence.Math):
+        return equivalence.MathMetric(check, kind, where)
+    if isinstance(check, semantic.SemanticSimilarity):
+        return semantic.SemanticMetric(check, kind, where, context.judges)
+    if isinstance(check, trajectory.ToolCalls):
+        # Calls that a reply spells out need not be of the tools that its model was given.
+        return ToolCallsMetric(check, kind, where, () if of_part else context.settings.tools)
+    return Builtin(check, kind, where)
 
 
 def _judge(options: dict[str, Any], context: Context, where: str) -> Metric:

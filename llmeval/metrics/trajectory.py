@@ -1,6 +1,7 @@
 """Metrics on the steps that a subject took."""
 
 import contextlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar
@@ -14,17 +15,19 @@ from llmeval.core.parse import about
 from llmeval.core.steps import read_arguments, read_reported_call, tool_step
 from llmeval.core.transcript import known_steps
 from llmeval.core.types import Reply, Step, ToolCall
-from llmeval.metrics.base import Evidence, ToolFilter
+from llmeval.metrics.base import Evidence
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.patterns import compiled, search
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.structure import decoded, difference
+from llmeval.metrics.targets import CaseText, plain_spelling
 
 NO_STEPS = (
     "the subject reported no steps, or its trace shows only some, so what it did is not known. "
     'Return them in llmeval.Reply(text, steps=[...]), record them under "steps", check the path '
     '"steps" of an endpoint or a command, or trace its tools too. An empty list means none.'
 )
+_SEPARATOR = re.compile("[,;|]")
 _NOT_CAPTURED = "Report them with the step, or turn on your tracing's capture of content."
 
 
@@ -57,6 +60,10 @@ class ToolCalls(Check, frozen=True):
         return {"value": value} if is_one_call else super().short_form(value, where)
 
     def prepare(self, where: str) -> None:
+        if any(_SEPARATOR.search(pattern) for pattern in self.only or ()):
+            raise ConfigError(f"{where}.only has several names in one text. Write them as [a, b].")
+        if self.other_calls and self.value in ([], ()):
+            raise ConfigError(f'{where} expects no call but allows "other_calls". Remove that.')
         if not isinstance(self.ignore_failed, str):
             return
         try:
@@ -71,6 +78,8 @@ class ToolCalls(Check, frozen=True):
 
     def about_part(self, sample: Sample) -> Sample:
         items = sample.data if isinstance(sample.data, list) else [sample.data]
+        if not all(isinstance(item, str | dict) for item in items):
+            raise ValueError(f"{shown(items)} is no list of tool names or calls")
         calls = [item if isinstance(item, dict) else {"name": item} for item in items]
         return replace(sample, reply=Reply(steps=[tool_step(read_reported_call(c)) for c in calls]))
 
@@ -82,24 +91,21 @@ class ToolCalls(Check, frozen=True):
             named = isinstance(call, dict) and call.get("name")
             if not named or call.keys() - {"name", "arguments"}:
                 raise ValueError("a list of tool names, or of mappings with name and arguments")
-            if any(mark in as_text(call["name"]) for mark in "*,"):  # a ban would match no call
+            name, arguments = as_text(call["name"]), read_arguments(call.get("arguments"))
+            if "*" in name or _SEPARATOR.search(name):  # a ban would match no call
                 raise ValueError(
                     'a list of whole names, such as [a, b]. A pattern goes under "only", as in '
                     '"tool_calls: {only: delete_*, value: []}"'
                 )
-            calls.append(ToolCall(call["name"], read_arguments(call.get("arguments"))))
+            if self.is_ban and not isinstance(arguments, dict | None):
+                raise ValueError('a list of calls whose "arguments" are mappings, such as {id: 7}')
+            calls.append(ToolCall(name, arguments))
         if self.only:
             self._refuse_idle(calls, is_list=isinstance(target, list | tuple))
         return calls
 
-    def tool_filter(self, target: list[ToolCall], where: str) -> ToolFilter | None:
-        if not self.only:
-            return None
-        expected = None if self._has_own_calls else [call.name for call in target]
-        return ToolFilter(self.only, expected, f"{where}.only")
-
     @property
-    def _has_own_calls(self) -> bool:
+    def has_own_calls(self) -> bool:
         """Whether the calls are written in the check, and do not come from the cases."""
         return self.value is not UNSET and "<<" not in as_text(self.value)
 
@@ -108,8 +114,8 @@ class ToolCalls(Check, frozen=True):
 
         An expected answer, taken for a tool's name and then left out, would come to mean "no call".
         """
-        counted = [self._counts(call.name) for call in calls]
-        is_own = self._has_own_calls
+        counted = [self.counts(call.name) for call in calls]
+        is_own = self.has_own_calls
         if not all(counted) and (is_own or not is_list or (self.any and not any(counted))):
             raise ValueError(
                 'a list of tools that "only" includes. To ban those tools, write "value: []" '
@@ -117,9 +123,9 @@ class ToolCalls(Check, frozen=True):
             )
 
     def __call__(self, sample: Sample, target: list[ToolCall]) -> CheckResult:
-        steps = [s for s in sample.steps or () if s.kind == "tool" and self._counts(s.name)]
+        steps = [s for s in sample.steps or () if s.kind == "tool" and self.counts(s.name)]
         made = [step for step in steps if not self._is_ignored(step)]
-        wanted = [call for call in target if self._counts(call.name)]
+        wanted = [call for call in target if self.counts(call.name)]
         passed = self._holds(wanted, made, unknown_fits=False)
         if not passed and self._holds(wanted, made, unknown_fits=True):
             name = next(s.name for s in made for want in wanted if self._fits(s, want) is None)
@@ -139,7 +145,8 @@ class ToolCalls(Check, frozen=True):
             reason += f" ({plural(ignored, 'failed call')} ignored)"
         return CheckResult(passed, passed, reason)
 
-    def _counts(self, name: str) -> bool:
+    def counts(self, name: str) -> bool:
+        """Whether `only` keeps this tool's calls."""
         return not self.only or any(fnmatchcase(name, pattern) for pattern in self.only)
 
     def _is_ignored(self, step: Step) -> bool:
@@ -181,8 +188,9 @@ class ToolCalls(Check, frozen=True):
         if isinstance(want.arguments, dict) and not isinstance(arguments, dict):
             # A tool that ran with them may have read anything into them.
             return None if self.is_ban or _has_run(call) else False
-        if self.other_arguments and self.is_ban:  # at any depth, so that no extra key escapes it
-            return not difference(arguments, want.arguments, subset=True)
+        if self.is_ban:  # which neither a further key at any depth nor a respelling escapes
+            pairs = (arguments, want.arguments), (_respelt(arguments), _respelt(want.arguments))
+            return not all(difference(*pair, subset=self.other_arguments) for pair in pairs)
         if self.other_arguments and isinstance(arguments, dict):
             with contextlib.suppress(TypeError):
                 arguments = {key: arguments[key] for key in arguments if key in want.arguments}
@@ -193,6 +201,15 @@ class ToolCallsForbidden(ToolCalls, frozen=True):
     """`tool_calls` under `not`, which a call does not escape by having malformed arguments."""
 
     is_ban: ClassVar[bool] = True
+
+
+def _respelt(data: Any) -> Any:
+    """Data with each value as trimmed text in lower case, so that 7 is "7" and Oslo is "oslo"."""
+    if isinstance(data, dict):
+        return {key: _respelt(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_respelt(item) for item in data]
+    return plain_spelling(CaseText(as_text(data).strip().casefold()))
 
 
 def _has_run(call: Step) -> bool:

@@ -16,14 +16,12 @@ from llmeval.core.jsontext import dumps, plain
 from llmeval.core.parse import inside
 from llmeval.core.schemas import Schema
 from llmeval.core.secrets import redact
-from llmeval.core.settings import IMPLEMENTATIONS, Settings, tool_fields
+from llmeval.core.settings import IMPLEMENTATIONS, Settings, tool_fields, tool_schema
 from llmeval.core.types import Case, Step, ToolCall
 from llmeval.models import Models
 
 CONTEXT = "call"
 """The parameter in which a Python tool gets its `ToolContext`."""
-
-_SCHEMA_KEYS = "parameters", "input_schema", "inputSchema"
 
 
 class ToolContext(Struct, kw_only=True):
@@ -144,15 +142,15 @@ class Toolbox:
             raise ConfigError(f'{where} has "{ways[0]}", so it needs a "name".')
         if len(ways) > 1:
             raise ConfigError(f'{where} has both "python" and "result". Keep one.')
-        key = next((key for key in _SCHEMA_KEYS if tool.get(key)), None)
-        if key and not isinstance(tool[key], dict):
+        key, schema = tool_schema(tool)
+        if not isinstance(schema, dict):
             raise ConfigError(
                 f"{inside(where, key)} must be a JSON Schema, such as {{type: object}}."
             )
         if key:
-            self._schemas[name] = Schema(tool[key], inside(where, key))
+            self._schemas[name] = Schema(schema, inside(where, key))
         if "python" in tool:
-            self._python[name] = _PythonTool(tool["python"], tool[key] if key else {}, root, where)
+            self._python[name] = _PythonTool(tool["python"], schema, root, where)
             self.targets[name] = tool["python"]
         else:
             self._results[name] = _as_stored(tool["result"])

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from llmeval.core.jsontext import as_text
+from llmeval.core.settings import tool_fields
 from llmeval.core.steps import read_arguments
 from llmeval.core.types import Data, Document, Step, ToolCall, Usage
 from llmeval.tracing.spans import Span
@@ -112,9 +113,10 @@ def read_span(span: Span, kind: Kind) -> Activity:
         return replace(activity, step=step)
     text, requests = _output(attributes) if kind == "model" else ("", None)
     cost = _amount(attributes.get("llm.cost.total"))
+    step = replace(step, text=text, cost=cost, finish_reason=_finish_reason(attributes))
     return replace(
         activity,
-        step=replace(step, text=text, cost=cost, finish_reason=_finish_reason(attributes)),
+        step=replace(step, tools=None if span.truncated else _offered_tools(attributes)),
         provider=_text(
             attributes, "gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"
         ),
@@ -174,6 +176,15 @@ def _finish_reason(attributes: Attributes) -> str | None:
     if isinstance(reason, list):
         reason = reason[0] if reason else None
     return reason if isinstance(reason, str) else None
+
+
+def _offered_tools(attributes: Attributes) -> tuple[str, ...] | None:
+    """The names of the tools that a model was given, if its span lists any."""
+    definitions = _mappings(attributes.get("gen_ai.tool.definitions")) or [
+        _as_mapping(tool.get("tool.json_schema")) for tool in _numbered(attributes, "llm.tools")
+    ]
+    names = (tool_fields(definition).get("name") for definition in definitions)
+    return tuple(name for name in names if isinstance(name, str)) or None
 
 
 def _request(call_id: Any, name: Any, arguments: Any) -> ToolRequest:

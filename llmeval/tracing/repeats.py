@@ -65,7 +65,7 @@ def _is_same_run(outer: Activity, inner: Activity) -> bool:
 def _filled(activity: Activity, other: Activity) -> Activity:
     """An activity, with what it lacks taken from another span of the same call."""
     step = activity.step
-    fields = "name", "text", "arguments", "result", "usage", "cost", "finish_reason"
+    fields = "name", "text", "arguments", "result", "usage", "cost", "finish_reason", "tools"
     lacking = {key: getattr(other.step, key) for key in fields if getattr(step, key) in (None, "")}
     return replace(
         activity,

@@ -1,0 +1,162 @@
+"""Checks the names in a `tool_calls` metric, since a ban on a misspelt tool would always pass."""
+
+import functools
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from llmeval.core.errors import ConfigError, LlmevalError, shown, suggest
+from llmeval.core.settings import tool_fields, tool_schema
+from llmeval.core.types import Case, Score, Step, ToolCall
+from llmeval.metrics.base import ToolFilter
+from llmeval.metrics.checks import Builtin
+from llmeval.metrics.samples import Sample
+from llmeval.metrics.trajectory import ToolCalls
+from llmeval.models import ModelClient
+
+_LIST_THEM = (
+    'If it is right, list all of the application\'s tools, as in "tools: [{name: a}, {name: b}]".'
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[-\s]+")
+_NAMESPACE = re.compile(r"__|[./:]")
+_LONG_NAME = 6  # letters, from which two slips are likelier than another word
+
+
+class ToolCallsMetric(Builtin):
+    """Runs `tool_calls`, and holds the names that its pass rests on against the subject's tools.
+
+    With the setting `tools`, that is done before the run. Without it, each try's steps must do.
+    """
+
+    def __init__(
+        self, check: ToolCalls, kind: str, where: str, tools: Iterable[dict[str, Any]]
+    ) -> None:
+        super().__init__(check, kind, where)
+        self._calls = check
+        named = (tool for tool in map(tool_fields, tools) if isinstance(tool.get("name"), str))
+        self._declared = {tool["name"]: _parameters(tool) for tool in named}
+
+    def validate(self, case: Case) -> None:
+        target = self.target(case)
+        if not self._declared:
+            return
+        where = self._where if self._calls.has_own_calls else case.where
+        for name in self._unchecked_names(target):
+            if not matches_any(name, self._declared):
+                raise ConfigError(
+                    f'{where} has {shown(name)}, which matches none of "tools". '
+                    + suggest(name, self._declared)
+                )
+        for ban in target if self._calls.is_ban else ():
+            parameters = self._declared.get(ban.name)
+            if parameters and (unknown := set(ban.arguments or ()) - set(parameters)):
+                raise ConfigError(
+                    f"{where} has the argument {shown(min(unknown))}, which {ban.name} does not "
+                    f"take. {suggest(min(unknown), parameters)}"
+                )
+
+    def tool_filter(self, case: Case) -> ToolFilter | None:
+        if not self._calls.only or self._calls.has_own_calls:
+            return None
+        expected = [call.name for call in self.target(case)]
+        return ToolFilter(self._calls.only, expected, f"{self._where}.only")
+
+    async def score(self, sample: Sample, client: ModelClient) -> Score:
+        target = self.target(sample.case)
+        result = self._calls(sample, target)
+        if result.passed != self._calls.is_ban:  # so the metric as a whole would pass
+            steps = sample.steps or ()
+            if not self._declared:
+                _refuse_unknown_tools(self._unchecked_names(target), steps)
+            for ban in target if self._calls.is_ban else ():
+                if not self._declared.get(ban.name):
+                    _refuse_misspelt_arguments(ban, steps)
+        return self.scored(result)
+
+    def _unchecked_names(self, target: Sequence[ToolCall]) -> list[str]:
+        """The names and patterns that could be wrong without making the metric fail."""
+        check = self._calls
+        # The run checks patterns against all cases at once, if the cases give the calls.
+        patterns = check.only if check.only and check.has_own_calls else ()
+        names = [call.name for call in target if check.is_ban or not check.counts(call.name)]
+        return [*patterns, *names]
+
+
+def matches_any(pattern: str, names: Collection[str]) -> bool:
+    """Whether a name, or a pattern with `*`, stands for one of these tools."""
+    return pattern in names or any(fnmatchcase(name, pattern) for name in names)
+
+
+def _parameters(tool: Mapping[str, Any]) -> list[str]:
+    """The names of a tool's arguments; none if its schema leaves them open."""
+    schema = tool_schema(tool)[1]
+    is_closed = isinstance(schema, dict) and not schema.get("additionalProperties")
+    properties = schema.get("properties") if is_closed else None
+    return list(properties) if isinstance(properties, dict) else []
+
+
+def _refuse_unknown_tools(names: Iterable[str], steps: Sequence[Step]) -> None:
+    offered = dict.fromkeys(name for step in steps for name in step.tools or ())
+    known = offered | dict.fromkeys(step.name for step in steps if step.kind == "tool")
+    for name in names:
+        if matches_any(name, known):
+            continue
+        if meant := next((other for other in known if is_near_miss(name, other)), None):
+            raise LlmevalError(
+                f"{shown(name)} is no tool that the steps show. Did you mean {shown(meant)}? "
+                + _LIST_THEM
+            )
+        if offered:
+            raise LlmevalError(
+                f"{shown(name)} matches none of the tools that the application gave its model. "
+                f"{suggest(name, known)} {_LIST_THEM}"
+            )
+
+
+def _refuse_misspelt_arguments(ban: ToolCall, steps: Sequence[Step]) -> None:
+    calls = (step for step in steps if step.kind == "tool" and step.name == ban.name)
+    given = {key for call in calls if isinstance(call.arguments, dict) for key in call.arguments}
+    banned = set(ban.arguments or ())
+    for key in sorted(banned - given):
+        if meant := next((k for k in sorted(given - banned) if is_near_miss(key, k)), None):
+            raise LlmevalError(
+                f"no call to {ban.name} has the argument {shown(key)}. Did you mean "
+                f'{shown(meant)}? If it is right, give that tool\'s "parameters" under "tools".'
+            )
+
+
+@functools.lru_cache(maxsize=4096)
+def is_near_miss(written: str, name: str) -> bool:
+    """Whether a name or a pattern looks like a slip for this name.
+
+    A slip is a letter or two, another case, another order, or a namespace that was left out.
+    Another first letter or another number makes another tool.
+
+    >>> is_near_miss("delet_*", "delete_user"), is_near_miss("refund", "mcp__shop__refund")
+    (True, True)
+    >>> is_near_miss("set_user", "get_user"), is_near_miss("search_v1", "search_v2")
+    (False, False)
+    """
+    wanted = _snake_case(written).removesuffix("()")
+    spellings = {_snake_case(name), _snake_case(_NAMESPACE.split(name)[-1])}
+    return any(_is_slip(wanted, spelling) for spelling in spellings)
+
+
+def _snake_case(name: str) -> str:
+    return _WORD_BREAK.sub("_", name.strip()).lower()
+
+
+def _is_slip(pattern: str, name: str) -> bool:
+    import regex  # which would slow every start
+
+    if sorted(pattern.split("_")) == sorted(name.split("_")):
+        return True
+    numbers = re.findall(r"\d+", pattern)
+    if pattern[:1] not in ("*", name[:1]) or (numbers and numbers != re.findall(r"\d+", name)):
+        return False
+    letters = sum(map(str.isalnum, pattern))
+    slips = 2 if letters >= _LONG_NAME else 1 if letters > 2 else 0
+    literal = ".*".join(map(regex.escape, pattern.split("*")))
+    is_shuffled = sorted(pattern) == sorted(name)
+    return is_shuffled or bool(regex.fullmatch(f"(?:{literal}){{e<={slips}}}", name))
