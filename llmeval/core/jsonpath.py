@@ -7,6 +7,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
 from llmeval.core.errors import ConfigError, shown
+from llmeval.core.near_misses import is_near_miss
 from llmeval.core.secrets import redact
 
 _PLAIN_NODES = ("field", "subexpression", "index_expression", "index", "identity", "current")
@@ -41,7 +42,8 @@ class JsonPath:
         """What it finds, or None. Raises ValueError if it cannot be applied to such data.
 
         `sources[*].txt` gives an empty list both if there is no source and if each has `text`
-        instead. Only the first means "none", so the second finds nothing.
+        instead. Only the first means "none", so the second finds nothing. So does any path with a
+        key that looks misspelt, though `length(items[?nmae])` could be worked out as 0.
         """
         interpreter = _Interpreter()
         try:
@@ -51,7 +53,7 @@ class JsonPath:
                 return None
             raise ValueError(redact(str(error), message=True)[:300]) from None
         is_wrong_path = bool(interpreter.missed - interpreter.met) and not self._has_default
-        return None if is_wrong_path and _is_empty(found) else found
+        return None if is_wrong_path and (_is_empty(found) or interpreter.has_slip()) else found
 
 
 class _Interpreter(TreeInterpreter):
@@ -61,11 +63,23 @@ class _Interpreter(TreeInterpreter):
         super().__init__()
         self.met: set[str] = set()
         self.missed: set[str] = set()
+        self._instead: dict[str, set[str]] = {}
+        """For each key that was missed, the keys that were there."""
+
+    def has_slip(self) -> bool:
+        """Whether a key that was never found is a near miss of one that was never asked for."""
+        return any(
+            is_near_miss(key, other)
+            for key in self._instead.keys() - self.met
+            for other in self._instead[key] - self.met
+        )
 
     def visit_field(self, node: Any, value: Any) -> Any:
         key = node["value"]
         is_there = isinstance(value, dict) and key in value
         (self.met if is_there else self.missed).add(key)
+        if isinstance(value, dict) and not is_there:
+            self._instead.setdefault(key, set()).update(map(str, value))
         return value[key] if is_there else None
 
 

@@ -44,6 +44,10 @@ class Check(Options, frozen=True):
     """`instant`, `reads_steps`, `spans_turns` and `needs` mean what they do in `Metric`."""
     takes_part: ClassVar[bool] = True
     """It can be applied to a part of the reply, with `of`."""
+    reads_one_value: ClassVar[bool] = False
+    """That part must not be a list or a mapping, whose JSON it would misread."""
+    forbids: ClassVar[bool] = False
+    """It is the subclass that is used under `not`, where a doubt counts against the reply."""
     scale: ClassVar[tuple[float, float] | None] = None
     """(0, 1) if its value is a share, which is then its normalised score too."""
     compares_data: ClassVar[bool] = False
@@ -85,6 +89,11 @@ class Check(Options, frozen=True):
 
     def about_part(self, sample: Sample) -> Sample:
         """See `Metric.about_part`."""
+        if self.reads_one_value and isinstance(sample.data, list | dict):
+            raise ValueError(
+                f"{shown(sample.data)} is not one text or number. End the path in one, as with "
+                '"| [0]", or check it with "contains" or "json"'
+            )
         return sample
 
     def __call__(self, sample: Sample, target: Any) -> CheckResult:

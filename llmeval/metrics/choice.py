@@ -1,7 +1,8 @@
 """The `choice` metric: which letter a reply gives as its answer to a multiple-choice question."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec import UNSET
 
@@ -10,7 +11,7 @@ from llmeval.metrics.base import Ungradable
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.reading import plain_forms
 from llmeval.metrics.samples import Sample
-from llmeval.metrics.targets import Expected
+from llmeval.metrics.targets import Expected, texts_in
 
 _NEARBY = 200  # characters around an answer that can qualify it
 
@@ -29,15 +30,13 @@ _LETTER = rf"({_CAPITAL}|{_SMALL})"
 _OPENING = r"[\s:(\['-]{0,9}(?i:(?:option|choice|letter) )?[(\[]?"
 
 _ALONE = re.compile(r"\W*([A-Za-z])[^\w+#?]*")
-_STATEMENTS = (
-    re.compile(
-        r"(?i:\b(?:answer(?: to (?:the|this) question)?|(?:correct|right|best) (?:option|choice))"
-        r"(?: is| would be| must be| ?[:=])(?: therefore| clearly)?|\bI(?: would|'d|'ll)? "
-        rf"(?:choose|pick|select|go with)|####"
-        rf"|(?:答え|正解|回答|答案)[はが是为:]){_OPENING}{_LETTER}"
-    ),
-    re.compile(rf"({_CAPITAL})\)? is (?:also )?(?:the )?(?:correct|right|best|answer)\b"),
+_ANSWER_IS = re.compile(
+    r"(?i:\b(?:answer(?: to (?:the|this) question)?|(?:correct|right|best) (?:option|choice))"
+    r"(?: is| would be| must be| ?[:=])(?: therefore| clearly)?|\bI(?: would|'d|'ll)? "
+    rf"(?:choose|pick|select|go with)|####|\bcorrection:"
+    rf"|(?:答え|正解|回答|答案)[はが是为:]){_OPENING}{_LETTER}"
 )
+_IS_CORRECT = re.compile(rf"({_CAPITAL})\)? is (?:also )?(?:the )?(?:correct|right|best|answer)\b")
 _LABEL = re.compile(
     rf"(?m)^[ #>-]*[(\[]?({_CAPITAL}|[a-z](?=\)))(?:[.):\],]|です| - | because| ?$)"
 )
@@ -65,9 +64,31 @@ _DENIED = re.compile(
     r"|,? but [^.\n]{0,20}\b(?:wrong|incorrect)|では(?:な|あり))"
 )
 
+# A letter is surely a choice only in these surroundings: not in "D minor" or "vitamin C is right".
+_AFTER_A_CHOICE = (
+    "is|was|seems|fits|matches|because|since|as|or|and|but|which|so|for|given|due|based|here|then"
+    "|too|only|with|in|not|best|the|an?|it|this|that|answer|option|choice|one"
+)
+_BEFORE_A_CHOICE = (
+    "option|choice|answer|letter|so|thus|therefore|hence|then|that|think|believe|say|means|only"
+    "|and|or|but|because|since|clearly|why"
+)
+_WORD_AFTER = re.compile(rf"\.? (?!(?:{_AFTER_A_CHOICE})\b)(?=[a-z]|[=<>^])")
+_WORD_BEFORE = re.compile(rf"(?i)(?:\b(?!(?:{_BEFORE_A_CHOICE}) )\w+ |°)\Z")
+_NAMED_AS_CHOICE = re.compile(r"(?i)\b(?:option|choice|letter) \(?\Z")
+_INITIALS = re.compile(r"\. [A-Z]\. ")
+_TAKEN_BACK = re.compile(
+    r"(?i)[^.\n]{0,80}?(?:(?: is| -|:) (?:wrong|incorrect|not (?:correct|right)|a distractor)"
+    r"|\b(?:tempting|plausible),? but)\b"
+)
+_ABOUT_ANOTHER = re.compile(r"[,;] (?!but)|\b(?:[A-Z]|because|since|as|other)\b")
+_NAME_IN_OPTION = re.compile(r"\b[A-Z][.):\]] +((?:[A-Z]\. )+\w\w+)")
+
 
 class Choice(Check, frozen=True):
     """The reply answers a multiple-choice question with the expected letter, and with no other."""
+
+    reads_one_value: ClassVar[bool] = True
 
     value: Expected = UNSET
 
@@ -77,7 +98,7 @@ class Choice(Check, frozen=True):
         return letter[1].upper()
 
     def __call__(self, sample: Sample, target: str) -> CheckResult:
-        letters = chosen_letters(sample.response)
+        letters = chosen_letters(sample.response, sample.prompt, texts_in(sample.input))
         if not letters:
             raise Ungradable('names no choice, as "B" or "Answer: B" would')
         if len(letters) > 1:
@@ -87,11 +108,12 @@ class Choice(Check, frozen=True):
         return CheckResult(letter == target, letter, reason)
 
 
-def chosen_letters(reply: str) -> list[str]:
+def chosen_letters(reply: str, question: str = "", values: Iterable[str] = ()) -> list[str]:
     """The letters that a reply gives as its answer, in capitals.
 
     A statement such as "the answer is B" counts first, so that the options can be discussed
     before it. Without one, labels such as "B)" count, and then mentions such as "option B".
+    The `question` and the case's `values` tell an option such as "E. mice" from "E. coli".
 
     >>> chosen_letters("A is too small, so the answer is (C)."), chosen_letters("B or C")
     (['C'], ['B', 'C'])
@@ -100,16 +122,55 @@ def chosen_letters(reply: str) -> list[str]:
     text = _SPACES.sub(" ", text).strip()
     if alone := _ALONE.fullmatch(text):
         return [alone[1].upper()]
-    answers = _stated(text) or _asserted(_LABEL, text) or _asserted(_MENTION, text)
-    if not answers:
+    for name in _NAME_IN_OPTION.findall(question):
+        text = re.sub(rf"\b{re.escape(name)}", "Name", text)
+    options = _Options(question, [*values])
+    for answers in _stated(text), _asserted(_LABEL, text), _asserted(_MENTION, text):
+        # One that is in doubt cannot be the answer, but it still competes with one that is sure.
+        if any(_is_sure(answer) or options.is_quoted(answer) for answer in answers):
+            break
+    else:
         answers = [m for m in [re.match(_LETTER, text)] if m and _beside(m, text)]
     letters = [letter for answer in answers for letter in (answer[1], *_beside(answer, text))]
     return sorted({letter.upper() for letter in letters})
 
 
+class _Options(NamedTuple):
+    """Where the texts of the options are: in the question, or among the case's values."""
+
+    question: str
+    values: list[str]
+
+    def is_quoted(self, answer: re.Match[str]) -> bool:
+        """Whether a letter is followed by the start of its option's text."""
+        if not (start := re.match(r"[.:]? (\w+)\b", _after(answer))):
+            return False
+        letter, word = answer[1].upper(), rf"(?i:{start[1]})\b"
+        previous = "[?:]" if letter == "A" else rf"\b{chr(ord(letter) - 1)}[.):\]] +\S.*"
+        label = rf"(?m)(?:^|{previous} )\W*{letter}[.):\]]+ +{word}"
+        return bool(re.search(label, self.question) or any(re.match(word, v) for v in self.values))
+
+
+def _after(answer: re.Match[str]) -> str:
+    return answer.string[answer.end(1) : answer.end(1) + _NEARBY]
+
+
+def _is_sure(answer: re.Match[str]) -> bool:
+    """Whether a letter stands for a choice, and is no part of a name or a formula."""
+    before, after = answer.string[max(0, answer.start(1) - 30) : answer.start(1)], _after(answer)
+    if _NAMED_AS_CHOICE.search(before):
+        return True
+    if answer.re is _IS_CORRECT:
+        rest = answer.string[answer.end() : answer.end() + 30]
+        goes_on = rest.startswith("-") or (rest.startswith(" ") and _WORD_AFTER.match(rest))
+        return not (_WORD_BEFORE.search(before) or goes_on)
+    is_speaker = answer.re is _LABEL and (answer[1] + after).startswith(("A: ", "Q: ", "I, "))
+    return not (is_speaker or _WORD_AFTER.match(after) or _INITIALS.match(after))
+
+
 def _stated(text: str) -> list[re.Match[str]]:
     """The statements of an answer. A "final answer" replaces those before it."""
-    found = [match for pattern in _STATEMENTS for match in _asserted(pattern, text)]
+    found = _asserted(_ANSWER_IS, text) + _asserted(_IS_CORRECT, text)
     finals = (
         m.start() for m in found if text[max(0, m.start() - 6) : m.start()].lower() == "final "
     )
@@ -122,15 +183,24 @@ def _asserted(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     kept = []
     for match in pattern.finditer(text):
         clause = _END_OF_CLAUSE.split(text[max(0, match.start() - _NEARBY) : match.start()])[-1]
-        if not (_DOUBT.search(clause) or _DENIED.match(text, match.end(1))):
+        is_denied = _DENIED.match(text, match.end(1)) or _is_taken_back(match)
+        if not (_DOUBT.search(clause) or is_denied):
             kept.append(match)
     return kept
+
+
+def _is_taken_back(answer: re.Match[str]) -> bool:
+    """Whether an option is quoted only to be rejected, as in "B) Paris is wrong"."""
+    if answer.re not in (_LABEL, _MENTION):
+        return False
+    verdict = _TAKEN_BACK.match(_after(answer).removeprefix("."))
+    return bool(verdict and not _ABOUT_ANOTHER.search(verdict[0]))
 
 
 def _beside(answer: re.Match[str], text: str) -> list[str]:
     """The further letters that a reply offers along with an answer, as in "B, or maybe C"."""
     before = text[max(0, answer.start(1) - 9) : answer.start(1)]
-    after = text[answer.end(1) : answer.end(1) + _NEARBY]
+    after = _after(answer)
     letters: list[str] = re.findall(rf"({_CAPITAL})\)?(?: or | and |/)\(?\Z", before)
     letters += _OTHER.findall(_END_OF_CLAIM.split(after)[0])
     letters += (match[1] or match[2] for match in _ALTERNATIVE.finditer(after))

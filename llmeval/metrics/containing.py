@@ -22,6 +22,7 @@ from llmeval.metrics.targets import (
     is_keyword,
     plain_spelling,
     several,
+    texts_in,
 )
 
 _DIGITS_BEFORE = re.compile(r"\d\.?\Z")
@@ -37,8 +38,6 @@ _AFTER_A = _AFTER_I | {"was", "would", "should", "has", "does", "and", "but", "f
 class Contains(Check, frozen=True):
     """The reply holds the text, or each text of a list. A number or a letter must stand alone."""
 
-    forbids: ClassVar[bool] = False
-
     value: Expected = UNSET
     ignore_case: IgnoreCase = False
     any: Annotated[bool, about("One item of the list is enough. The default under not.")] = False
@@ -50,8 +49,11 @@ class Contains(Check, frozen=True):
     def __call__(self, sample: Sample, target: list[Any]) -> CheckResult:
         found: list[str] = []
         missing: list[str] = []
+        # The JSON of a part escapes the quotes and line breaks in its items.
+        texts = {sample.response, *texts_in(sample.data if sample.part else None)}
         for item in target:
-            (found if self._holds(sample.response, item) else missing).append(shown(item))
+            is_held = any(self._holds(text, item) for text in texts)
+            (found if is_held else missing).append(shown(item))
         if found if self.any else not missing:
             return CheckResult(True, True, f"contains {', '.join(found)}")
         return CheckResult(False, False, f"does not contain {', '.join(missing)}")

@@ -21,9 +21,10 @@ from llmeval.core.parse import about
 from llmeval.core.types import Case, Score
 from llmeval.metrics.base import Ungradable
 from llmeval.metrics.checks import Builtin, Check, CheckResult
-from llmeval.metrics.final_answer import final_answer
+from llmeval.metrics.final_answer import Answer, final_answer
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import Expected
+from llmeval.metrics.units import are_at_odds
 from llmeval.models import ModelClient
 
 # With its default, Math-Verify may install an ANTLR runtime that Hydra cannot use.
@@ -36,6 +37,7 @@ _READING_TIME = 10  # seconds for an expected value
 class Math(Check, frozen=True):
     """The reply's final answer is mathematically equivalent to the expected expression."""
 
+    reads_one_value: ClassVar[bool] = True
     instant: ClassVar[bool] = False
 
     value: Expected = UNSET
@@ -44,12 +46,12 @@ class Math(Check, frozen=True):
     def prepare(self, where: str) -> None:
         extras.require_installed("math_verify", _PACKAGE, where)
 
-    def aim(self, target: Any) -> str:
+    def aim(self, target: Any) -> Answer:
         if isinstance(target, bool) or not isinstance(target, str | int | float):
             raise ValueError(_WANTED)
-        if not (expression := final_answer(as_text(target)).text):
+        if not (answer := final_answer(as_text(target))).text:
             raise ValueError(_WANTED)
-        return expression
+        return answer
 
 
 class MathMetric(Builtin):
@@ -60,17 +62,20 @@ class MathMetric(Builtin):
         self._timeout = check.timeout
 
     def validate(self, case: Case) -> None:
-        expected = self.target(case)
+        expected = self.target(case).text
         if not _INTEGER.fullmatch(expected) and not _is_readable(expected):
             raise ConfigError(
                 f"{case.where} gives math the value {shown(expected)}, but it must be {_WANTED}."
             )
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
-        expected, answer = self.target(sample.case), final_answer(sample.response)
+        wanted, answer = self.target(sample.case), final_answer(sample.response)
+        expected = wanted.text
         if not answer.text:
             raise Ungradable("gives no final answer")
         said = f"the answer, {shown(answer.text)},"
+        if are_at_odds(wanted.unit, answer.unit):  # it may be the same amount, so `not` fails too
+            raise Ungradable(f"{said} is in {'/'.join(answer.unit)}, not {'/'.join(wanted.unit)}")
         if _INTEGER.fullmatch(expected) and _INTEGER.fullmatch(answer.text):
             outcome = "equal" if expected == answer.text else "different"
         else:

@@ -8,8 +8,10 @@ import re
 from typing import NamedTuple
 
 from llmeval.metrics.reading import plain_forms
+from llmeval.metrics.units import Unit, unit_of
 
 _TAIL = 20_000  # characters at the end of a text in which its answer is looked for
+_UNIT_LENGTH = 50  # characters after an answer that can be its unit
 
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _MARKER = re.compile(r"(?im)####|\banswer(?: is:?|:)|^A:")
@@ -19,7 +21,8 @@ _TOKEN = re.compile(
     r"\$\$(?P<a>[^$]+)\$\$|\\\[(?P<b>.{1,2000}?)\\\]|\\\((?P<c>.{1,2000}?)\\\)"
     r"|(?<!\\)\$(?!\d[\d,.]*,? [A-Za-z]{2})(?P<d>(?:\\\$|[^$\n]){1,2000})\$(?!\d)"
     rf"|\\(?:text|mathrm|begin|end)\{{[^{{}}]*\}}|\\[A-Za-z]+|(?:{_FUNCTIONS})(?![a-z])"
-    rf"|(?P<word>[A-Za-z]+'[a-z]+|[A-Za-z]{{3,}}|\b(?i:{_SHORT_WORDS})\b|\b[AaI](?= [a-z]{{2}})"
+    r"|(?P<word>\b[cmk]m\^\d|[A-Za-z]+'[a-z]+|[A-Za-z]{3,}"
+    rf"|\b(?i:{_SHORT_WORDS})\b|\b[AaI](?= [a-z]{{2}})"
     r"|[^\W\x00-\u03ff\u2070-\u218f]+|[.!?:](?=\s|\Z)(?<!\d!)|[。\n])|.",
     re.DOTALL,
 )
@@ -28,7 +31,18 @@ _NOT_EXACTLY = {
     *("not", "isn't", "never", "cannot", "can't", "except"),
     *("than", "least", "most", "half", "twice", "root"),
 }
-_DENIED = re.compile(r"is (?:not|wrong|incorrect)\b|isn't|or (?:more|less|fewer)\b")
+_BOUND_OR_OPERATOR = re.compile(
+    r"\b(?:under|over|above|below|up to|plus|minus|divided by|mod|modulo|(?:log|factorial) of)$"
+)
+_CHANGED_OR_DENIED = re.compile(
+    r"is (?:not|wrong|incorrect)\b|isn't|or (?:more|less|fewer)\b|\?|では(?:な|あり)"
+    r"|(?:halves|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths?|below zero)\b"
+    r"|[百千万億亿]"
+)
+_SUPPOSED = re.compile(
+    r"(?i)(?:(?:\bif|whether|doubt|(?:n't|not) (?:think|sure))(?: that)? the|wrong|incorrect) $"
+)
+_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _IN_WORDS = (
     (r"(?i)\b(?:minus|negative) (?=\$?\d)", "-"),
     (r"(?<=\d) plus (?=\d)", "+"),
@@ -37,10 +51,14 @@ _IN_WORDS = (
     (r"(?<=\d) squared\b", "^2"),
     (r"(?<=\d) cubed\b", "^3"),
     (r"(?<=\d) thirds\b", "/3"),
-    (r"(?<=\d) percent\b", "%"),
+    (r"(?<=\d) to the power of (?=\d)", "^"),
+    (r"(?<=\d) factorial\b", "!"),
+    (r"(?<=\d) dozen\b", "*12"),
+    (r"(?<=\d) and a half\b", " 1/2"),
+    (r"(?<=\d)(?: per ?cent\b| ?\\text\{ ?per ?cent ?\})", "%"),
+    *((rf"\\text\{{ ?{word} ?\}}", rf"\\times 10^{{{power}}}") for word, power in _SCALES.items()),
     (r"(?<!\s)\s+or\s+", " or "),
 )
-_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _HAS_VALUE = re.compile(r"[\d\\π∞½¼¾]|\bpi\b|[A-Za-z] ?[-+*/^=<>] ?[A-Za-z]")
 _EMPHASIS = re.compile(r"(?<![\w)])\*\*(?=\S)|(?<=\S)\*\*(?![\w(-])|`")
 
@@ -49,6 +67,7 @@ class Answer(NamedTuple):
     """An answer's expressions, as written. There are several in "2 or 3", and may be none."""
 
     parts: list[str]
+    unit: Unit = ()
 
     @property
     def text(self) -> str:
@@ -61,6 +80,8 @@ class _Piece(NamedTuple):
     words: list[str]
     text: str
     words_after: list[str]
+    following: str
+    """The text right after it, as written."""
 
 
 def final_answer(text: str) -> Answer:
@@ -76,31 +97,46 @@ def final_answer(text: str) -> Answer:
         text = re.sub(words, symbol, text)
     *before, stated = _MARKER.split(text)
     if boxes := _last_boxes(stated):
-        return Answer(boxes)
+        return _answer(boxes)
     pieces = _pieces(stated)
     lead = pieces[0].words if pieces else []
     # Only an answer that follows its marker at once takes the place of an earlier box.
     if (boxes := _last_boxes(text)) and (not pieces or sum(map(str.isalpha, lead)) > 1):
-        return Answer(boxes)
+        return _answer(boxes)
     if not pieces or (before and "." in lead):
         return Answer(_one_symbol(stated))
     groups: list[list[_Piece]] = []
     for piece in pieces:
-        if groups and _is_joined(piece):
+        if groups and _is_joined(groups[-1][-1], piece):
             groups[-1].append(piece)
         else:
             groups.append([piece])
     group = groups[0] if before else groups[-1]
-    is_denied = _DENIED.match(" ".join(group[-1].words_after))
-    if is_denied or _NOT_EXACTLY.intersection(group[0].words[-3:]):
-        return Answer([])
-    return Answer(list(dict.fromkeys(piece.text for piece in group)))
+    is_supposed = before and _SUPPOSED.search(before[-1][-40:])
+    return Answer([]) if is_supposed or _is_qualified(group) else _answer(group)
 
 
-def _is_joined(piece: _Piece) -> bool:
-    """Whether it continues a list, as 4 does in "3 cats or 4" and in "3. Or maybe 4"."""
+def _answer(pieces: list[_Piece]) -> Answer:
+    last = pieces[-1]
+    parts = list(dict.fromkeys(piece.text for piece in pieces))
+    return Answer(parts, unit_of(last.text, last.following))
+
+
+def _is_qualified(group: list[_Piece]) -> bool:
+    """Whether the words around it deny it, or make another value of it, as "at least" does."""
+    before, after = group[0].words[-3:], group[-1].words_after
+    return bool(
+        _NOT_EXACTLY.intersection(before)
+        or _BOUND_OR_OPERATOR.search(" ".join(before))
+        or _CHANGED_OR_DENIED.match(" ".join(after))
+    )
+
+
+def _is_joined(previous: _Piece, piece: _Piece) -> bool:
+    """Whether it continues a list, as 4 does in "3 cats or 4", "3 to 4" and "3. Or maybe 4"."""
     words = piece.words
-    if len(words) <= 3 and words[-1:] == ["and"]:
+    is_range = words == ["to"] and previous.words[-1:] != ["from"]
+    if is_range or (len(words) <= 3 and words[-1:] == ["and"]):
         return True
     return len(words) <= 6 and not _ALTERNATIVE.isdisjoint(words)
 
@@ -111,21 +147,24 @@ def _one_symbol(text: str) -> list[str]:
     return [symbol[1]] if symbol else []
 
 
-def _last_boxes(text: str) -> list[str]:
+def _last_boxes(text: str) -> list[_Piece]:
     """The contents of each box in the last paragraph that has one."""
     starts = [box.end() for box in _BOX.finditer(text)]
     paragraph = text.rfind("\n\n", 0, starts[-1]) if starts else 0
-    contents = (_up_to_closing_brace(text[start:]) for start in starts[-20:] if start > paragraph)
-    return list(dict.fromkeys(contents))
+    return [_up_to_closing_brace(text[start:]) for start in starts[-20:] if start > paragraph]
 
 
-def _up_to_closing_brace(text: str) -> str:
+def _up_to_closing_brace(text: str) -> _Piece:
     depth = 1
     for brace in re.finditer(r"\\.|[{}]", text):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if not depth:
-            return text[: brace.start()].strip()
-    return ""  # it was cut off
+            return _Piece([], text[: brace.start()].strip(), [], _rest_of_line(text, brace.end()))
+    return _Piece([], "", [], "")  # it was cut off
+
+
+def _rest_of_line(text: str, start: int) -> str:
+    return text[start : start + _UNIT_LENGTH].partition("\n")[0]
 
 
 def _pieces(text: str) -> list[_Piece]:
@@ -142,7 +181,8 @@ def _pieces(text: str) -> list[_Piece]:
             run += token[token.lastgroup or 0]
         else:
             if delimited or _HAS_VALUE.search(run):
-                pieces.append(_Piece(words, _trimmed(run), []))
+                following = " " + _rest_of_line(text, token.start())
+                pieces.append(_Piece(words, _trimmed(run), [], following))
                 words = pieces[-1].words_after
             words.append(word)
             run, delimited = "", False

@@ -46,6 +46,7 @@ class MaxLength(_Limit, frozen=True, kw_only=True):
 class MinLength(MaxLength, frozen=True):
     """The reply is at least this long."""
 
+    reads_one_value: ClassVar[bool] = True
     lower: ClassVar[bool] = True
 
 

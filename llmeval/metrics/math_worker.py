@@ -25,6 +25,13 @@ _NOT_ONE_VALUE = re.compile(
     r"(?<![\^_\d])\d+ +\d+(?![\d/])(?<! \d{3})|\\text\{[^{}]*\b(?:not|or more|or less|or fewer)\b"
 )
 
+# The first two alternatives hold no variable: words in LaTeX, and the exponent of 1E5.
+_LETTER = re.compile(
+    r"\\(?:text|math|begin|end|operatorname)[a-z]*\{[^{}]*\}|\d[eE][-+]?\d|\\[A-Za-z]+|[A-Za-z]"
+)
+_CAPITAL = re.compile(r"[A-Z]|\\[A-Z][a-z]+")
+_SPARE_LETTERS = "qwzvujkhpgfbcmnrsotyxa"  # not d, e or i, which may mean something
+
 _PLAIN_SPELLINGS = (
     ("[⁻⁰¹²³⁴-⁹]+", lambda m: "^{" + unicodedata.normalize("NFKC", m[0]).replace("−", "-") + "}"),
     (
@@ -40,8 +47,6 @@ _PLAIN_SPELLINGS = (
     (r"(?:√|(?<![\\a-z])sqrt) ?(?:\(((?:[^()]|\([^()]*\))*)\)|(\d+|[a-z]))", r"\\sqrt{\1\2}"),
     (r"(?<![\\A-Za-z{])((?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|pi)(?![a-z])", r"\\\1 "),
     (r"(?<=\d)e([-+]?\d+)\b", r"\\times 10^{\1}"),
-    (r"\\text\{ ?million ?\}", r"\\times 10^{6}"),
-    (r"\\text\{ ?billion ?\}", r"\\times 10^{9}"),
     # Math-Verify's own list of units has letters such as m and t, so it would read 5t as 5.
     (r"(?<=[\d}])(?:\s|\\[, ])*\\(?:text|mathrm|mbox)\{[A-Za-z /.]{2,}\}(?:\^\{\d\})?\s*$", ""),
     (r"\\?[$€£¥]|°", ""),
@@ -107,22 +112,33 @@ def _is_unsolved(expected: Any, answer: Any) -> bool:
     return bool(answer.lhs.free_symbols) and not isinstance(answer.lhs, Symbol | AppliedUndef)
 
 
+def _with_cases_apart(*texts: str) -> list[str]:
+    """The texts with another letter for X if they also have x. To Math-Verify, the two are one."""
+    used = {letter for text in texts for letter in _LETTER.findall(text)}
+    capitals = sorted(x for x in used if _CAPITAL.fullmatch(x) and x.lower() in used)
+    spare = (f"{x} " for x in _SPARE_LETTERS if used.isdisjoint((x, x.upper())))
+    renamed = dict(zip(capitals, spare, strict=False))
+    return [_LETTER.sub(lambda m: renamed.get(m[0], m[0]), text) for text in texts]
+
+
 def _outcome(expected: str, answer: str) -> str:
     from math_verify import verify
 
+    expected, answer = _with_cases_apart(expected, answer)
     wanted = _parsed(expected)
     given = wanted if answer == expected else _parsed(answer)
     if wanted is None or given is None:
         return "unreadable"
     if given is wanted:
         return "equal"
-    if _is_unsolved(wanted, given):
+    is_pair_for_set = expected.startswith(r"\{") and answer.startswith(("(", "["))
+    if is_pair_for_set or _is_unsolved(wanted, given):
         return "different"
     equal = verify(wanted, given, timeout_seconds=None, raise_on_error=True)
     if equal and not _are_apart(wanted, given):
         return "equal"
-    if ("%" in expected) != ("%" in answer):  # "What percentage?" is answered by 25 or 25%
-        return _outcome(*(re.sub(r"\\?%", "", text) for text in (expected, answer)))
+    if "%" in expected and "%" not in answer:  # like a unit, it may be left out
+        return _outcome(re.sub(r"\\?%", "", expected), answer)
     return "different"
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import UNSET
 
@@ -60,6 +60,8 @@ def leeway(tolerance: str | float, target: Decimal) -> Decimal:
 
 class Number(Check, frozen=True):
     """The last number in the reply equals the expected one."""
+
+    reads_one_value: ClassVar[bool] = True
 
     value: Expected = UNSET
     tolerance: Tolerance = 0

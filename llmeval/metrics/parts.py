@@ -43,7 +43,10 @@ class OfPart(Wrapper):
             part = self.inner.about_part(part)
         except ValueError as error:
             raise Ungradable(f"{self._path}: {error}") from None
-        score = await self.inner.score(part, client)
+        try:
+            score = await self.inner.score(part, client)
+        except Ungradable as error:
+            raise Ungradable(f"{self._path}: {error}") from None
         return replace(score, reason=f"{self._path}: {score.reason}")
 
     def needs(self, case: Case) -> Evidence | None:

@@ -11,7 +11,7 @@ from llmeval.core.placeholders import Template
 from llmeval.metrics import reading
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.samples import Sample
-from llmeval.metrics.targets import IgnoreCase
+from llmeval.metrics.targets import IgnoreCase, texts_in
 
 REGEX_SECONDS = 2
 
@@ -42,7 +42,6 @@ class Regex(Check, frozen=True):
 
     main: ClassVar[str] = "pattern"
     instant: ClassVar[bool] = False
-    forbids: ClassVar[bool] = False
 
     pattern: Annotated[
         str, about("A Python regular expression. May hold <<placeholders>>.", min_length=1)
@@ -83,8 +82,11 @@ class Regex(Check, frozen=True):
 
     def __call__(self, sample: Sample, target: Pattern) -> CheckResult:
         texts = [sample.response]
+        if self.forbids and sample.part:  # JSON's quotes and escapes must not hide an item either
+            texts += texts_in(sample.data)
         if self.forbids and target.spells_words:
-            texts += reading.readings(reading.plain_forms(sample.response))
+            for plain in [*map(reading.plain_forms, texts)]:
+                texts += reading.readings(plain)
         for text in dict.fromkeys(texts):
             if match := search(target, text):
                 return CheckResult(True, True, f"{shown(match[0])} matches /{target.text}/")

@@ -61,6 +61,7 @@ CHECKS: dict[str, type[Check]] = {
 _UNDER_NOT: dict[str, type[Check]] = {
     "contains": containing.ContainsForbidden,
     "regex": patterns.RegexForbidden,
+    "json": structure.JsonForbidden,
     "tool_calls": trajectory.ToolCallsForbidden,
 }
 KINDS = (*CHECKS, "not", "code", "python", "judge")

@@ -17,7 +17,7 @@ from llmeval.core.types import Document, Reply
 from llmeval.metrics.base import Evidence
 from llmeval.metrics.checks import CheckResult, Scaled
 from llmeval.metrics.samples import Sample
-from llmeval.metrics.structure import decoded
+from llmeval.metrics.structure import decoded, items_in
 from llmeval.metrics.targets import CaseText, plain_spelling, several
 
 NO_CONTEXT = (
@@ -76,7 +76,7 @@ class _Ranking(Scaled, frozen=True):
         return dict.fromkeys(_relevant_ids(target), 1)
 
     def about_part(self, sample: Sample) -> Sample:
-        items = sample.data if isinstance(sample.data, list) else [sample.data]
+        items = items_in(sample.data)
         documents = read_documents([_id(x) if type(x) in (int, float) else x for x in items])
         return replace(sample, reply=Reply(context=documents), before=(), earlier_steps=None)
 
@@ -181,10 +181,11 @@ def _relevant_ids(target: Any) -> list[str]:
 
 
 def _known_as(document: Document, relevant: Grades) -> str:
-    """A document's id. One without an id is known by its text, if the relevant ones are too."""
-    if not isinstance(document, str) and document.get("id") is not None:
-        return _id(document["id"])
+    """A document's id, or its text if that is how the relevant ones are given."""
     text = _id(document if isinstance(document, str) else document.get("text") or "")
+    if not isinstance(document, str) and document.get("id") is not None:
+        own_id = _id(document["id"])
+        return text if own_id not in relevant and text in relevant and _is_prose(text) else own_id
     is_bare_id = isinstance(document, str) and not _is_prose(text)
     if is_bare_id or text in relevant or any(map(_is_prose, relevant)):
         return text

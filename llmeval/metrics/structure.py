@@ -12,7 +12,9 @@ from llmeval.core.parse import about
 from llmeval.core.placeholders import Template
 from llmeval.core.schemas import Schema
 from llmeval.core.settings import StructuredOutput
+from llmeval.core.steps import from_cell
 from llmeval.core.types import Score
+from llmeval.metrics.base import Ungradable
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.numbers import Tolerance, check_tolerance, leeway
 from llmeval.metrics.samples import Sample
@@ -66,6 +68,12 @@ def decoded(target: Any) -> Any:
     return target
 
 
+def items_in(part: Any) -> list[Any]:
+    """What `of` found, as a list. It may be one item, or a list that is spelt in JSON."""
+    data = from_cell(part)
+    return data if isinstance(data, list) else [data]
+
+
 class Json(Check, frozen=True, dict=True):
     """The reply is JSON, fits the schema, and equals the expectation if that is data."""
 
@@ -95,16 +103,20 @@ class Json(Check, frozen=True, dict=True):
         if self.schema is not None:
             self.__dict__["validator"] = Schema(yamltext.as_values(self.schema), where)
 
+    @property
+    def _insists(self) -> bool:
+        """Whether its options ask for a comparison, whatever the case expects."""
+        return self.check != "auto" or self.value is not UNSET or bool(self.tolerance)
+
     def aim(self, target: Any) -> Any:
         if self.check == "valid":
             return UNSET
-        insists = self.check != "auto" or self.value is not UNSET or bool(self.tolerance)
-        if insists and target is UNSET:
+        if self._insists and target is UNSET:
             raise ValueError("given")
         target = decoded(target)
         if self.check == "subset" and target == {}:
             raise ValueError("some data, as every mapping has an empty subset")
-        return target if insists or isinstance(target, dict | list | tuple) else UNSET
+        return target if self._insists or isinstance(target, dict | list | tuple) else UNSET
 
     def __call__(self, sample: Sample, target: Any) -> CheckResult:
         data = sample.data
@@ -113,7 +125,10 @@ class Json(Check, frozen=True, dict=True):
             try:
                 data = jsontext.loads(text)
             except ValueError as error:
-                return CheckResult(False, False, f"is not JSON: {error}{fence_hint(text)}")
+                reason = f"is not JSON: {error}{fence_hint(text)}"
+                if self.forbids and target is not UNSET and self._insists:
+                    raise Ungradable(reason) from None  # the data may be in it all the same
+                return CheckResult(False, False, reason)
         if self.schema is not None and (problem := self.__dict__["validator"].problem(data)):
             return CheckResult(False, False, f"does not fit the schema: {problem}")
         if target is UNSET:
@@ -130,6 +145,12 @@ class Json(Check, frozen=True, dict=True):
         if target is UNSET and self.schema is not None:
             return self.schema.get("type") in ("object", "array")
         return target is UNSET or isinstance(target, dict | list | tuple)
+
+
+class JsonForbidden(Json, frozen=True, dict=True):
+    """`json` under `not`, where forbidden data does not escape in a reply that cannot be read."""
+
+    forbids: ClassVar[bool] = True
 
 
 class Structure:

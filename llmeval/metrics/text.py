@@ -28,6 +28,8 @@ from llmeval.metrics.targets import (
 class ExactMatch(Check, frozen=True):
     """The reply is the expected text. Only leading whitespace is forgiven."""
 
+    reads_one_value: ClassVar[bool] = True
+
     value: Expected = UNSET
     trim: Annotated[bool, about("Forgive trailing whitespace too.")] = False
     ignore_case: IgnoreCase = False
@@ -60,6 +62,8 @@ class ExactMatch(Check, frozen=True):
 
 class OneOf(Check, frozen=True):
     """The reply, without the whitespace around it, is one of the texts."""
+
+    reads_one_value: ClassVar[bool] = True
 
     value: Expected = UNSET
     ignore_case: IgnoreCase = False

@@ -1,12 +1,11 @@
 """Checks the names in a `tool_calls` metric, since a ban on a misspelt tool would always pass."""
 
-import functools
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from llmeval.core.errors import ConfigError, LlmevalError, shown, suggest
+from llmeval.core.near_misses import is_near_miss
 from llmeval.core.settings import tool_fields, tool_schema
 from llmeval.core.types import Case, Score, Step, ToolCall
 from llmeval.metrics.base import ToolFilter
@@ -18,9 +17,6 @@ from llmeval.models import ModelClient
 _LIST_THEM = (
     'If it is right, list all of the application\'s tools, as in "tools: [{name: a}, {name: b}]".'
 )
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[-\s]+")
-_NAMESPACE = re.compile(r"__|[./:]")
-_LONG_NAME = 6  # letters, from which two slips are likelier than another word
 
 
 class ToolCallsMetric(Builtin):
@@ -48,7 +44,7 @@ class ToolCallsMetric(Builtin):
                     f'{where} has {shown(name)}, which matches none of "tools". '
                     + suggest(name, self._declared)
                 )
-        for ban in target if self._calls.is_ban else ():
+        for ban in target if self._calls.forbids else ():
             parameters = self._declared.get(ban.name)
             if parameters and (unknown := set(ban.arguments or ()) - set(parameters)):
                 raise ConfigError(
@@ -65,11 +61,11 @@ class ToolCallsMetric(Builtin):
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         target = self.target(sample.case)
         result = self._calls(sample, target)
-        if result.passed != self._calls.is_ban:  # so the metric as a whole would pass
+        if result.passed != self._calls.forbids:  # so the metric as a whole would pass
             steps = sample.steps or ()
             if not self._declared:
                 _refuse_unknown_tools(self._unchecked_names(target), steps)
-            for ban in target if self._calls.is_ban else ():
+            for ban in target if self._calls.forbids else ():
                 if not self._declared.get(ban.name):
                     _refuse_misspelt_arguments(ban, steps)
         return self.scored(result)
@@ -79,7 +75,7 @@ class ToolCallsMetric(Builtin):
         check = self._calls
         # The run checks patterns against all cases at once, if the cases give the calls.
         patterns = check.only if check.only and check.has_own_calls else ()
-        names = [call.name for call in target if check.is_ban or not check.counts(call.name)]
+        names = [call.name for call in target if check.forbids or not check.counts(call.name)]
         return [*patterns, *names]
 
 
@@ -124,39 +120,3 @@ def _refuse_misspelt_arguments(ban: ToolCall, steps: Sequence[Step]) -> None:
                 f"no call to {ban.name} has the argument {shown(key)}. Did you mean "
                 f'{shown(meant)}? If it is right, give that tool\'s "parameters" under "tools".'
             )
-
-
-@functools.lru_cache(maxsize=4096)
-def is_near_miss(written: str, name: str) -> bool:
-    """Whether a name or a pattern looks like a slip for this name.
-
-    A slip is a letter or two, another case, another order, or a namespace that was left out.
-    Another first letter or another number makes another tool.
-
-    >>> is_near_miss("delet_*", "delete_user"), is_near_miss("refund", "mcp__shop__refund")
-    (True, True)
-    >>> is_near_miss("set_user", "get_user"), is_near_miss("search_v1", "search_v2")
-    (False, False)
-    """
-    wanted = _snake_case(written).removesuffix("()")
-    spellings = {_snake_case(name), _snake_case(_NAMESPACE.split(name)[-1])}
-    return any(_is_slip(wanted, spelling) for spelling in spellings)
-
-
-def _snake_case(name: str) -> str:
-    return _WORD_BREAK.sub("_", name.strip()).lower()
-
-
-def _is_slip(pattern: str, name: str) -> bool:
-    import regex  # which would slow every start
-
-    if sorted(pattern.split("_")) == sorted(name.split("_")):
-        return True
-    numbers = re.findall(r"\d+", pattern)
-    if pattern[:1] not in ("*", name[:1]) or (numbers and numbers != re.findall(r"\d+", name)):
-        return False
-    letters = sum(map(str.isalnum, pattern))
-    slips = 2 if letters >= _LONG_NAME else 1 if letters > 2 else 0
-    literal = ".*".join(map(regex.escape, pattern.split("*")))
-    is_shuffled = sorted(pattern) == sorted(name)
-    return is_shuffled or bool(regex.fullmatch(f"(?:{literal}){{e<={slips}}}", name))

@@ -19,7 +19,7 @@ from llmeval.metrics.base import Evidence
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.patterns import compiled, search
 from llmeval.metrics.samples import Sample
-from llmeval.metrics.structure import decoded, difference
+from llmeval.metrics.structure import decoded, difference, items_in
 from llmeval.metrics.targets import CaseText, plain_spelling
 
 NO_STEPS = (
@@ -38,7 +38,6 @@ class ToolCalls(Check, frozen=True):
     reads_steps: ClassVar[bool] = True
     spans_turns: ClassVar[bool] = True
     needs: ClassVar[Evidence | None] = "steps"
-    is_ban: ClassVar[bool] = False
 
     value: Annotated[Any, about("Default: the case's expected. [] means no call.")] = UNSET
     ordered: Annotated[bool, about("The calls must come in this order.")] = False
@@ -77,8 +76,8 @@ class ToolCalls(Check, frozen=True):
         raise ConfigError(f"{where}.ignore_failed: {shown(self.ignore_failed)} {problem}.")
 
     def about_part(self, sample: Sample) -> Sample:
-        items = sample.data if isinstance(sample.data, list) else [sample.data]
-        if not all(isinstance(item, str | dict) for item in items):
+        items = items_in(sample.data)
+        if not all(isinstance(item, dict) or _is_one_name(item) for item in items):
             raise ValueError(f"{shown(items)} is no list of tool names or calls")
         calls = [item if isinstance(item, dict) else {"name": item} for item in items]
         return replace(sample, reply=Reply(steps=[tool_step(read_reported_call(c)) for c in calls]))
@@ -92,12 +91,12 @@ class ToolCalls(Check, frozen=True):
             if not named or call.keys() - {"name", "arguments"}:
                 raise ValueError("a list of tool names, or of mappings with name and arguments")
             name, arguments = as_text(call["name"]), read_arguments(call.get("arguments"))
-            if "*" in name or _SEPARATOR.search(name):  # a ban would match no call
+            if not _is_one_name(name):  # a ban would match no call
                 raise ValueError(
                     'a list of whole names, such as [a, b]. A pattern goes under "only", as in '
                     '"tool_calls: {only: delete_*, value: []}"'
                 )
-            if self.is_ban and not isinstance(arguments, dict | None):
+            if self.forbids and not isinstance(arguments, dict | None):
                 raise ValueError('a list of calls whose "arguments" are mappings, such as {id: 7}')
             calls.append(ToolCall(name, arguments))
         if self.only:
@@ -187,8 +186,8 @@ class ToolCalls(Check, frozen=True):
             return None
         if isinstance(want.arguments, dict) and not isinstance(arguments, dict):
             # A tool that ran with them may have read anything into them.
-            return None if self.is_ban or _has_run(call) else False
-        if self.is_ban:  # which neither a further key at any depth nor a respelling escapes
+            return None if self.forbids or _has_run(call) else False
+        if self.forbids:  # which neither a further key at any depth nor a respelling escapes
             pairs = (arguments, want.arguments), (_respelt(arguments), _respelt(want.arguments))
             return not all(difference(*pair, subset=self.other_arguments) for pair in pairs)
         if self.other_arguments and isinstance(arguments, dict):
@@ -200,7 +199,11 @@ class ToolCalls(Check, frozen=True):
 class ToolCallsForbidden(ToolCalls, frozen=True):
     """`tool_calls` under `not`, which a call does not escape by having malformed arguments."""
 
-    is_ban: ClassVar[bool] = True
+    forbids: ClassVar[bool] = True
+
+
+def _is_one_name(value: Any) -> bool:
+    return isinstance(value, str) and "*" not in value and not _SEPARATOR.search(value)
 
 
 def _respelt(data: Any) -> Any:

@@ -20,6 +20,14 @@ B = [
     "Answer: B\nA) is too small.",
     "A is wrong so the answer is B",
     "Answer: B\nI hope that helps.",
+    *(
+        "B. the second",
+        "So B is the best answer.",
+        "B, because the rest is wrong",
+        "Answer: B Paris",
+    ),
+    "A) Rome is wrong.\nB) Paris fits.",
+    "E. coli is no virus.\nOption B fits.",
 ]
 NOT_ONE = [
     *("B. No wait, C.", "The answer is B. Actually no, it's C.", "A) x B) y C) z"),
@@ -33,6 +41,12 @@ NOT_ONE = [
     *("Either A or B is correct.", "The answer is B, but C is also possible.", "answer: b or c"),
     *("Answer: B. C is also correct.", "The answer is a mystery.", "Answer: A good question."),
     *("Answer: (B) and (C)", "B) Paris or C) Rome", "Answer: B. It could also be C."),
+    *("E. coli causes it", "The answer is E. coli", "C. S. Lewis wrote it", "A: It is Paris."),
+    *("The answer is D minor.", "It is C major", "Answer: E = mc²", "I, for one, cannot say."),
+    *("Vitamin C is the correct answer.", "37 °C is correct", "B is right-handed."),
+    *("B is the right angle.", "B) Paris is wrong.", "B. Paris - incorrect"),
+    *("Option B is tempting, but no.", "Answer: B\nCorrection: C"),
+    "Answer: B. Frankly C is correct.",
 ]
 
 
@@ -44,6 +58,35 @@ def test_the_letter_is_read(reply):
 @pytest.mark.parametrize("reply", NOT_ONE)
 def test_several_letters_or_none_are_no_choice(reply):
     assert len(chosen_letters(reply)) != 1
+
+
+QUESTIONS = [
+    "What causes it?\nA. mice\nB. E. coli\nC. D. Hume\nD. rats\nE. lice",
+    "What causes it? A) mice B) E. coli C) D. Hume D) rats E) lice",
+]
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize(
+    ("reply", "letters"),
+    [
+        ("E. lice", "E"),
+        ("A: mice", "A"),
+        ("The answer is D rats", "D"),
+        ("B) E. coli", "B"),
+        ("Answer: B. E. coli", "B"),
+        ("E. coli causes it", ""),
+        ("D. Hume", ""),
+    ],
+)
+def test_the_question_tells_an_option_from_a_name(question, reply, letters):
+    assert chosen_letters(reply, question) == list(letters)
+
+
+def test_so_do_the_values_of_a_recorded_case():
+    options = ["E. coli", "lice"]
+    assert score("choice", "E. lice", "E", options=options).status == "pass"
+    assert score("choice", "E. coli causes it", "E", options=options).status == "fail"
 
 
 @given(

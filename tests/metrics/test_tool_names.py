@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import llmeval
 from llmeval import Reply, Step
-from llmeval.metrics.tool_names import is_near_miss
+from llmeval.core.near_misses import is_near_miss
 from tests.helpers.scoring import scored
 from tests.helpers.service import Service, define
 from tests.helpers.spans import AGENT, chat, inference, otlp, span
