@@ -67,6 +67,7 @@ def is_right(row: dict[str, Any]) -> bool:
     return (
         (tool["name"], tool["arguments"]) == ("get_weather", {"city": city})
         and (tool["result"], last["text"]) == (f"sunny in {city}", f"It is sunny in {city}.")
+        and first.get("tools") == ["get_weather"]
         and 0 < row["cost"] == first["cost"] + last["cost"]
     )
 

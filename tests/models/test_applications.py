@@ -176,9 +176,9 @@ def test_tool_calls(project, server, metric, code):
         "finish_reason": "tool_calls",
     }
     tool = {"name": "weather", "description": "Costs ${price}.", "parameters": {"type": "object"}}
-    project.prompt(metrics=[metric], tools=[tool])
+    project.prompt(metrics=[metric], tools=[tool, {"name": "time"}, {"name": "delete"}])
     assert project("run").code == code
-    assert server.requests[0].body["tools"] == [{"type": "function", "function": tool}]
+    assert server.requests[0].body["tools"][0] == {"type": "function", "function": tool}
 
 
 PNG = base64.b64decode(

@@ -139,8 +139,10 @@ def test_an_endpoint_may_say_how_its_reply_ended(project):
     project.prompt(metrics=[BAN])
     with Service() as service:
         define(project, {"url": service.url, "reply": "text", "finish_reason": "why"})
-        for why, code in ("stop", 0), ("length", 3), (7, 3):
+        for why, code in ("stop", 0), ("length", 3), (7, 3), (None, 3):
             service.answer = lambda heard, why=why: {"text": "half", "why": why}
             assert project("run").code == code
+        define(project, {"url": service.url, "reply": "text", "finish_reason": "why || 'stop'"})
+        assert project("run").code == 0
         service.answer = lambda heard: web.Response(status=401)
         assert "Cost: $0." in project("run").text

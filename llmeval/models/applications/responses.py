@@ -79,6 +79,8 @@ class ResponseReader:
             raise _unusable(f"it is not JSON{advice}", text) from None
         found = {name: _found(path, data) for name, path in self._paths.items()}
         answer = _answer(reply, found["reply"], data, joined=bool(is_stream)) if reply else text
+        if (ending := self._paths.get("finish_reason")) and not found["finish_reason"]:
+            raise _nothing_found("finish_reason", ending, data)  # so the reply may be cut off
         return Reply(
             answer,
             usage=_usage(found.get("usage")),
@@ -181,15 +183,19 @@ def _server_sent(text: str) -> list[str]:
     return payloads
 
 
+def _nothing_found(key: str, path: JsonPath, data: Any) -> ModelError:
+    problem = f'"{key}" ({path.text}) finds nothing in the response'
+    # The keys show the right path, and are the same for every case, so reports group them.
+    if isinstance(data, dict) and data.keys().isdisjoint(_EXPLANATIONS) and data:
+        problem += f", whose keys are {listed(list(data), 20)}."
+    else:
+        problem += f", which is {_start(as_text(data))}"
+    return ModelError(problem, "denied", billable=True)
+
+
 def _answer(path: JsonPath, found: Any, data: Any, *, joined: bool) -> str:
     if found is None or (found in ("", [], {}) and not path.is_plain):
-        problem = f'"reply" ({path.text}) finds nothing in the response'
-        # The keys show the right path, and are the same for every case, so reports group them.
-        if isinstance(data, dict) and data.keys().isdisjoint(_EXPLANATIONS) and data:
-            problem += f", whose keys are {listed(list(data), 20)}."
-        else:
-            problem += f", which is {_start(as_text(data))}"
-        raise ModelError(problem, "denied", billable=True)
+        raise _nothing_found("reply", path, data)
     if joined and isinstance(found, list) and all(isinstance(piece, str) for piece in found):
         return "".join(found)
     return as_text(found)
