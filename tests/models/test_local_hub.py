@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from llmeval.models.local import Server
+from llmeval.models.local import Server, check
 from tests.helpers.local_models import ask, posix, post, python
 
 FETCH = """
@@ -30,10 +30,13 @@ class HubHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         hub.requests.append((path, self.headers["User-Agent"]))
-        status, headers = 200, {"X-Repo-Commit": "a" * 40}
-        if path == "/api/models/acme/tiny":
+        commit = "b" * 40 if path.endswith("/v2") or "b" * 40 in path else "a" * 40
+        status, headers = 200, {"X-Repo-Commit": commit}
+        if path in ("/api/models/acme/tiny", "/api/models/acme/tiny/revision/v2"):
             siblings = [{"rfilename": name} for name in hub.files]
-            body = json.dumps({"id": "acme/tiny", "sha": "a" * 40, "siblings": siblings}).encode()
+            body = json.dumps({"id": "acme/tiny", "sha": commit, "siblings": siblings}).encode()
+        elif path.startswith("/api/models/acme/tiny/revision/"):
+            status, headers, body = 404, {"X-Error-Code": "RevisionNotFound"}, b""
         elif not path.startswith("/acme/tiny/resolve/"):
             status, headers, body = 404, {"X-Error-Code": "RepoNotFound"}, b""
         elif hub.gated:
@@ -226,3 +229,14 @@ def test_a_conversion_that_dies_is_done_again(hub):
     killed.communicate()
     assert killed.returncode == -signal.SIGXFSZ
     assert Path(hub.fetch()).read_bytes() == whole
+
+
+def test_a_revision_is_another_model_with_weights_of_its_own(hub, tmp_path):
+    hub.offer("m.gguf")
+    first = Path(hub.fetch())
+    hub.files["m.gguf"] = b"GGUF newer"
+    for spec in "acme/tiny@v2", "acme/tiny@v2/m.gguf":
+        assert Path(hub.fetch(spec)).read_bytes() == b"GGUF newer"
+    assert Path(hub.fetch()).read_bytes() == first.read_bytes() == b"GGUF m.gguf"
+    assert check("acme/tiny@v2", tmp_path) != check("acme/tiny", tmp_path)
+    assert "no such revision" in hub.fetch("acme/tiny@v3")

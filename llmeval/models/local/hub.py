@@ -25,21 +25,22 @@ _DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_
 _TENSORS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 
 
-def download(repo: str, file: str | None) -> Path:
+def download(repo: str, file: str | None, revision: str | None) -> Path:
     """The GGUF file for a repository, or for one file in it. Only the first call is online."""
+    source = f"{repo}@{revision}" if revision else repo
     try:
-        folder = huggingface_hub.cached_assets_path("llmeval", repo, file or "default")
+        folder = huggingface_hub.cached_assets_path("llmeval", source, file or "default")
         record = folder / "location"
         if path := _recorded(record):
             return path
         with FileLock(folder / "lock"):
             if not (path := _recorded(record)):
-                with _progress(repo):
-                    path = _obtain(repo, file, folder)
+                with _progress(source):
+                    path = _obtain(repo, file, revision, folder)
                 record.write_bytes(os.fsencode(path))
         return path
     except Exception as error:  # The hub client lets its HTTP library's own errors through.
-        name = f"{repo}/{file}" if file else repo
+        name = f"{source}/{file}" if file else source
         raise ConfigError(f"model local/{name}: {_explain(error)}") from error
 
 
@@ -65,10 +66,12 @@ def _recorded(record: Path) -> Path | None:
     return path if all((path.parent / name).is_file() for name in parts(path.name)) else None
 
 
-def _obtain(repo: str, file: str | None, folder: Path) -> Path:
+def _obtain(repo: str, file: str | None, revision: str | None, folder: Path) -> Path:
     # The client reads its environment variable at import, which the user's code may have done.
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    info = huggingface_hub.model_info(repo, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    info = huggingface_hub.model_info(
+        repo, revision=revision, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
+    )
     names = [sibling.rfilename for sibling in info.siblings or []]
 
     def get(name: str) -> Path:
@@ -131,6 +134,8 @@ def _explain(error: BaseException) -> str:
             return (
                 "the hub has no such repository. Check the name, or set HF_TOKEN if it is private."
             )
+        case errors.RevisionNotFoundError():
+            return "the repository has no such revision. Name a commit, a tag or a branch."
         case errors.OfflineModeIsEnabled():
             return "it is not downloaded yet, and HF_HUB_OFFLINE is set. Unset it for one run."
         case errors.HfHubHTTPError():

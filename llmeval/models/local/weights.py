@@ -8,7 +8,10 @@ from pathlib import Path
 from llmeval.core.errors import ConfigError, shown, suggest
 
 _WORD = r"\w(?:[\w.-]{0,94}\w)?"
-_ON_HUB = re.compile(rf"(?P<repo>{_WORD}/{_WORD})(?:/(?P<file>.+\.gguf))?", re.ASCII | re.I)
+_ON_HUB = re.compile(
+    rf"(?P<repo>{_WORD}/{_WORD})(?:@(?P<revision>{_WORD}))?(?:/(?P<file>.+\.gguf))?",
+    re.ASCII | re.IGNORECASE,
+)
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 
 
@@ -42,8 +45,8 @@ def parts(name: str) -> list[str]:
     return [f"{stem}-{n:05}-of-{total}.gguf" for n in range(1, int(total) + 1)] or [name]
 
 
-def _locate(spec: str, root: Path) -> Path | tuple[str, str | None]:
-    """A GGUF file on disk, or a hub repository and perhaps a file in it."""
+def _locate(spec: str, root: Path) -> Path | tuple[str, str | None, str | None]:
+    """A GGUF file on disk, or a hub repository with any file and revision that are named."""
     if "\0" in spec:
         raise _malformed(spec)
     path = (root / os.path.expanduser(spec)).absolute()
@@ -59,7 +62,7 @@ def _locate(spec: str, root: Path) -> Path | tuple[str, str | None]:
         raise ConfigError(f"model local/{spec}: {path} is a folder. Name a .gguf file.")
     if not hub:
         raise _malformed(spec)
-    return hub["repo"], hub["file"]
+    return hub["repo"], hub["file"], hub["revision"]
 
 
 def _malformed(spec: str) -> ConfigError:
