@@ -5,23 +5,36 @@ pyproject.toml has an upper bound for each of these packages. Before raising one
 
 import inspect
 import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from llmeval.models import catalog
 from llmeval.models.providers import via_litellm
+
+
+def requirement_for(name):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    texts = [*project["dependencies"], *project["optional-dependencies"]["test"]]
+    [requirement] = [found for found in map(Requirement, texts) if found.name == name]
+    return requirement
 
 
 @pytest.mark.parametrize(
     "name", ["litellm", "pytest", "opentelemetry-sdk", "hydra-core", "jmespath", "openpyxl"]
 )
 def test_the_package_has_an_upper_bound(name):
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    texts = [*project["dependencies"], *project["optional-dependencies"]["test"]]
-    [requirement] = [found for found in map(Requirement, texts) if found.name == name]
-    assert any(clause.operator == "<" for clause in requirement.specifier)
+    assert any(clause.operator == "<" for clause in requirement_for(name).specifier)
+
+
+def test_litellm_is_held_to_the_minor_version_that_these_tests_have_run_on():
+    """It renames internals, and changes its table's keys, between minor versions."""
+    tested = Version(metadata.version("litellm"))
+    allowed = requirement_for("litellm").specifier
+    assert tested in allowed and f"{tested.major}.{tested.minor + 1}" not in allowed
 
 
 def test_pytest(request):
@@ -52,10 +65,6 @@ def test_litellm():
     assert callable(litellm.in_memory_llm_clients_cache.flush_cache)
     assert "groq" in litellm.openai_compatible_providers and "groq" in litellm.provider_list
     assert via_litellm.thinking_tokens("anthropic", "claude-haiku-4-5", "low") > 0
-    reply = litellm.completion(
-        "openai/gpt-4o", [{"role": "user", "content": "?"}], mock_response="!"
-    )
-    assert reply._hidden_params["response_cost"] > 0
     assert catalog.entry("openai", "gpt-4o")["input_cost_per_token"] > 0  # from its package's file
 
 

@@ -82,7 +82,7 @@ def missing_keys(model: str, api_base: str | None) -> list[str]:
 
 
 def _translated(provider: str, name: str, parameters: dict[str, Any]) -> Any:
-    return _litellm().utils.get_optional_params(
+    return _litellm().get_optional_params(
         model=name,
         custom_llm_provider=_HANDLERS.get(provider, provider),
         **copy.deepcopy(parameters),
@@ -204,8 +204,15 @@ class ViaLitellm:
             usage.pop("total_tokens", None)  # it includes what a search found, which is not output
         searches = (usage.get("prompt_tokens_details") or {}, usage.get("server_tool_use") or {})
         if not usage.get("cost") and any(part.get("web_search_requests") for part in searches):
-            usage["cost"] = response._hidden_params.get("response_cost")  # with each search's fee
+            usage["cost"] = self._cost_with_fees(response)
         return completion
+
+    def _cost_with_fees(self, response: Any) -> float | None:
+        """Only litellm knows what a provider charges for each search."""
+        try:
+            return float(_litellm().completion_cost(response, custom_llm_provider=self._provider))
+        except Exception:  # it has no price for the model
+            return None
 
     async def close(self) -> None:
         """litellm keeps its clients and its logging task for good, tied to the closing loop."""
