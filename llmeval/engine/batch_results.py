@@ -11,7 +11,7 @@ from llmeval.engine.budget import Budget, Hold
 from llmeval.engine.notices import Notices
 from llmeval.engine.token_limits import without_cut
 from llmeval.models.batches import Result
-from llmeval.models.catalog import BATCH_PRICE
+from llmeval.models.catalog import Rates
 from llmeval.models.chat import ChatModel
 from llmeval.models.replies import cache_saving
 
@@ -97,8 +97,7 @@ class BatchResults:
         model, call, limit = self._models[job.model][0], request.call, request.token_limit
         replies = model.batch_replies(found[: call.samples])
         call.answered, call.samples, call.cost = True, len(replies), total_usage(replies)[1]
-        saved = cache_saving(replies, model.info.rates)
-        call.saved = saved and saved * BATCH_PRICE
+        call.saved = _saved(replies, model.info.rates)
         whole = replies
         if self._budget:
             for alike in self._models[job.model]:  # or one would be cut off at this limit again
@@ -129,3 +128,11 @@ class BatchResults:
     def _settle_budget(self, request: BatchRequest, cost: float) -> None:
         if self._budget:
             self._budget.settle(request.call.worst_case or 0, cost)
+
+
+def _saved(replies: list[Reply], rates: Rates | None) -> float | None:
+    """What prompt caching took off the cost that a request would have had in its job."""
+    usage, cost = total_usage(replies)
+    if not (rates and usage and cost) or cache_saving(replies, rates) is None:
+        return None
+    return rates.list_cost(usage) * rates.batch_share - cost

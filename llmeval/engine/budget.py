@@ -15,7 +15,7 @@ from llmeval.core.types import Reply
 from llmeval.engine.rate_limiter import MOST
 from llmeval.engine.token_bounds import TYPICAL_REPLY, longest_reply, most_tokens, typical_reply
 from llmeval.models import Model, Request
-from llmeval.models.catalog import BATCH_PRICE, FREE
+from llmeval.models.catalog import FREE, batch_share
 
 _LOWEST_LIMIT = 256  # tokens, for as long as the budget is not nearly spent
 _DUST = 1e-12  # of a dollar, as sums of floats leave
@@ -122,13 +122,14 @@ class Budget:
         """
         require_price(model, "settings")
         seen, prompt = self._experience[model], most_tokens(model, request.messages)
+        share = batch_share(model.info.rates)
         while True:
-            left = self._left(nested=False) / BATCH_PRICE
+            left = self._left(nested=False) / share
             hold = self._planned(model, prompt, request.count, calls, math.inf, left)
             is_probe = alone and seen.longest is None
             if hold.limit and hold.limit < _usual_limit(model, seen) and not is_probe:
                 raise self._exhausted()  # a reply that it cut off would cost another day
-            if self._fits(amount := hold.amount * BATCH_PRICE, nested=False):
+            if self._fits(amount := hold.amount * share, nested=False):
                 self.spent += amount
                 return hold._replace(amount=amount)
             await self._next_change()

@@ -12,7 +12,7 @@ from llmeval.engine.token_bounds import longest_reply, most_tokens, typical_repl
 from llmeval.judges.protocol import ATTEMPTS
 from llmeval.metrics import Sample
 from llmeval.models import Model
-from llmeval.models.catalog import BATCH_PRICE
+from llmeval.models.catalog import batch_share
 from llmeval.solvers.simulated_user import opens
 
 LOW, HIGH = 0, 1  # the ends of a range, as indexes
@@ -37,7 +37,7 @@ class Estimate(Struct):
 
     def _share(self, model: Model) -> float:
         """The share of its usual price that a call costs."""
-        return BATCH_PRICE if self.batch and model.info.takes_batches else 1
+        return batch_share(model.info.rates) if self.batch and model.info.takes_batches else 1
 
     def add(self, end: int, model: Model, calls: int, prompt: int, replies: int) -> None:
         """Count calls with prompts of `prompt` tokens each, and `replies` tokens in all."""

@@ -16,6 +16,7 @@ from llmeval.core.types import Data, Usage
 
 _TIER = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
 _SERVICE_TIERS = ("flex", "priority", "ultrafast")
+_HALF = 0.5  # of the usual price: what a batch job costs, where the table does not say
 _NOTICE = datetime.timedelta(days=90)
 _KEYS = (
     "input_cost_per_token",
@@ -38,6 +39,9 @@ class Rates(Data, frozen=True):
     """The rates for a reply that names the service tier that it was billed in."""
     given: bool = False
     """They are the user's own, which count for more than any cost that a server reports."""
+    batch_share: float = _HALF
+    batch_read_share: float = _HALF
+    """The shares of the usual price that a batch job pays: in general, and for cached tokens."""
 
     def cost(self, usage: Usage) -> float:
         if self.higher and usage.input_tokens > self.above:
@@ -53,6 +57,11 @@ class Rates(Data, frozen=True):
         """The rates in a service tier; these, if it has none of its own."""
         return dict(self.service_tiers).get(service_tier, self) if service_tier else self
 
+    def in_batch(self, cost: float, usage: Usage) -> float:
+        """What a batch job pays for a reply that usually has this `cost`."""
+        reading = usage.cache_read_tokens * (self.cache_read or 0)
+        return (cost - reading) * self.batch_share + reading * self.batch_read_share
+
     def list_cost(self, usage: Usage) -> float:
         """What the same tokens cost with nothing read from a cache or written to it."""
         return self.cost(Usage(usage.input_tokens, usage.output_tokens))
@@ -67,8 +76,11 @@ class Rates(Data, frozen=True):
 
 
 FREE = Rates(0, 0)
-BATCH_PRICE = 0.5
-"""What a request costs in a batch job, as a share of its usual price."""
+
+
+def batch_share(rates: Rates | None) -> float:
+    """What a request costs in a batch job, as a share of its usual price."""
+    return rates.batch_share if rates else _HALF
 
 
 @functools.cache
@@ -122,7 +134,17 @@ def rates(settings: ModelSettings, name: str, known: dict[str, Any]) -> Rates | 
         if listed := _listed_rates(_in_service_tier(known, tier)):
             tiers[tier] = listed
     asked = tiers.get(str(settings.extra.get("service_tier")), standard)
-    return replace(asked, service_tiers=tuple(tiers.items()))
+    return replace(
+        asked,
+        service_tiers=tuple(tiers.items()),
+        batch_share=max(_share_in_batch(known, key) for key in _KEYS[:2]),
+        batch_read_share=_share_in_batch(known, "cache_read_input_token_cost"),
+    )
+
+
+def _share_in_batch(known: dict[str, Any], key: str) -> float:
+    usual, batched = known.get(key), known.get(f"{key}_batches")
+    return float(batched / usual) if usual and batched else _HALF
 
 
 def _in_service_tier(known: dict[str, Any], tier: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
 from llmeval.models import replies
 from llmeval.models.base import ModelInfo, Request
-from llmeval.models.catalog import BATCH_PRICE
+from llmeval.models.catalog import batch_share
 from llmeval.models.providers.direct import Direct
 from llmeval.models.requests import ChatRequest, Parameters, Provider, with_images
 from llmeval.usercode import FileChange
@@ -95,12 +95,15 @@ class ChatModel:
     def batch_replies(self, found: list[Reply]) -> list[Reply]:
         """One request's replies from a batch job: tidied, checked, and at their lower price."""
         whole = replies.priced([*map(replies.tidied, found)], self.info.rates, None)
-        return [
-            replace(r, cost=r.cost * BATCH_PRICE, discount=r.discount + r.cost * (1 - BATCH_PRICE))
-            if r.cost
-            else r
-            for r in replies.checked(whole, self.settings.token_limit)
-        ]
+        return [self._discounted(r) for r in replies.checked(whole, self.settings.token_limit)]
+
+    def _discounted(self, reply: Reply) -> Reply:
+        if not reply.cost:
+            return reply
+        rates, cost = self.info.rates, reply.cost * batch_share(None)
+        if rates and reply.usage:
+            cost = rates.in_batch(reply.cost, reply.usage)
+        return replace(reply, cost=cost, discount=reply.discount + reply.cost - cost)
 
     def concede(self, error: ModelError, samples: int) -> bool:
         """Ask for less from now on, if that may help with a refusal. Returns whether it may."""

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from llmeval.models import catalog
 from tests.helpers.batch_runs import (
     CLAUDE,
     GPT,
@@ -12,6 +13,7 @@ from tests.helpers.batch_runs import (
     serving,
 )
 from tests.helpers.project import many
+from tests.helpers.standin import Raw
 
 api = pytest.fixture(serving)
 
@@ -75,3 +77,26 @@ def test_a_cases_own_prompt_is_marked_in_all_of_its_tries_or_in_none(project, ap
     project.prompt("<<x>>", [{"contains": "ok"}], cases)
     assert run(project, CLAUDE, f"n_tries={tries}").code == 0
     assert sum("cache_control" in json.dumps(body) for _, _, body in api.jobs[0].rows) == marked
+
+
+def test_a_model_that_the_table_gives_no_discount_costs_as_much_in_a_job(project, api):
+    project.prompt()
+    assert project("run", "model=openai/gpt-3.5-turbo-1106").code == 0
+    usual = latest(project)["subject_cost"]
+    assert run(project, "openai/gpt-3.5-turbo-1106").code == 0
+    assert latest(project)["subject_cost"] == pytest.approx(usual)
+
+
+def test_geminis_cached_tokens_get_no_second_discount(project, api):
+    candidate = {"content": {"parts": [{"text": "hi"}]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 10_000, "cachedContentTokenCount": 10_000}
+    api.model.script = lambda asked: Raw(200, {"candidates": [candidate], "usageMetadata": usage})
+    project.prompt()
+    assert run(project, "gemini/gemini-2.5-flash").code == 0
+    known, totals = catalog.entry("gemini", "gemini-2.5-flash"), latest(project)
+    paid, uncached = (
+        10_000 * known[f"{name}_batches"]
+        for name in ("cache_read_input_token_cost", "input_cost_per_token")
+    )
+    assert totals["subject_cost"] == pytest.approx(paid)
+    assert totals["cache_saving"] == pytest.approx(uncached - paid)
