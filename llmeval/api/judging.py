@@ -183,7 +183,7 @@ async def ask_async(prompt: str | list[Message], *, model: Any = None, **setting
     >>> llmeval.ask("What is 4 + 5?", model="openai/gpt-6-luna").text
     '9'
     """
-    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    messages = [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
     async with _judging() as (client, models):
         chosen = models.get({"model": model, **settings}, None, "ask():")
         reply = await client.ask(chosen, messages)

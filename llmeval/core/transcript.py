@@ -143,7 +143,7 @@ def with_opening_asked(messages: list[Message], reply: Reply) -> tuple[list[Mess
     """A try's prompt and reply, with a simulated user's opening as part of the prompt."""
     if not (reply.steps and reply.steps[0].new_turn):
         return messages, reply
-    opening = {"role": "user", "content": reply.steps[0].text}
+    opening: Message = {"role": "user", "content": reply.steps[0].text}
     return [*messages, opening], replace(reply, steps=reply.steps[1:])
 
 

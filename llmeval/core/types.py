@@ -1,13 +1,31 @@
 """What a run is made of: cases go in, replies come back, scores make tries pass or fail."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Required, TypedDict
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-Message = dict[str, Any]
-"""A chat message: `role`, `content`, and in a prompt that asks for them, `images`."""
+if TYPE_CHECKING:
+
+    class Message(TypedDict, total=False):
+        """A chat message, with the keys that llmeval reads. One from the user may have others."""
+
+        role: Required[str]
+        content: Any
+        """Text; None beside tool calls; or a list of parts, from an application."""
+        images: list[Any]
+        """Each `{file, sha256}`, or in a prompt's template, each name with its placeholders."""
+        tool_calls: list[dict[str, Any]]
+        tool_call_id: str
+        name: str
+        provider_data: dict[str, Any]
+        """By API, what its provider wants to be sent again."""
+        cache_marks: list[int | None]
+        """Where cached prefixes end: at these offsets in its text, or with None, at its end."""
+
+else:  # msgspec would drop the other keys of a TypedDict from a stored message
+    Message = dict[str, Any]
 
 Status = Literal["pass", "fail", "error", "ungraded"]
 """How a try or a score came out. `ungraded` is a value with no threshold to hold it against."""

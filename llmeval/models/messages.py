@@ -92,7 +92,7 @@ def call_arguments(call: dict[str, Any]) -> dict[str, Any]:
 
 def to_send_back(text: str, calls: list[dict[str, Any]], api: str, data: Any) -> Message:
     """`Reply.message`, where `data` is what this API wants to see again."""
-    message = {"role": "assistant", "content": text or None, "tool_calls": calls}
+    message: Message = {"role": "assistant", "content": text or None, "tool_calls": calls}
     return message | {"provider_data": {api: data}} if data else message
 
 

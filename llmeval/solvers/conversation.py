@@ -125,7 +125,7 @@ def _with_results(reply: Reply, steps: list[Step], place: int) -> list[Message]:
             for index, step in enumerate(steps)
         ],
     }
-    results = (
+    results: list[Message] = [
         {
             "role": "tool",
             "tool_call_id": call["id"],
@@ -133,7 +133,7 @@ def _with_results(reply: Reply, steps: list[Step], place: int) -> list[Message]:
             "content": f"Error: {step.error}" if step.error else as_text(step.result),
         }
         for call, step in zip(message["tool_calls"], steps, strict=True)
-    )
+    ]
     return [message, *results]
 
 

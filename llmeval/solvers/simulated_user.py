@@ -115,7 +115,10 @@ class SimulatedUser:
 
     def view(self, instructions: str, messages: list[Message]) -> list[Message]:
         """Its own side of the first messages: it speaks as the assistant, and reads as the user."""
-        view = [{"role": "system", "content": instructions}, {"role": "user", "content": _BEGIN}]
+        view: list[Message] = [
+            {"role": "system", "content": instructions},
+            {"role": "user", "content": _BEGIN},
+        ]
         for message in messages[self._examples :]:
             if message["role"] == "user":
                 view = _extended(view, "assistant", message_text(message) or "(an image)")

@@ -125,7 +125,7 @@ def _contents(conversation: list[Message], model: str) -> list[dict[str, Any]]:
         if role in messages.SYSTEM_ROLES:
             raise messages.late_system_message(model)
         if role == "tool":
-            result = {"name": message["name"], "response": {"output": message["content"]}}
+            result: Any = {"name": message["name"], "response": {"output": message["content"]}}
             if message["tool_call_id"] in sent_ids:
                 result["id"] = message["tool_call_id"]
             parts = [{"functionResponse": result}]

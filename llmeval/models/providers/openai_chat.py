@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions format, which most other servers, and litellm, also speak."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -74,7 +75,7 @@ def encode_parameters(parameters: Parameters) -> dict[str, Any]:
     return body | parameters.extra
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: Message) -> Mapping[str, Any]:
     if message["role"] == "tool":  # the format has no `name` here
         return {key: value for key, value in message.items() if key != "name"}
     if "provider_data" in message:
@@ -84,7 +85,7 @@ def _message(message: Message) -> dict[str, Any]:
     parts = cache_marks.text_parts(message, "text", cache_marks.OPENAI)
     for image in message.get("images", ()):
         parts.append({"type": "image_url", "image_url": {"url": data_url(image)}})
-    others = {key: message[key] for key in message if key not in ("images", "cache_marks")}
+    others = {k: value for k, value in message.items() if k not in ("images", "cache_marks")}
     return others | {"content": cache_marks.with_end_marked(message, parts, cache_marks.OPENAI)}
 
 
@@ -93,7 +94,7 @@ def _as_received(message: Message) -> dict[str, Any]:
     kept = messages.provider_data(message, "chat") or {}
     whole = {key: value for key, value in message.items() if key != "provider_data"}
     if of_calls := kept.get("tool_calls"):
-        whole["tool_calls"] = [call | of_calls.get(call["id"], {}) for call in whole["tool_calls"]]
+        whole["tool_calls"] = [c | of_calls.get(c["id"], {}) for c in message["tool_calls"]]
     return kept | whole
 
 
