@@ -29,6 +29,7 @@ _SMALL = r"(?<![A-Za-z0-9'.])[a-z](?=[)\]]|\.?(?:\n|\Z)|\. | or |/)"
 _LETTER = rf"({_CAPITAL}|{_SMALL})"
 _OPENING = r"[\s:(\['-]{0,9}(?i:(?:option|choice|letter) )?[(\[]?"
 
+# The ways to give an answer. In each, group 1 is the letter.
 _ALONE = re.compile(r"\W*([A-Za-z])[^\w+#?]*")
 _ANSWER_IS = re.compile(
     r"(?i:\b(?:answer(?: to (?:the|this) question)?|(?:correct|right|best) (?:option|choice))"
@@ -43,6 +44,8 @@ _LABEL = re.compile(
 _MENTION = re.compile(
     rf"(?:(?i:\b(?:option|choice|it is|it's) )\(?|(?<!\w)\((?=[A-Z]\)))({_CAPITAL})"
 )
+
+# The ways to offer a further letter beside it.
 _ALTERNATIVE = re.compile(
     r"(?:(?i:\b(?:or|maybe|perhaps|possibly|alternatively|actually|wait|rather|it's|it is"
     rf"|(?:could|might|may) (?:also )?be),?)|または|か|或者?){_OPENING}{_LETTER}"
@@ -54,6 +57,8 @@ _LISTED = re.compile(
 _INLINE_LABEL = re.compile(rf"(?<!not )(?<!not \()({_CAPITAL})\) ")
 _OTHER = re.compile(rf"(?<!not )(?<!not \()(?<!than )({_CAPITAL})")
 _END_OF_CLAIM = re.compile(r"[.!?:)。](?:\s|\Z)|\n| - |\b(?:because|since|as|which)\b")
+
+# The ways to take an answer back.
 _END_OF_CLAUSE = re.compile(r"[.!?;,\n。]|\b(?:so|therefore|thus|hence)\b")
 _DOUBT = re.compile(
     r"(?i)\b(?:not|never|neither|nor|cannot|wrong|incorrect|false|if|whether|unless|doubt|except"
@@ -63,11 +68,16 @@ _DENIED = re.compile(
     r"\)?(?:\?| (?:is|was|seems) (?:not|wrong|incorrect|false)| isn't| can(?:not|'t)"
     r"|,? but [^.\n]{0,20}\b(?:wrong|incorrect)|では(?:な|あり))"
 )
+_REJECTION = re.compile(
+    r"(?i)[^.\n]{0,80}?(?:(?: is| -|:) (?:wrong|incorrect|not (?:correct|right)|a distractor)"
+    r"|\b(?:tempting|plausible),? but)\b"
+)
+_ABOUT_ANOTHER = re.compile(r"[,;] (?!but)|\b(?:[A-Z]|because|since|as|other)\b")
 
 # A letter is surely a choice only in these surroundings: not in "D minor" or "vitamin C is right".
 _AFTER_A_CHOICE = (
     "is|was|seems|fits|matches|because|since|as|or|and|but|which|so|for|given|due|based|here|then"
-    "|too|only|with|in|not|best|the|an?|it|this|that|answer|option|choice|one"
+    "|too|only|with|in|not|best|the|an?|it|this|that|answer|option|choice|one|[a-z]+ly"
 )
 _BEFORE_A_CHOICE = (
     "option|choice|answer|letter|so|thus|therefore|hence|then|that|think|believe|say|means|only"
@@ -77,11 +87,6 @@ _WORD_AFTER = re.compile(rf"\.? (?!(?:{_AFTER_A_CHOICE})\b)(?=[a-z]|[=<>^])")
 _WORD_BEFORE = re.compile(rf"(?i)(?:\b(?!(?:{_BEFORE_A_CHOICE}) )\w+ |°)\Z")
 _NAMED_AS_CHOICE = re.compile(r"(?i)\b(?:option|choice|letter) \(?\Z")
 _INITIALS = re.compile(r"\. [A-Z]\. ")
-_TAKEN_BACK = re.compile(
-    r"(?i)[^.\n]{0,80}?(?:(?: is| -|:) (?:wrong|incorrect|not (?:correct|right)|a distractor)"
-    r"|\b(?:tempting|plausible),? but)\b"
-)
-_ABOUT_ANOTHER = re.compile(r"[,;] (?!but)|\b(?:[A-Z]|because|since|as|other)\b")
 _NAME_IN_OPTION = re.compile(r"\b[A-Z][.):\]] +((?:[A-Z]\. )+\w\w+)")
 
 
@@ -124,14 +129,8 @@ def chosen_letters(reply: str, question: str = "", values: Iterable[str] = ()) -
         return [alone[1].upper()]
     for name in _NAME_IN_OPTION.findall(question):
         text = re.sub(rf"\b{re.escape(name)}", "Name", text)
-    options = _Options(question, [*values])
-    for answers in _stated(text), _asserted(_LABEL, text), _asserted(_MENTION, text):
-        # One that is in doubt cannot be the answer, but it still competes with one that is sure.
-        if any(_is_sure(answer) or options.is_quoted(answer) for answer in answers):
-            break
-    else:
-        answers = [m for m in [re.match(_LETTER, text)] if m and _beside(m, text)]
-    letters = [letter for answer in answers for letter in (answer[1], *_beside(answer, text))]
+    answers = _answers(text, _Options(question, [*values]))
+    letters = [letter for answer in answers for letter in (answer[1], *_beside(answer))]
     return sorted({letter.upper() for letter in letters})
 
 
@@ -141,23 +140,55 @@ class _Options(NamedTuple):
     question: str
     values: list[str]
 
-    def is_quoted(self, answer: re.Match[str]) -> bool:
+    def is_chosen(self, answer: re.Match[str]) -> bool:
+        """Whether a letter surely stands for an option."""
+        return _stands_alone(answer) or self._is_quoted(answer)
+
+    def is_rejected(self, answer: re.Match[str]) -> bool:
+        """Whether an option is quoted only to be turned down, as in "B) Paris is wrong"."""
+        verdict = _REJECTION.match(_after(answer).removeprefix("."))
+        if not verdict or _ABOUT_ANOTHER.search(verdict[0]):
+            return False
+        words = verdict[0].lstrip("): ")  # which may be the option's own
+        return not any(words in text for text in (self.question, *self.values))
+
+    def _is_quoted(self, answer: re.Match[str]) -> bool:
         """Whether a letter is followed by the start of its option's text."""
         if not (start := re.match(r"[.:]? (\w+)\b", _after(answer))):
             return False
         letter, word = answer[1].upper(), rf"(?i:{start[1]})\b"
-        previous = "[?:]" if letter == "A" else rf"\b{chr(ord(letter) - 1)}[.):\]] +\S.*"
-        label = rf"(?m)(?:^|{previous} )\W*{letter}[.):\]]+ +{word}"
+        previous = "[?:]" if letter == "A" else rf"\b{chr(ord(letter) - 1)}[.):\]] +\S.{{0,300}}"
+        label = rf"(?m)(?:^|{previous} )\W{{0,9}}{letter}[.):\]]+ +{word}"
         return bool(re.search(label, self.question) or any(re.match(word, v) for v in self.values))
+
+
+def _answers(text: str, options: _Options) -> list[re.Match[str]]:
+    """The statements, or else the labels, or else the mentions: the first kind with a sure one.
+
+    A letter that is in doubt cannot be the answer, but it still competes with one that is sure.
+    """
+    stated = _stated(text)
+    if any(map(options.is_chosen, stated)):
+        return stated
+    for pattern in _LABEL, _MENTION:
+        found = [match for match in _asserted(pattern, text) if not options.is_rejected(match)]
+        if any(map(options.is_chosen, found)):
+            return stated + found
+    first = re.match(_LETTER, text)
+    return [first] if first and _beside(first) else []
+
+
+def _before(answer: re.Match[str]) -> str:
+    return answer.string[max(0, answer.start(1) - _NEARBY) : answer.start(1)]
 
 
 def _after(answer: re.Match[str]) -> str:
     return answer.string[answer.end(1) : answer.end(1) + _NEARBY]
 
 
-def _is_sure(answer: re.Match[str]) -> bool:
-    """Whether a letter stands for a choice, and is no part of a name or a formula."""
-    before, after = answer.string[max(0, answer.start(1) - 30) : answer.start(1)], _after(answer)
+def _stands_alone(answer: re.Match[str]) -> bool:
+    """Whether the words around a letter show it to be no part of a name or a formula."""
+    before, after = _before(answer), _after(answer)
     if _NAMED_AS_CHOICE.search(before):
         return True
     if answer.re is _IS_CORRECT:
@@ -183,24 +214,14 @@ def _asserted(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     kept = []
     for match in pattern.finditer(text):
         clause = _END_OF_CLAUSE.split(text[max(0, match.start() - _NEARBY) : match.start()])[-1]
-        is_denied = _DENIED.match(text, match.end(1)) or _is_taken_back(match)
-        if not (_DOUBT.search(clause) or is_denied):
+        if not (_DOUBT.search(clause) or _DENIED.match(text, match.end(1))):
             kept.append(match)
     return kept
 
 
-def _is_taken_back(answer: re.Match[str]) -> bool:
-    """Whether an option is quoted only to be rejected, as in "B) Paris is wrong"."""
-    if answer.re not in (_LABEL, _MENTION):
-        return False
-    verdict = _TAKEN_BACK.match(_after(answer).removeprefix("."))
-    return bool(verdict and not _ABOUT_ANOTHER.search(verdict[0]))
-
-
-def _beside(answer: re.Match[str], text: str) -> list[str]:
+def _beside(answer: re.Match[str]) -> list[str]:
     """The further letters that a reply offers along with an answer, as in "B, or maybe C"."""
-    before = text[max(0, answer.start(1) - 9) : answer.start(1)]
-    after = _after(answer)
+    before, after = _before(answer), _after(answer)
     letters: list[str] = re.findall(rf"({_CAPITAL})\)?(?: or | and |/)\(?\Z", before)
     letters += _OTHER.findall(_END_OF_CLAIM.split(after)[0])
     letters += (match[1] or match[2] for match in _ALTERNATIVE.finditer(after))

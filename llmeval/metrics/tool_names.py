@@ -29,7 +29,7 @@ class ToolCallsMetric(Builtin):
         self, check: ToolCalls, kind: str, where: str, tools: Iterable[dict[str, Any]]
     ) -> None:
         super().__init__(check, kind, where)
-        self._calls = check
+        self._options = check
         named = (tool for tool in map(tool_fields, tools) if isinstance(tool.get("name"), str))
         self._declared = {tool["name"]: _parameters(tool) for tool in named}
 
@@ -37,14 +37,14 @@ class ToolCallsMetric(Builtin):
         target = self.target(case)
         if not self._declared:
             return
-        where = self._where if self._calls.has_own_calls else case.where
+        where = self._where if self._options.has_own_calls else case.where
         for name in self._unchecked_names(target):
             if not matches_any(name, self._declared):
                 raise ConfigError(
                     f'{where} has {shown(name)}, which matches none of "tools". '
                     + suggest(name, self._declared)
                 )
-        for ban in target if self._calls.forbids else ():
+        for ban in target if self._options.forbids else ():
             parameters = self._declared.get(ban.name)
             if parameters and (unknown := set(ban.arguments or ()) - set(parameters)):
                 raise ConfigError(
@@ -53,26 +53,26 @@ class ToolCallsMetric(Builtin):
                 )
 
     def tool_filter(self, case: Case) -> ToolFilter | None:
-        if not self._calls.only or self._calls.has_own_calls:
+        if not self._options.only or self._options.has_own_calls:
             return None
         expected = [call.name for call in self.target(case)]
-        return ToolFilter(self._calls.only, expected, f"{self._where}.only")
+        return ToolFilter(self._options.only, expected, f"{self._where}.only")
 
     async def score(self, sample: Sample, client: ModelClient) -> Score:
         target = self.target(sample.case)
-        result = self._calls(sample, target)
-        if result.passed != self._calls.forbids:  # so the metric as a whole would pass
+        result = self._options(sample, target)
+        if result.passed != self._options.forbids:  # so the metric as a whole would pass
             steps = sample.steps or ()
             if not self._declared:
                 _refuse_unknown_tools(self._unchecked_names(target), steps)
-            for ban in target if self._calls.forbids else ():
+            for ban in target if self._options.forbids else ():
                 if not self._declared.get(ban.name):
                     _refuse_misspelt_arguments(ban, steps)
         return self.scored(result)
 
     def _unchecked_names(self, target: Sequence[ToolCall]) -> list[str]:
         """The names and patterns that could be wrong without making the metric fail."""
-        check = self._calls
+        check = self._options
         # The run checks patterns against all cases at once, if the cases give the calls.
         patterns = check.only if check.only and check.has_own_calls else ()
         names = [call.name for call in target if check.forbids or not check.counts(call.name)]

@@ -26,6 +26,7 @@ B = [
         "B, because the rest is wrong",
         "Answer: B Paris",
     ),
+    "The answer is B obviously",
     "A) Rome is wrong.\nB) Paris fits.",
     "E. coli is no virus.\nOption B fits.",
 ]
@@ -46,6 +47,7 @@ NOT_ONE = [
     *("Vitamin C is the correct answer.", "37 °C is correct", "B is right-handed."),
     *("B is the right angle.", "B) Paris is wrong.", "B. Paris - incorrect"),
     *("Option B is tempting, but no.", "Answer: B\nCorrection: C"),
+    "B) looks good.\nThe answer is C though",
     "Answer: B. Frankly C is correct.",
 ]
 
@@ -83,7 +85,12 @@ def test_the_question_tells_an_option_from_a_name(question, reply, letters):
     assert chosen_letters(reply, question) == list(letters)
 
 
-def test_so_do_the_values_of_a_recorded_case():
+def test_an_option_may_itself_say_that_something_is_wrong():
+    question = "A) Claim 1 is wrong\nB) Claim 2 is wrong"
+    assert chosen_letters("B) Claim 2 is wrong", question) == ["B"]
+
+
+def test_the_options_may_be_a_variable_of_the_case():
     options = ["E. coli", "lice"]
     assert score("choice", "E. lice", "E", options=options).status == "pass"
     assert score("choice", "E. coli causes it", "E", options=options).status == "fail"

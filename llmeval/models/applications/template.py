@@ -81,19 +81,21 @@ class RequestTemplate:
                 f"{case.where} has no messages for <<{min(missing)}>>, which {self.where} uses. "
                 'Give the prompt a "prompt" or "messages", or use a variable of the case there.'
             )
+        sends_earlier = bool(used - {"last_message"})
         if "messages" not in used and any("images" in message for message in messages):
-            unsent, fix = "images", "<<messages>>"
-        elif case.history and not used - {"last_message"}:
-            unsent, fix = "history", "<<messages>>"
-        elif has_turns and not (used - {"last_message"} or (used and self.sends_session)):
-            unsent, fix = "later turns", "<<messages>>, or <<last_message>> with <<session>>,"
-            if used:
-                raise ConfigError(
-                    f"{case.where} is a conversation, but {self.where} would get each message "
-                    "alone. Use <<messages>> there, or add <<session>>."
-                )
-        else:
-            return
-        raise ConfigError(
-            f"{case.where} has {unsent}, which {self.where} would never be sent. Use {fix} there."
+            raise self._unsent(case, "images", "<<messages>>")
+        if case.history and not sends_earlier:
+            raise self._unsent(case, "history", "<<messages>>")
+        if has_turns and not used:
+            fix = "<<messages>>, or <<last_message>> with <<session>>,"
+            raise self._unsent(case, "later turns", fix)
+        if has_turns and not (sends_earlier or self.sends_session):
+            raise ConfigError(
+                f"{case.where} is a conversation, but {self.where} would get each message "
+                "alone. Use <<messages>> there, or add <<session>>."
+            )
+
+    def _unsent(self, case: Case, what: str, fix: str) -> ConfigError:
+        return ConfigError(
+            f"{case.where} has {what}, which {self.where} would never be sent. Use {fix} there."
         )
