@@ -59,6 +59,11 @@ def _run_experiment(
     root = Path(project or ".").resolve()
     load_environment(root if project else None)
     plan = Plan(_variants(models, prompts, dataset, params, metrics, settings, root), root)
+    if plan.batch and not project:
+        raise ConfigError(
+            'run_experiment: "batch" needs a "project" folder, where its jobs are written down. '
+            "Otherwise an interruption would lose all that was paid for."
+        )
     notices = dotenv_notices(root) if project else []
     start = RunStart(origin="experiment")
     return Prepared(plan, start, notices, listeners=listeners, stored=bool(project))

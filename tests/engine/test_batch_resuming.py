@@ -122,3 +122,11 @@ def test_an_experiment_that_is_started_again_takes_over_its_jobs(project, api):
     api.fault = None
     assert experiment().passed and api.sizes == [2, 2]
     assert experiment().passed and api.sizes == [2, 2, 2, 2]
+
+
+def test_an_experiment_needs_a_store_for_its_jobs(project, api):
+    with pytest.raises(llmeval.ConfigError, match='needs a "project" folder'):
+        llmeval.run_experiment(
+            models=CLAUDE, prompts="<<x>>", dataset=[{"x": "a"}], metrics=["json"], batch=True
+        )
+    assert api.jobs == []

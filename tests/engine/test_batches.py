@@ -120,6 +120,7 @@ def test_an_application_and_metrics_run_once_and_listeners_hear_each_try_once(pr
         metrics=[metric, {"judge": "Kind?"}],
         judge_model=CLAUDE,
         batch=True,
+        project=project.root,
         n_tries=2,
         listeners=[lambda event: events.update([event.kind])],
     )
