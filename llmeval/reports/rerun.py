@@ -6,6 +6,7 @@ import shlex
 from llmeval.config.overrides import Override, normal_key
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
+from llmeval.datasets.selection import pattern_for
 
 # These would leave the case out, need other cases, or bring back the same reply.
 _CLEARED = {"tags": "[]", "sample": "null", "failed_in": "null", "gates": "[]", "cache": "false"}
@@ -28,12 +29,11 @@ def variant_words(variant: VariantInfo) -> str | None:
 
 
 def case_word(case: Case) -> str:
-    """The override that selects a case. `*` stands for what cannot be pasted safely."""
-    name = "".join(char if char.isprintable() else "*" for char in case.label)
-    return _quoted(str(Override("cases", [name.replace("${", "*{")])))
+    """The override that selects just this case, quoted for a POSIX shell."""
+    return _quoted(str(Override("cases", [pattern_for(case.label)])))
 
 
 def _quoted(word: str) -> str:
     """Double quotes read better around single ones, where a shell would expand nothing in them."""
-    is_plain = re.fullmatch(r"[\w =\[\]',.:/*-]*", word)
+    is_plain = re.fullmatch(r"(?:[\w =\[\]',.:/*?{}-]|\\u)*", word)
     return f'"{word}"' if is_plain and "'" in word else shlex.quote(word)

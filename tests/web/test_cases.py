@@ -125,7 +125,7 @@ def test_a_conversation_is_one_transcript(project, server, show):
     expect(said.locator("pre")).to_have_text([turns[0]["user"], "reply 1", "Bye", "reply 3"])
 
 
-@pytest.mark.parametrize("name", ["it's $(touch x), [a] `b` \\", "007", "${x}\x1b[201~"])
+@pytest.mark.parametrize("name", ["it's $(touch x), [a] `b` \\", "2*3?", "007", "${x}\x1b[201~"])
 def test_the_copied_command_runs_just_that_case(project, show, name):
     cases = [case(1, "x", name=name, tags=["t"]), case(2, "+", tags=["t", "u"])]
     gates = "gates=[{tags:[u],min_pass_rate:1}]"
