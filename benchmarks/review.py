@@ -51,17 +51,20 @@ def replay(root, prompt, metric, cases, reviews, scale, **settings):
     llmeval(root, "review", "import", write(root / "reviews.jsonl", reviews), "--scale", scale)
 
 
-def llm_rubric(root, rows):
+def llm_rubric(root, rows, question="Q0"):
     """Agreement of the set's recorded judge with its raters, and suggestions made from it."""
+    rows = [row for row in rows if row["human"][question]]  # 0 means that it does not apply
     cases = []
     for row in rows:
-        chances = row["judge_probs"]["Q0"]
+        chances = row["judge_probs"][question]
         judge = sum(score * p for score, p in enumerate(chances, 1)) / sum(chances)
         *history, last = row["messages"]
         cases.append(
             {"id": row["id"], "history": history, "output": last["content"], "judge": judge}
         )
-    reviews = [{"case": r["id"], "reviewer": r["rater"], "score": r["human"]["Q0"]} for r in rows]
+    reviews = [
+        {"case": r["id"], "reviewer": r["rater"], "score": r["human"][question]} for r in rows
+    ]
     (root / "metrics.py").write_text(RECORDED_JUDGE)
     metric = {"python": "metrics.py:recorded_judge", "pass_at": 3}
     replay(root, {}, metric, cases, reviews, "1-4")
@@ -130,9 +133,12 @@ if __name__ == "__main__":
     parser.add_argument("--pending", type=int, default=20)
     parser.add_argument("--no-model", action="store_true", help="leave out the last part")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+    with tempfile.TemporaryDirectory() as scratch:
         dialogues = read(given.data / "llm_rubric/dialogues.jsonl")
-        print(json.dumps({"llm_rubric": llm_rubric(Path(first), dialogues)}, indent=2), flush=True)
+        for question in sorted(dialogues[0]["human"]):
+            with tempfile.TemporaryDirectory() as folder:
+                found = llm_rubric(Path(folder), dialogues, question)
+            print(json.dumps({f"llm_rubric, {question}": found}, indent=2), flush=True)
         ratings = read(given.data / "cebab/ratings.jsonl")
         for size in 20, 50:
             with tempfile.TemporaryDirectory() as folder:
@@ -140,5 +146,5 @@ if __name__ == "__main__":
             print(json.dumps({f"cebab, {size} ratings each": found}, indent=2), flush=True)
         if given.no_model:
             sys.exit()
-        result = cebab(Path(second), ratings, given.model, given.history, given.pending)
+        result = cebab(Path(scratch), ratings, given.model, given.history, given.pending)
         print(json.dumps({"cebab": result}, indent=2))

@@ -16,8 +16,6 @@ Errors = dict[Method, float]
 
 FEWEST = 8  # cases, below which no method can be told from another
 FOLDS = 40
-# Leads, in standard errors, that a choice needs.
-_LIKELY, _CLEAR, _CERTAIN = 1, 2, 3
 
 
 class Point(NamedTuple):
@@ -117,33 +115,28 @@ def case_errors(points: Sequence[Point], scale: ReviewScale) -> list[Errors]:
     return found
 
 
-def _beats(method: Method, other: Method, errors: Sequence[Errors], margin: float) -> bool:
-    """Whether a method's error is less than another's by more than `margin` standard errors."""
+def _leads(method: Method, other: Method, errors: Sequence[Errors]) -> bool:
+    """Whether a method's error is less than another's by more than one standard error."""
     gains = [case[other] - case[method] for case in errors]
     mean = sum(gains) / len(gains)
     variance = sum((gain - mean) ** 2 for gain in gains) / (len(gains) - 1)
-    return mean > margin * math.sqrt(variance / len(gains)) + 1e-9
+    return mean > math.sqrt(variance / len(gains)) + 1e-9
 
 
-def _least(errors: Sequence[Errors], margin: float) -> Method:
-    """The method with the least error, if it leads the average by `margin`; else the average.
+def _least(errors: Sequence[Errors]) -> Method:
+    """The method with the least error, by the one-standard-error rule of cross-validation.
 
-    The best of five tends to look better than it is, and a median most of all: where scores are
-    evenly split, holding one out decides it.
+    The best of five tends to look better than it is, so the simplest, the average, stands unless
+    the best leads it.
     """
-    candidates = [m for m in METHODS if m != "median" or _beats(m, "average", errors, _CLEAR)]
-    best = min(candidates, key=lambda method: sum(case[method] for case in errors))
-    return best if _beats(best, "average", errors, margin) else "average"
+    best = min(METHODS, key=lambda method: sum(case[method] for case in errors))
+    return best if _leads(best, "average", errors) else "average"
 
 
 def _chosen(own: Sequence[Errors], peers: Sequence[Errors]) -> Method:
-    """What is best for all reviewers, unless this one's cases leave no doubt about another."""
-    for_one = _least(own, _LIKELY)
-    for_all = _least([*own, *peers], _CLEAR) if peers else for_one
-    if any(case[for_one] > case[for_all] for case in own):
-        return for_all
-    is_plain = for_one == "average" and not any(case["average"] for case in own)
-    return for_one if is_plain or _beats(for_one, for_all, own, _CERTAIN) else for_all
+    """What is best for all reviewers, unless this one's best was exact on every case of theirs."""
+    for_one = _least(own)
+    return _least([*own, *peers]) if any(case[for_one] for case in own) else for_one
 
 
 class Calibration:
