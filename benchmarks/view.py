@@ -1,46 +1,102 @@
-"""Measures `llmeval view` on a large run, and the size of a one-file report.
+"""Measures every page of `llmeval view` on two large runs, and the size of a one-file report.
 
 python benchmarks/view.py [--tries 1000000] [--variants 1] [--cases 10000] [--folder DIR]
 
-`--folder` keeps the large run, and uses it again if it is there.
+`--folder` keeps the large runs, and uses them again if they are there.
 """
 
 import argparse
 import contextlib
 import json
 import os
+import sqlite3
 import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from measure import LLMEVAL, reaped, timed
 
+REVIEWS = 100  # that are saved at each start
+
 
 def recorded_project(folder: Path, cases: int, prompt: str) -> Path:
-    """Sums with recorded replies, of which one in ten is wrong."""
+    """A project that grades recorded replies to sums."""
     (folder / "prompts").mkdir(parents=True)
     (folder / "llmeval.yaml").write_text("model: recorded\nn_tries: 1\n")
     tests = {"prompt": prompt, "dataset": "sums.jsonl", "tests": {"metrics": ["exact_match"]}}
     (folder / "prompts/sums.yaml").write_text(json.dumps(tests))
-    with (folder / "sums.jsonl").open("w") as file:
-        for a in range(cases):
-            output = str(a + 1 if a % 10 else a)
-            print(json.dumps({"a": a, "expected": str(a + 1), "output": output}), file=file)
+    record(folder, cases, wrong=0)
     return folder
 
 
+def record(folder: Path, cases: int, wrong: int) -> None:
+    """Write the sums. One reply in ten is wrong: that to each number that ends in `wrong`."""
+    with (folder / "sums.jsonl").open("w") as file:
+        for a in range(cases):
+            output = str(a if a % 10 == wrong else a + 1)
+            print(json.dumps({"a": a, "expected": str(a + 1), "output": output}), file=file)
+
+
+def forget(folder: Path) -> None:
+    """Drop what earlier visits have stored, and one run's summary, which a page must then make."""
+    if not (folder / "sums.jsonl").exists():
+        raise SystemExit(f"{folder} was not made by this program. Name a new folder.")
+    with contextlib.closing(sqlite3.connect(folder / ".llmeval/results.db")) as db, db:
+        db.execute("DELETE FROM summaries WHERE kind LIKE 'grid%' OR run = 1")
+        db.execute("DELETE FROM reviews")
+        db.execute("DELETE FROM samples")
+
+
+class Browser:
+    """Asks the server as the pages do."""
+
+    def __init__(self, link: str) -> None:
+        self._origin, self._token = link.split("#")
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        self._slowest = 0.0
+
+    def once(self, route: str, **body: Any) -> Any:
+        headers = {"Authorization": f"Bearer {self._token}"}
+        url, data = f"{self._origin}api/{route}", json.dumps(body).encode()
+        asked = time.perf_counter()
+        with self._opener.open(urllib.request.Request(url, data, headers), timeout=600) as response:
+            answer = json.load(response)
+        self._slowest = max(self._slowest, time.perf_counter() - asked)
+        return answer
+
+    def whole(self, route: str, meanwhile: Callable[[], object] | None = None, **body: Any) -> Any:
+        """Ask until the answer is whole. `meanwhile` uses other pages during the wait."""
+        while (answer := self.once(route, **body)).get("waiting") or answer.get("again"):
+            if meanwhile:
+                meanwhile()
+            if answer.get("searched", 1) == 1:
+                time.sleep(0.25)
+        return answer
+
+    @contextlib.contextmanager
+    def measuring(self, title: str) -> Iterator[None]:
+        began, self._slowest = time.perf_counter(), 0.0
+        yield
+        slowest, whole = self._slowest * 1000, time.perf_counter() - began
+        print(f"  {title:<34} slowest answer {slowest:5.0f} ms, whole after {whole:.2f} s")
+
+    def measure(self, title: str, route: str, **body: Any) -> Any:
+        with self.measuring(title):
+            return self.whole(route, **body)
+
+
 @contextlib.contextmanager
-def served(folder: Path) -> Iterator[str]:
-    """Gives the link, and prints what the server used once it has stopped."""
-    command = [*LLMEVAL, "view", "--no-browser"]
+def served(folder: Path, *arguments: str) -> Iterator[Browser]:
+    """Starts a server, and prints what it used once it has stopped."""
+    command = [*LLMEVAL, *arguments, "--scale", "pass/fail", "--no-browser"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=folder, text=True, **pipes) as server:
         try:
-            yield server.stdout.readline().strip()
+            yield Browser(server.stdout.readline().strip())
         finally:
             before = sum(os.times()[2:4])
             server.terminate()
@@ -48,38 +104,38 @@ def served(folder: Path) -> Iterator[str]:
             print(f"  server: {megabytes:.0f} MB, {sum(os.times()[2:4]) - before:.1f} s of CPU")
 
 
-def measure(link: str, title: str, route: str, **body: Any) -> None:
-    """Asks as the page does, until the answer is whole."""
-    origin, token = link.split("#")
-    headers = {"Authorization": f"Bearer {token}"}
-    request = urllib.request.Request(f"{origin}api/{route}", json.dumps(body).encode(), headers)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    began, slowest = time.perf_counter(), 0.0
-    while True:
-        asked = time.perf_counter()
-        with opener.open(request, timeout=600) as response:
-            answer = json.load(response)
-        slowest = max(slowest, time.perf_counter() - asked)
-        if not (answer.get("waiting") or answer.get("again")):
-            break
-        if answer.get("searched", 1) == 1:
-            time.sleep(0.25)
-    whole = time.perf_counter() - began
-    print(f"  {title:<28} slowest answer {slowest * 1000:5.0f} ms, whole after {whole:.2f} s")
-
-
-def browse(folder: Path, cases: int, *, search: bool) -> None:
+def browse(browser: Browser, cases: int) -> None:
     place = {"run": 1, "variant": 1, "position": cases}
-    with served(folder) as link:
-        measure(link, "the runs", "runs")
-        measure(link, "the run", "run", run=1)
-        measure(link, "its first cases", "cases", run=1)
-        measure(link, "its last cases", "cases", run=1, page=cases)
-        measure(link, "failed by a metric", "cases", run=1, show="metric:exact_match", page=500)
-        measure(link, "a case", "case", **place)
-        measure(link, "that case across runs", "case/history", **place)
-        if search:
-            measure(link, "a search of every case", "cases", run=1, words=f"what {cases - 1}")
+    browser.measure("the runs", "runs")
+    browser.measure("a run", "run", run=1)
+    browser.measure("its first cases", "cases", run=1)
+    browser.measure("its last cases", "cases", run=1, page=cases)
+    browser.measure("failed by a metric", "cases", run=1, show="metric:exact_match", page=500)
+    browser.measure("a case", "case", **place)
+    browser.measure("that case across runs", "case/history", **place)
+
+
+def review(browser: Browser, cases: int) -> None:
+    browser.measure("the review queue", "review/view", run=1)
+    browser.measure("its last replies", "review/view", run=1, start=cases)
+    page = browser.whole("review/view", run=1)
+    with browser.measuring(f"saving {REVIEWS} reviews"):
+        for number in range(min(REVIEWS, page["size"])):
+            score = {"scale": "pass/fail", "score": "pass" if number % 5 else "fail"}
+            page = browser.whole("review/save", run=1, key=page["item"]["key"], latest=0, **score)
+    browser.measure("the reviewed replies", "review/view", run=1, reviewed=True)
+    browser.measure("agreement", "agreement", run=1)
+
+
+def compare(browser: Browser, cases: int) -> None:
+    def other_pages() -> None:
+        browser.once("cases", run=1, page=100)
+        browser.once("review/view", run=1)
+
+    sides = {"before": [1, 0], "after": [2, 0]}
+    browser.measure("a comparison, and other pages", "comparison", meanwhile=other_pages, **sides)
+    browser.measure("its last changed cases", "changes", page=cases, **sides)
+    browser.measure("a search of its changed cases", "changes", words=str(cases - 9), **sides)
 
 
 def main() -> None:
@@ -100,11 +156,21 @@ def main() -> None:
         large, cases = options.folder or Path(scratch, "view"), options.tries // options.variants
         if not large.exists():
             recorded_project(large, cases, "What is <<a>> + 1?")
-            timed([*LLMEVAL, "run", f"seed=range(0,{options.variants})"], large, codes=[1])
-        print(f"First start on {options.tries:,} tries")
-        browse(large, cases, search=False)
-        print("Later start")
-        browse(large, cases, search=True)
+            run = [*LLMEVAL, "run", f"seed=range(0,{options.variants})"]
+            timed(run, large, codes=[1])
+            record(large, cases, wrong=1)
+            timed(run, large, codes=[1])
+        forget(large)
+        print(f"Every page, at the first start on {options.tries:,} tries")
+        with served(large, "view") as browser:
+            browse(browser, cases)
+            browser.measure("a search of every case", "cases", run=1, words=f"what {cases - 1}")
+            review(browser, cases)
+            compare(browser, cases)
+        print("A later start, by `review` with a random sample")
+        with served(large, "review", "--run", "1", "--sample", str(REVIEWS)) as browser:
+            browse(browser, cases)
+            review(browser, cases)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The part of reviewing that needs a project's settings: drafts by its judge."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
@@ -12,9 +12,9 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.settings import Settings
 from llmeval.judges import images_in, require_vision
 from llmeval.review.drafting import DraftJudge
-from llmeval.review.items import Item
 from llmeval.review.queue import Queue
 from llmeval.store import Store
+from llmeval.store.items import Item
 from llmeval.store.ledger import StoredLedger
 
 
@@ -54,7 +54,7 @@ class Drafting:
             load_environment(self._root)
             given = {override.key: override.value for [override] in axes}
             return config.without_subject(given, "command line:")
-        stored = self._queue.review_set.variants[0].overrides
+        stored = self._queue.review_set.replies.variants[0].overrides
         return judging_settings(self._root, [*stored, *self._overrides])
 
     @functools.cached_property
@@ -68,7 +68,7 @@ class Drafting:
         return len(costs), None if None in costs else sum(filter(None, costs))
 
     async def draft(
-        self, items: Sequence[Item], *, limit: int = 1, again: bool = False
+        self, items: Iterable[Item], *, limit: int = 1, again: bool = False
     ) -> list[str]:
         """Run `Queue.draft` with a new client, so that a judge that was stopped is tried again."""
         if not self._runner.settings.judge_model:
@@ -78,6 +78,6 @@ class Drafting:
             )
         build = functools.partial(DraftJudge, self._queue.scale, where="judge_model")
         async with self._runner.judge(build) as (draft_judge, client):
-            if any(images_in(info.template) for info in self._queue.review_set.variants):
+            if any(images_in(info.template) for info in self._queue.review_set.replies.variants):
                 require_vision(draft_judge.model, "Suggestions")
             return await self._queue.draft(draft_judge, client, items, limit=limit, again=again)

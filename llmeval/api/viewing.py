@@ -2,6 +2,7 @@
 
 import asyncio
 import getpass
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,17 +10,18 @@ from typing import NamedTuple
 from llmeval.api.reviewing import Drafting
 from llmeval.config import has_settings
 from llmeval.core.errors import ConfigError, JudgeError
-from llmeval.core.runs import RunInfo
-from llmeval.review.items import Item, ReviewSet
 from llmeval.review.queue import Queue
+from llmeval.review.replies import Replies
+from llmeval.review.review_set import ReviewSet
 from llmeval.store import Store
+from llmeval.store.items import Item
 from llmeval.web.cases import CaseRoutes
 from llmeval.web.comparisons import ComparisonRoutes
 from llmeval.web.library import Library
 from llmeval.web.review_page import ReviewPage
 from llmeval.web.reviews import ReviewRoutes
 from llmeval.web.runs import RunRoutes
-from llmeval.web.server import Server
+from llmeval.web.server import Server, listen
 
 Notify = Callable[[str], None]
 
@@ -71,9 +73,11 @@ async def serve(
     The application opens at the queue of `page`, or else at `run`, or else at the list of runs.
     """
 
-    def open_page(info: RunInfo) -> ReviewPage:
-        return reviewing.page(ReviewSet(Store(root), info), notify)
+    def open_page(replies: Replies) -> ReviewPage:
+        return reviewing.page(ReviewSet(Store(root), replies.run, replies), notify)
 
+    # Each row that a page reads lets a background thread have Python's lock, by default for 5 ms.
+    sys.setswitchinterval(0.0002)
     with Store(root, create=has_settings(root)) as store:
         home = f"/runs/{store.run(run).id}" if run else "/runs"
         if page and page.queue.review_set.run:
@@ -85,6 +89,6 @@ async def serve(
             **ComparisonRoutes(library).routes(),
             **ReviewRoutes(library, open_page, page).routes(),
         }
-        async with Server(routes).served(port) as (link, redirect_file):
+        async with Server(routes).served(listen(root, port)) as (link, redirect_file):
             ready(link, redirect_file)
             await asyncio.Event().wait()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from llmeval.api.viewing import Reviewing
 
 Browser = Annotated[bool, typer.Option(help="Open the page, besides printing its link.")]
-Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0: any.")]
+Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0: its usual one.")]
 
 
 def view(
@@ -77,6 +77,8 @@ def serve_application(
     with contextlib.ExitStack() as stack:
         page = None
         if to_review:
-            page = reviewing.page(stack.enter_context(open_review_set(path, run, sample)), say)
+            page = reviewing.page(
+                stack.enter_context(open_review_set(path, run, sample, notify=say)), say
+            )
         with contextlib.suppress(KeyboardInterrupt):
             wait_for(serve(path, reviewing, run=run, page=page, port=port, ready=ready, notify=say))

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -47,6 +48,19 @@ def digest(value: Any) -> str:
     except (TypeError, UnicodeEncodeError):  # keys that are not text, or text that is not Unicode
         data = json.dumps(plain(value), sort_keys=True).encode()
     return hashlib.blake2b(data, digest_size=DIGEST_LENGTH // 2).hexdigest()
+
+
+def digest_of_list(items: Iterable[Any]) -> str:
+    """The `digest` of a list of plain data that may be too long to hold.
+
+    >>> digest_of_list(iter([("a", 1), ("b", 2)])) == digest([("a", 1), ("b", 2)])
+    True
+    """
+    state = hashlib.blake2b(b"[", digest_size=DIGEST_LENGTH // 2)
+    for index, item in enumerate(items):
+        state.update((b"," if index else b"") + _encode_sorted(item))
+    state.update(b"]")
+    return state.hexdigest()
 
 
 def unfenced(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from llmeval.core.jsontext import DIGEST_LENGTH, digest
+from llmeval.core.jsontext import DIGEST_LENGTH, digest, digest_of_list
 from llmeval.core.types import Case, Message, ToolCall
 
 
@@ -150,8 +150,8 @@ def draft_judge_key(model: str, task: str) -> str:
 
 
 def population_key(tries: Iterable[tuple[str, int]]) -> str:
-    """The tries that a review sample is drawn from, each as its `review_key` and its number."""
-    return digest(sorted(tries))
+    """The tries that a review sample is drawn from, sorted: each one's `review_key` and number."""
+    return digest_of_list(tries)
 
 
 def sample_rank(seed: int, item: str | int) -> str:

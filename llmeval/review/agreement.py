@@ -14,9 +14,9 @@ from llmeval.core.errors import ConfigError
 from llmeval.review import sampling
 from llmeval.review.calibration import Calibration, Point, case_errors, held_out_errors
 from llmeval.review.drafting import History
-from llmeval.review.items import ReviewSet
 from llmeval.review.measures import Measures, Pair, measure
 from llmeval.review.queue import metric_points
+from llmeval.review.review_set import ReviewSet
 from llmeval.review.scales import ReviewScale
 from llmeval.store.reviews import Review
 
@@ -84,7 +84,7 @@ def agreement(
 ) -> Agreement:
     """Everything that the reviews of a run's replies show, separately for each scale."""
     assert review_set.run
-    given = [review for review in review_set.reviews(reviewer) if review.key in review_set.by_key]
+    given = [review for review in review_set.reviews(reviewer) if review.key in review_set.replies]
     if not given:
         raise ConfigError(
             f'No reply of run {review_set.run.id} has been reviewed. Start with "llmeval review", '
@@ -98,8 +98,8 @@ def agreement(
         reviews = [review for review in own if review.scale == scale.name]
         names = sorted({review.reviewer for review in reviews})
         histories = {name: History(review_set.reviews(name), scale) for name in names}
-        for name in review_set.metrics:
-            reading, fits = review_set.reading(name, scale)
+        for name in review_set.replies.metrics:
+            reading, fits = review_set.replies.reading(name, scale)
             values = ((review, review_set.value(review, reading)) for review in reviews)
             if pairs := [(review, value) for review, value in values if value is not None]:
                 metrics.append(_compared(name, pairs, scale, on_scale=fits))

@@ -12,13 +12,15 @@ from llmeval.core.errors import ConfigError, plural, shown, suggest
 from llmeval.core.parse import parse
 from llmeval.reports.wording import visible
 from llmeval.review.exchanges import Exchange
-from llmeval.review.items import Item, ReviewSet, now
+from llmeval.review.review_set import ReviewSet, now
 from llmeval.review.reviewers import usual_spelling
 from llmeval.review.scales import VERDICTS, ReviewScale
 from llmeval.review.sheets import sheet_rows
+from llmeval.store.items import Item
 from llmeval.store.reviews import Origin, Review
 
 _MOST_PROBLEMS = 20  # that one error lists
+_MOST_NAMES = 20  # of cases, among which an error suggests one
 
 
 class Importer:
@@ -32,7 +34,6 @@ class Importer:
         self._review_set_of = functools.cache(
             lambda run: ReviewSet(review_set.store, review_set.store.run(run))
         )
-        self._cases_of = functools.cache(_by_name)
 
     def load(self, path: Path, sheet: str | None = None, encoding: str | None = None) -> str:
         """Import a file, and say what came of it."""
@@ -104,7 +105,7 @@ class Importer:
         origin = "import" if origin == "page" else origin
         review_set, key = self._review_set, row["reply_id"]
         detached: list[Review] = []  # reviews that hold the reply's texts, where the run lacks it
-        if key and key not in review_set.by_key:
+        if key and key not in review_set.replies:
             detached = [*review_set.reviews(key=key), *_from_export(row)]
         if detached:
             base = next((old for old in detached if old.case == row["case"]), detached[0])
@@ -124,10 +125,9 @@ class Importer:
     def _by_id(self, row: dict[str, str], where: str) -> tuple[ReviewSet, Item]:
         """The reply with a row's `reply_id`, in any run, since a sheet may come back late."""
         for review_set in self._review_sets():
-            if items := review_set.by_key.get(row["reply_id"]):
-                return review_set, next(
-                    (item for item in items if item.case == row["case"]), items[0]
-                )
+            index, key = review_set.replies.index, row["reply_id"]
+            if item := next(index.with_key(key, case=row["case"]), None) or index.first(key):
+                return review_set, item
         raise ConfigError(f"{where}: no stored run has the reply {shown(row['reply_id'])}.")
 
     def _review_sets(self) -> Iterator[ReviewSet]:
@@ -142,14 +142,15 @@ class Importer:
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
         run = f"run {review_set.run.id}" if review_set.run else "this project"
-        cases = self._cases_of(review_set)
-        if not (items := cases.get(row["case"])):
-            hint = suggest(row["case"], cases) if len(cases) <= 20 else ""
+        index = review_set.replies.index
+        if not (items := index.of_case(row["case"])):
+            names = index.case_names(_MOST_NAMES + 1)
+            hint = suggest(row["case"], names) if len(names) <= _MOST_NAMES else ""
             raise ConfigError(
                 f"{where}: {run} has no reply for the case {shown(row['case'])}. {hint}".strip()
             )
         # "prompt" may hold a prompt's name, as "llmeval export" writes it, or merely its text.
-        named = any(variant.prompt == row["prompt"] for variant in review_set.variants)
+        named = any(variant.prompt == row["prompt"] for variant in review_set.replies.variants)
         columns = ["variant", "model", "prompt", "try"] if named else ["variant", "model", "try"]
         for name in columns:
             facts = [_facts(item)[name] for item in items]
@@ -183,13 +184,6 @@ def _summary(added: list[Review], replaced: int, skipped: Counter[str]) -> str:
         text += " on the scale " + " and ".join(sorted({review.scale for review in added}))
     text += f", replacing {replaced:,}." if replaced else "."
     return text + "".join(f" Skipped {plural(n, 'row')} {why}." for why, n in skipped.items())
-
-
-def _by_name(review_set: ReviewSet) -> dict[str, list[Item]]:
-    cases: dict[str, list[Item]] = {}
-    for item in review_set.items:
-        cases.setdefault(item.case.strip(), []).append(item)
-    return cases
 
 
 def _from_export(row: dict[str, str]) -> list[Review]:

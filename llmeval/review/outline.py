@@ -1,17 +1,18 @@
 """Agreement and suggestions as the blocks that reports are made of."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from llmeval.core.errors import listed, plural
 from llmeval.reports.blocks import Banner, Block, Detail, Heading, Note, Table, Tone
-from llmeval.reports.wording import percent, percent_range, quoted
+from llmeval.reports.wording import percent, percent_range, quoted, shortened
 from llmeval.review.agreement import Agreement, Compared, HeldOut
-from llmeval.review.items import Item
 from llmeval.review.queue import Queue, Suggestion
 from llmeval.review.sampling import PassRate
 from llmeval.review.scales import ReviewScale
+from llmeval.store.items import Item
 
 _TONES: dict[str, Tone] = {"reliable": "pass", "unreliable": "fail"}
 _PAIRS = 15
@@ -46,8 +47,12 @@ def _figures(title: str, compared: Sequence[Compared]) -> Table:
     return Table.of(rows, names=2)
 
 
-def agreement_blocks(found: Agreement) -> Iterator[Block]:
-    """Whether each metric can be trusted, and then the figures behind that."""
+def agreement_blocks(found: Agreement, *, for_page: bool) -> Iterator[Block]:
+    """Whether each metric can be trusted, and then the figures behind that.
+
+    A page shows a text as it was written. Elsewhere it is quoted, with its whitespace showing.
+    """
+    excerpt = partial(shortened, limit=600) if for_page else partial(quoted, limit=200)
     yield Heading(f"Run {found.run}: {plural(found.reviews, 'review')} by people")
     for metric in found.metrics:
         tone = _TONES.get(metric.trust, "inconclusive")
@@ -64,27 +69,29 @@ def agreement_blocks(found: Agreement) -> Iterator[Block]:
         yield Heading("Metrics against people")
         yield _figures("Metric", found.metrics)
     for metric in found.metrics:
-        yield from _details(metric, f"People \\ {metric.name}", "the metric")
+        yield from _details(metric, f"People \\ {metric.name}", "the metric", excerpt)
     if found.reviewers:
         yield Heading("Reviewers against each other")
         yield _figures("Reviewers", found.reviewers[:_PAIRS])
         if (more := len(found.reviewers) - _PAIRS) > 0:
             yield Note(f"{plural(more, 'more pair')} are in the JSON format.", "muted")
         if len(found.reviewers) == 1:
-            yield from _details(found.reviewers[0], "First \\ second", "the other")
+            yield from _details(found.reviewers[0], "First \\ second", "the other", excerpt)
     yield from _suggestions(found.suggestions)
 
 
-def _details(compared: Compared, corner: str, other: str) -> Iterator[Block]:
+def _details(
+    compared: Compared, corner: str, other: str, excerpt: Callable[[str], str]
+) -> Iterator[Block]:
     label = ReviewScale.parse(compared.scale).label
     if compared.confusion:
         rows = zip(compared.labels, compared.confusion, strict=True)
         yield Table([corner, *compared.labels], [[name, *map(str, row)] for name, row in rows])
     for worst in compared.worst[:3]:
         gave = f"{worst.reviewer} gave {label(worst.score)}, {other} {label(round(worst.other, 2))}"
-        texts = [["reply", quoted(worst.reply, 200)]]
+        texts = [["reply", excerpt(worst.reply)]]
         if worst.comment:
-            texts.append(["comment", quoted(worst.comment, 200)])
+            texts.append(["comment", excerpt(worst.comment)])
         yield Detail("DIFFERS", f"{worst.case}: {gave}", "inconclusive", texts)
 
 
@@ -113,7 +120,7 @@ def _choice(found: HeldOut) -> str:
             continue
         why = ""
         if errors[method] > errors[least]:
-            why = ", as nothing clearly beats it on their reviews"
+            why = ", as nothing clearly beats it"
         sentences.append(f"Suggestions for {names} use {_METHODS[method]}{why}.")
     return " ".join(sentences)
 

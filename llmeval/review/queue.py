@@ -1,8 +1,10 @@
 """One reviewer's work on one run: what is pending, in which order, and what is suggested."""
 
 import asyncio
+import bisect
+import functools
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from msgspec import Struct
@@ -13,8 +15,10 @@ from llmeval.models import ModelClient
 from llmeval.review import sampling
 from llmeval.review.calibration import Calibration, Errors, Method, Point, case_errors
 from llmeval.review.drafting import EXAMPLES, DraftJudge, History, Material
-from llmeval.review.items import Item, Reading, ReviewSet
+from llmeval.review.replies import Reading
+from llmeval.review.review_set import ReviewSet
 from llmeval.review.reviewers import usual_spelling
+from llmeval.store.items import Item, KeyOrder
 from llmeval.store.reviews import Origin, Review
 
 AT_ONCE = 64  # drafts that are being asked for at one time
@@ -62,14 +66,17 @@ class Queue:
         self._reading: Reading | None = None
         self._undraftable: set[str] = set()
         if metric:
-            self._reading, fits = review_set.reading(metric, self.scale)
+            self._reading, fits = review_set.replies.reading(metric, self.scale)
             if not fits:
                 raise ConfigError(
                     f"The values of {shown(metric)} are not all within {self.scale.name}. Have it "
                     "return Grade(value, min=..., max=...)."
                 )
         self.use(next(iter(review_set.tables.judges(self.reviewer, self.scale.name)), ""))
-        self.order = sorted(review_set.by_key, key=self._rank)
+        self._order = KeyOrder(map(self._rank, review_set.replies.index.firsts()))
+        self._place = functools.cache(self._order.place)
+        self.size = self._order.size
+        """How many different replies the run has."""
 
     def use(self, judge: str) -> None:
         """Base suggestions on the stored drafts of the judge with this identity."""
@@ -125,23 +132,41 @@ class Queue:
         gap = abs(estimate - self.scale.nearest(estimate)) + abs(estimate - raw)
         return min(1, gap / self.scale.span)
 
-    def _rank(self, key: str) -> tuple[float, str]:
+    def _rank(self, item: Item) -> tuple[float, str]:
         """The sort key: first the random sample, then the replies that are most in doubt.
 
         Ties go by the reply's hash, since the run's order would tell which model wrote it.
         """
-        if key in self.sample:
-            return -2, key
-        item = self.review_set.by_key[key][0]
-        return -max(item.split, self.doubt(item)), key
+        return -2 if item.key in self.sample else -max(item.split, self.doubt(item)), item.key
 
-    def pending(self) -> Iterator[Item]:
-        """One try of each reply that the reviewer has yet to score."""
-        return (self.review_set.by_key[key][0] for key in self.order if key not in self.done)
+    def reviewed(self) -> list[str]:
+        """The keys of the run's replies that the reviewer has scored, the latest first."""
+        return [key for key in reversed(self.done) if self._place(key) is not None]
 
-    def open_to_suggestions(self) -> list[Item]:
+    def _reviewed_places(self) -> list[int]:
+        return sorted(place for key in self.done if (place := self._place(key)) is not None)
+
+    def pending_before(self, key: str) -> int:
+        """How many pending replies come before one of the run's replies."""
+        place = self._place(key)
+        assert place is not None
+        return place - bisect.bisect_left(self._reviewed_places(), place)
+
+    def pending(self, skip: int = 0) -> Iterator[Item]:
+        """One try of each reply that the reviewer has yet to score, after the first `skip`."""
+        start = skip
+        for place in self._reviewed_places():
+            if place <= start:
+                start += 1
+        replies = self.review_set.replies
+        return (replies[key] for key in self._order.keys(start) if key not in self.done)
+
+    def open_to_suggestions(self) -> Iterator[Item]:
         """The pending replies, apart from those in the random sample."""
-        return [item for item in self.pending() if item.key not in self.sample]
+        return (item for item in self.pending() if item.key not in self.sample)
+
+    def count_open_to_suggestions(self) -> int:
+        return self.size - len(self.sample.union(self.reviewed()))
 
     def suggestions(
         self, items: Iterable[Item], limit: int | None = None
@@ -181,7 +206,7 @@ class Queue:
         self,
         draft_judge: DraftJudge,
         client: ModelClient,
-        items: Sequence[Item],
+        items: Iterable[Item],
         *,
         limit: int,
         again: bool,
@@ -227,10 +252,10 @@ class Queue:
 
     def _images(self, key: str) -> list[Image]:
         """The images in a reply's prompt. A review of another run's reply has only their names."""
-        items = self.review_set.by_key.get(key)
-        if not items or not images_in(items[0].variant.template):
+        item = self.review_set.replies.index.first(key)
+        if not item or not images_in(item.variant.template):
             return []
-        _, entry, _ = self.review_set.read(items[0])
+        _, entry, _ = self.review_set.read(item)
         return images_in(entry.messages)
 
     def save(self, item: Item, score: float, comment: str, suggested: float | None) -> None:

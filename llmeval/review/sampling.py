@@ -1,15 +1,18 @@
 """Random samples for review, and the pass rates that their reviews correct."""
 
-import heapq
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from llmeval.core import keys, stats
 from llmeval.core.errors import plural
-from llmeval.review.items import Item, ReviewSet
+from llmeval.core.runs import VariantInfo
+from llmeval.review.review_set import ReviewSet
 from llmeval.review.scales import ReviewScale
+from llmeval.store.items import Item
 from llmeval.store.reviews import Review
 
 # These metrics are exact, and reviewers are not asked about them, so they get no corrected rate.
@@ -35,40 +38,38 @@ class PassRate(Struct, frozen=True, kw_only=True):
     refused: str | None = None
 
 
-def _populations(review_set: ReviewSet) -> Iterator[tuple[str, list[Item]]]:
-    """Each variant's tries, with a hash of their content, so that a rescore keeps their sample."""
-    by_variant: dict[int, list[Item]] = {}
-    for item in review_set.items:
-        by_variant.setdefault(item.variant.id, []).append(item)
-    for items in by_variant.values():
-        yield keys.population_key((item.key, item.number) for item in items), items
+class _Reviewed(NamedTuple):
+    """A reviewed try: people's reviews of it, and the metrics that passed it."""
+
+    reviews: tuple[Review, ...]
+    passed_by: frozenset[str]
 
 
-def _drawn(items: list[Item], seed: int, size: int) -> list[Item]:
-    """A random sample. It is the start of one shuffle, so a larger sample contains a smaller."""
-    ordered = sorted(items, key=lambda item: (item.key, item.number, item.case_key))
-    places = heapq.nsmallest(size, range(len(items)), key=lambda n: keys.sample_rank(seed, n))
-    return [ordered[place] for place in places]
+def _variants(review_set: ReviewSet) -> list[VariantInfo]:
+    replies = review_set.replies
+    return [variant for variant in replies.variants if replies.counts[variant.id]]
 
 
 def draw(review_set: ReviewSet, size: int) -> None:
     """Record a sample of `size` tries from each variant, or enlarge the one that it has."""
-    for population, _ in _populations(review_set):
+    for population in map(review_set.replies.population, _variants(review_set)):
         seed = int(keys.sample_rank(0, population)[:12], 16)
         review_set.tables.keep_sample(population, seed, size)
 
 
+def _samples(review_set: ReviewSet) -> dict[int, list[Item]]:
+    """The random sample of each variant that has one, by the variant's id."""
+    replies, recorded = review_set.replies, review_set.tables.samples()
+    return {
+        variant.id: replies.drawn(variant, *drawn)
+        for variant in _variants(review_set)
+        if recorded and (drawn := recorded.get(replies.population(variant)))
+    }
+
+
 def sampled(review_set: ReviewSet) -> set[str]:
     """The keys of the replies in the run's random samples."""
-    samples = review_set.tables.samples()
-    if not samples:
-        return set()
-    return {
-        item.key
-        for population, items in _populations(review_set)
-        if population in samples
-        for item in _drawn(items, *samples[population])
-    }
+    return {item.key for sample in _samples(review_set).values() for item in sample}
 
 
 def pass_rates(
@@ -78,62 +79,84 @@ def pass_rates(
 
     The correction is the mean difference between people's verdicts and the metric's.
     """
-    samples = review_set.tables.samples()
-    for population, items in _populations(review_set):
-        sample, refused = items, None
-        if not all(_independent(review_set, item, reviewer) for item in items):
-            sample = _drawn(items, *samples[population]) if population in samples else []
-        reviews = [_independent(review_set, item, reviewer) for item in sample]
-        scales = {review.scale for own in reviews for review in own} - {"pass/fail"}
-        if not sample:
-            refused = (
-                "The reviewed replies are not a random sample, so they could mislead. "
-                'Draw one with "llmeval review --sample 50".'
-            )
-        elif missing := reviews.count([]):
-            refused = f"The random sample still has {plural(missing, 'reply')} to review."
-        elif len(scales) > 1:
-            refused = "The sample was reviewed on several scales. Review it on one."
-        elif scales and pass_at is None:
-            refused = 'Say which of people\'s scores pass, as in "--pass-at 4".'
-        people = [] if refused else [fmean(_passes(r, pass_at) for r in own) for own in reviews]
-        for name in review_set.metrics:
-            statuses = [_status(item, name) for item in items]
-            scored = statuses.count("pass") + statuses.count("fail")
+    replies, samples = review_set.replies, _samples(review_set)
+    for variant in _variants(review_set):
+        total, every_try = replies.counts[variant.id], replies.index.of_variant
+        is_whole = all(_independent(review_set, item, reviewer) for item in every_try(variant))
+        items = every_try(variant) if is_whole else samples.get(variant.id, [])
+        sample = _reviewed(review_set, items, reviewer)
+        refused = _refusal(sample, pass_at)
+        for name in replies.metrics:
+            passes = replies.statuses[variant.id, name, "pass"]
+            scored = passes + replies.statuses[variant.id, name, "fail"]
             if not scored or name.rstrip("_0123456789") in _LIMITS:
                 continue
-            passes, corrected, interval = statuses.count("pass"), None, None
-            if people and len(sample) == len(items):
-                corrected = fmean(people)
+            corrected, interval = None, None
+            if not refused and sample.total() == total:
+                shares = [_share(each.reviews, pass_at) for each in sample]
+                corrected = fmean(shares, sample.values())
                 interval = corrected, corrected
-            elif people:
-                pairs = zip(people, sample, strict=True)
-                gap = stats.paired(share - (_status(item, name) == "pass") for share, item in pairs)
+            elif not refused:
+                gap = stats.paired(
+                    _share(each.reviews, pass_at) - (name in each.passed_by)
+                    for each in sample.elements()
+                )
                 shifts = gap.mean, *(gap.interval or (-1, 1))
-                corrected, low, high = (min(1, max(0, passes / len(items) + s)) for s in shifts)
+                corrected, low, high = (min(1, max(0, passes / total + s)) for s in shifts)
                 interval = low, high
             yield PassRate(
                 metric=name,
-                variant=items[0].variant.label,
-                name=items[0].variant.name,
-                replies=len(items),
-                unscored=len(items) - scored,
+                variant=variant.label,
+                name=variant.name,
+                replies=total,
+                unscored=total - scored,
                 judged=passes / scored,
-                n=len(people),
+                n=0 if refused else sample.total(),
                 corrected=corrected,
                 interval=interval,
                 refused=refused,
             )
 
 
-def _status(item: Item, name: str) -> str | None:
-    return score.status if (score := item.score(name)) else None
+def _reviewed(
+    review_set: ReviewSet, items: Iterable[Item], reviewer: str | None
+) -> Counter[_Reviewed]:
+    """Counted, since a few reviews of repeated replies can cover any number of tries."""
+    return Counter(
+        _Reviewed(
+            _independent(review_set, item, reviewer),
+            frozenset(score.name for score in item.scores if score.status == "pass"),
+        )
+        for item in items
+    )
 
 
-def _independent(review_set: ReviewSet, item: Item, reviewer: str | None) -> list[Review]:
+def _refusal(sample: Counter[_Reviewed], pass_at: float | None) -> str | None:
+    """Why a sample cannot correct a pass rate, if it cannot."""
+    scales = {review.scale for each in sample for review in each.reviews} - {"pass/fail"}
+    if not sample:
+        return (
+            "The reviewed replies are not a random sample, so they could mislead. "
+            'Draw one with "llmeval review --sample 50".'
+        )
+    if missing := sum(count for each, count in sample.items() if not each.reviews):
+        return f"The random sample still has {plural(missing, 'reply')} to review."
+    if len(scales) > 1:
+        return "The sample was reviewed on several scales. Review it on one."
+    if scales and pass_at is None:
+        return 'Say which of people\'s scores pass, as in "--pass-at 4".'
+    return None
+
+
+def _independent(review_set: ReviewSet, item: Item, reviewer: str | None) -> tuple[Review, ...]:
     """An item's reviews, without the accepted suggestions, which only echo a judge."""
     found = review_set.about(item, reviewer) or review_set.reviews(reviewer, item.key)
-    return [review for review in found if review.origin != "accepted"]
+    return tuple(review for review in found if review.origin != "accepted")
+
+
+def _share(reviews: Iterable[Review], pass_at: float | None) -> float:
+    """The share of a try's reviewers who passed it."""
+    return fmean(_passes(review, pass_at) for review in reviews)
 
 
 def _passes(review: Review, pass_at: float | None) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.jsontext import as_text
 from llmeval.datasets import read_rows
 from llmeval.reports.records import cell
-from llmeval.review.items import Item, ReviewSet
 from llmeval.review.queue import Queue
+from llmeval.review.review_set import ReviewSet
 from llmeval.review.reviewers import known_reviewer, usual_spelling
 from llmeval.review.scales import VERDICTS, ReviewScale
+from llmeval.store.items import Item
 from llmeval.store.reviews import Review
 
 PENDING = ("case", "prompt", "reply", "reviewer", "score", "comment", "scale", "reply_id")
@@ -35,7 +37,7 @@ def review_rows(
         name = known_reviewer(reviewer, review_set.reviews())
         reviews = [review for review in reviews if review.reviewer == name]
     if only_run:
-        reviews = [review for review in reviews if review.key in review_set.by_key]
+        reviews = [review for review in reviews if review.key in review_set.replies]
     return map(_review_row, reviews)
 
 
@@ -72,11 +74,11 @@ def pending_rows(
     Without a reviewer, they are the replies that nobody has scored. No row names a model.
     """
     queue = Queue(review_set, reviewer or "anyone", scale)
-    items = list(queue.pending())
-    if only_sample:
-        items = [item for item in items if item.key in queue.sample]
+    items = queue.pending()
+    if only_sample:  # which comes first
+        items = takewhile(lambda item: item.key in queue.sample, items)
     if not reviewer:
-        items = [item for item in items if not queue.settled(review_set.reviews(key=item.key))]
+        items = (item for item in items if not queue.settled(review_set.reviews(key=item.key)))
     name = queue.reviewer if reviewer else ""
     return (_pending_row(review_set, item, name, queue.scale) for item in items)
 

@@ -52,7 +52,7 @@ class CaseRoutes:
     def __init__(self, library: Library) -> None:
         self._library, self._store = library, library.store
         self._searches: list[_Search] = []
-        self._histories = Jobs[list[Json]]("Looking through the other runs", keep=8)
+        self._histories = Jobs[list[Json]](library.root, "Looking through the other runs", keep=8)
 
     def routes(self) -> dict[str, Route]:
         return {"cases": self.cases, "case": self.case, "case/history": self.history}
@@ -155,7 +155,10 @@ class CaseRoutes:
         run, variant, entry = self._entry(call)
         nearest = sorted(self._store.runs(), key=lambda other: abs(other.id - run.id))
         runs = sorted(nearest[: overview.HISTORY], key=lambda other: -other.id)
-        work = self._library.apart(lambda store: list(_history(store, runs, variant, entry.case)))
+
+        def work(store: Store) -> list[Json]:
+            return list(_history(store, runs, variant, entry.case))
+
         key = variant.id, call.position
         rows, is_current = await self._histories.get(key, self._library.stamp(*runs), work)
         return {"rows": rows, "again": not is_current}

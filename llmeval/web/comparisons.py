@@ -41,8 +41,8 @@ class ComparisonRoutes:
 
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._results = Jobs[_Compared]("Comparing the cases", keep=2)
-        self._searches = Jobs[Sequence[int]]("Searching", keep=2)
+        self._results = Jobs[_Compared](library.root, "Comparing the cases", keep=2)
+        self._searches = Jobs[Sequence[int]](library.root, "Searching", keep=2)
 
     def routes(self) -> dict[str, Route]:
         return {"comparison": self.comparison, "changes": self.changes}
@@ -62,7 +62,7 @@ class ComparisonRoutes:
             return _Compared(overview.comparison_overview(result), overview.ChangedCases(result))
 
         key = call.before, call.after
-        return await self._results.get(key, library.stamp(*runs), library.apart(work))
+        return await self._results.get(key, library.stamp(*runs), work)
 
     async def comparison(self, call: SidesCall) -> Json:
         compared, is_current = await self._compared(call)
@@ -74,7 +74,7 @@ class ComparisonRoutes:
         found: Sequence[int] = range(len(changed))
         if words := call.words.lower().split():
 
-            def search() -> Sequence[int]:
+            def search(_: Store) -> Sequence[int]:
                 hits = (n for n, each in enumerate(changed) if cells.mentions(each.entries, words))
                 return array("I", hits)
 

@@ -3,13 +3,18 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
+
+from llmeval.core.runs import VariantInfo
+from llmeval.core.types import Entry
+from llmeval.store import Store
 
 T = TypeVar("T")
 
-PATIENCE = 0.15  # seconds that a request waits for work before the page is told to ask again
+PATIENCE = 0.06  # seconds that a request waits for work before the page is told to ask again
 _AT_ONCE = 2
 
 
@@ -27,20 +32,41 @@ class _Job(Generic[T]):
         self.done: tuple[object, T] | None = None
         self.running: tuple[object, Future[T]] | None = None
         self.rest_until = 0.0
+        self.tries_read = 0
+
+
+class _CountingStore(Store):
+    """A job's own connection. The tries that it has read say how far the job has come."""
+
+    def __init__(self, root: Path, job: _Job[T]) -> None:
+        super().__init__(root)
+        self._job, job.tries_read = job, 0
+
+    def entries(
+        self,
+        variant: VariantInfo,
+        positions: Collection[int] | None = None,
+        *,
+        messages: bool = True,
+    ) -> Iterator[Entry]:
+        for entry in super().entries(variant, positions, messages=messages):
+            self._job.tries_read += len(entry.tries)
+            yield entry
 
 
 class Jobs(Generic[T]):
     """The latest result of one kind of work, for each of the `keep` keys that were last used."""
 
-    def __init__(self, doing: str, keep: int) -> None:
-        self._doing, self._keep = doing, keep
+    def __init__(self, root: Path, doing: str, keep: int) -> None:
+        self._root, self._doing, self._keep = root, doing, keep
         self._jobs: dict[Hashable, _Job[T]] = {}
         self._turns = threading.Semaphore(_AT_ONCE)
 
-    async def get(self, key: Hashable, stamp: object, work: Callable[[], T]) -> Outcome[T]:
-        """What `work` gives, called in a thread, and again whenever `stamp` has changed.
+    async def get(self, key: Hashable, stamp: object, work: Callable[[Store], T]) -> Outcome[T]:
+        """What `work` gives, and again whenever `stamp` has changed.
 
-        While it is slow, the earlier result stands in. With none, this raises NotReady.
+        It is called in a thread, with a store of its own. While it is slow, the earlier result
+        stands in. With none, this raises NotReady.
         """
         job = self._jobs[key] = self._jobs.pop(key, _Job())
         if len(self._jobs) > self._keep:
@@ -58,17 +84,19 @@ class Jobs(Generic[T]):
                     job.running = None
                 job.done = started_at, future.result()
         if not job.done:
-            raise NotReady(self._doing)
+            progress = f" ({job.tries_read:,} tries read)" if job.tries_read else ""
+            raise NotReady(self._doing + progress)
         return Outcome(job.done[1], job.done[0] == stamp)
 
-    def _start(self, job: _Job[T], work: Callable[[], T]) -> Future[T]:
+    def _start(self, job: _Job[T], work: Callable[[Store], T]) -> Future[T]:
         future = Future[T]()
 
         def run() -> None:
             with self._turns:
                 began = time.monotonic()
                 try:
-                    result = work()
+                    with _CountingStore(self._root, job) as store:
+                        result = work(store)
                 except Exception as error:
                     future.set_exception(error)
                     return

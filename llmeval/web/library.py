@@ -1,8 +1,8 @@
 """A project's runs as the routes read them, with what is slow to work out kept at hand."""
 
-from collections.abc import Callable
+import functools
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
@@ -15,7 +15,6 @@ from llmeval.store import Store
 from llmeval.store.browsing import data_version
 from llmeval.web.jobs import Jobs, Outcome
 
-T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 
 _GRID = "grid-1"  # raise the number whenever a grid's fields or their meaning change
@@ -27,31 +26,22 @@ class Library:
     def __init__(self, store: Store) -> None:
         assert store.root
         self.store, self.root = store, Path(store.root)
-        self._summaries = Jobs[Summary]("Counting the tries", keep=100)
-        self._grids = Jobs[Grid]("Sorting the cases. A large run needs this only once", keep=3)
+        self._summaries = Jobs[Summary](self.root, "Counting the tries", keep=100)
+        self._grids = Jobs[Grid](self.root, "Sorting the cases, which is done only once", keep=3)
 
     def stamp(self, *runs: RunInfo) -> object:
         """A value that changes whenever the results of one of these runs may have."""
         is_settled = all(run.state == "finished" for run in runs)
         return runs, None if is_settled else data_version(self.store)
 
-    def apart(self, work: Callable[[Store], T]) -> Callable[[], T]:
-        """`work`, with a connection of its own."""
-
-        def call() -> T:
-            with Store(self.root) as store:
-                return work(store)
-
-        return call
-
     async def summary(self, run: RunInfo) -> Outcome[Summary]:
         if self.store.summary(run.id, tally.KIND):
             return Outcome(tally.summarize(self.store, run), is_current=True)
-        work = self.apart(lambda store: tally.summarize(store, run))
+        work = functools.partial(tally.summarize, run=run)
         return await self._summaries.get(run.id, self.stamp(run), work)
 
     async def grid(self, run: RunInfo) -> Outcome[Grid]:
-        work = self.apart(lambda store: _kept_grid(store, run))
+        work = functools.partial(_kept_grid, run=run)
         return await self._grids.get(run.id, self.stamp(run), work)
 
     def variant(self, run: RunInfo, number: int) -> VariantInfo:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -14,11 +14,12 @@ from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Message
 from llmeval.models.requests import data_url, read_image
 from llmeval.review.exchanges import passages
-from llmeval.review.items import Item
 from llmeval.review.queue import Queue
 from llmeval.review.scales import ReviewScale
 from llmeval.store.browsing import data_version
+from llmeval.store.items import Item
 from llmeval.store.reviews import Review
+from llmeval.web.jobs import PATIENCE
 
 LISTED = 30
 
@@ -34,6 +35,14 @@ class DraftSource(Protocol):
         """Draft all that a suggestion for this item needs, or raise an LlmevalError."""
 
 
+class _Drafting(NamedTuple):
+    """The judge's work on one reply's suggestion."""
+
+    key: str
+    task: asyncio.Task[None]
+    calls_before: int
+
+
 class ReviewPage:
     """When `blind`, nothing that it returns has the name of a model or a variant.
 
@@ -43,10 +52,10 @@ class ReviewPage:
 
     def __init__(self, queue: Queue, source: DraftSource, *, blind: bool) -> None:
         self.queue, self._source, self._blind = queue, source, blind
-        self._rubrics = _rubrics(queue.review_set.variants)
+        self._rubrics = _rubrics(queue.review_set.replies.variants)
         self._version = data_version(queue.review_set.store)
         self._asked_for: set[str] = set()
-        self._drafting: tuple[str, asyncio.Task[None], int] | None = None
+        self._drafting: _Drafting | None = None
         self._failures: dict[str, str] = {}
 
     def catch_up(self) -> None:
@@ -58,11 +67,9 @@ class ReviewPage:
 
     def item(self, key: str) -> Item:
         """The try that stands for a reply. If cases share the reply, the one that was reviewed."""
-        review_set = self.queue.review_set
-        if key not in review_set.by_key:
-            raise ConfigError("This run has no such reply. Reload the page.")
-        own = self._own(key)
-        return (review_set.tries_of(own[-1]) if own else review_set.by_key[key])[0]
+        review_set, own = self.queue.review_set, self._own(key)
+        first = review_set.replies[key]
+        return next(review_set.tries_of(own[-1])) if own else first
 
     def _own(self, key: str) -> list[Review]:
         return self.queue.review_set.reviews(self.queue.reviewer, key)
@@ -89,9 +96,8 @@ class ReviewPage:
 
     def following(self, item: Item) -> Item | None:
         """The next pending reply, past any that were skipped."""
-        queue = self.queue
-        later = islice(queue.order, queue.order.index(item.key), None)
-        return next((self.item(key) for key in later if key not in queue.done), None)
+        later = self.queue.pending(self.queue.pending_before(item.key))
+        return next((self.item(each.key) for each in later), None)
 
     async def suggest(self, item: Item) -> None:
         """Show a reply's suggestion, or start on one. A slow judge goes on in the background."""
@@ -99,12 +105,12 @@ class ReviewPage:
         self._failures.pop(item.key, None)
         if self.queue.suggestion(item) or self.queue.metric or item.key in self.queue.sample:
             return
-        if self._drafting and self._drafting[0] != item.key:
+        if self._drafting and self._drafting.key != item.key:
             raise ConfigError("The judge is still working on another reply. Wait, or cancel that.")
         if not self._drafting:
             calls = self._source.paid[0]
-            self._drafting = item.key, asyncio.create_task(self._draft(item)), calls
-        await asyncio.wait([self._drafting[1]], timeout=0.2)
+            self._drafting = _Drafting(item.key, asyncio.create_task(self._draft(item)), calls)
+        await asyncio.wait([self._drafting.task], timeout=PATIENCE)
 
     async def _draft(self, item: Item) -> None:
         try:
@@ -124,31 +130,38 @@ class ReviewPage:
 
     def view(self, item: Item | None, *, reviewed: bool, start: int) -> dict[str, Any]:
         """The page with `item`, or else with the reply at `start` in the pending or reviewed."""
-        queue, replies = self.queue, self.queue.review_set.by_key
-        done = [key for key in reversed(queue.done) if key in replies]
+        queue, done = self.queue, self.queue.reviewed()
         if item:
             reviewed = item.key in queue.done
-        keys = done if reviewed else [key for key in queue.order if key not in queue.done]
-        place = keys.index(item.key) if item else min(start, len(keys) - 1)
-        item = item or (self.item(keys[place]) if keys else None)
+            start = done.index(item.key) if reviewed else queue.pending_before(item.key)
+        size = len(done) if reviewed else queue.size - len(done)
+        place = min(start, size - 1)
         start = max(0, place) // LISTED * LISTED
+        keys = done[start:] if reviewed else (each.key for each in queue.pending(start))
+        listed = [self.item(key) for key in islice(keys, LISTED)]
+        item = item or (listed[place - start] if listed else None)
         return {
             "reviewer": queue.reviewer,
             "run": queue.review_set.run and queue.review_set.run.id,
             "rubrics": self._rubrics,
             "scale": msgspec.structs.asdict(queue.scale) | {"name": queue.scale.name},
             "done": len(done),
-            "total": len(replies),
+            "total": queue.size,
             "sample": [len(queue.sample & queue.done.keys()), len(queue.sample)],
             "reviewed": reviewed,
             "place": place,
             "start": start,
-            "size": len(keys),
-            "list": [self._row(self.item(key)) for key in keys[start : start + LISTED]],
+            "size": size,
+            "list": [self._row(each) for each in listed],
             "item": item and self._item(item),
-            "drafting": self._drafting
-            and {"key": self._drafting[0], "calls": self._source.paid[0] - self._drafting[2]},
+            "drafting": self._progress(),
         }
+
+    def _progress(self) -> dict[str, Any] | None:
+        if not self._drafting:
+            return None
+        calls = self._source.paid[0] - self._drafting.calls_before
+        return {"key": self._drafting.key, "calls": calls}
 
     def _row(self, item: Item) -> dict[str, Any]:
         queue, mark = self.queue, None
@@ -157,7 +170,7 @@ class ReviewPage:
         elif item.key in queue.sample:
             mark = "random sample"
         elif max(item.split, doubt := queue.doubt(item)) >= 0.4:
-            mark = "unsure" if doubt > item.split else "judges differ"
+            mark = "unsure" if doubt > item.split else "scores differ"
         start = " ".join(queue.review_set.read(item)[0].reply[:200].split())[:80]
         return {"key": item.key, "case": item.case, "start": start, "mark": mark}
 
@@ -168,9 +181,11 @@ class ReviewPage:
         expected = entry.case.expected
         entries = [r for r in review_set.tables.entries(item.key) if r.reviewer == queue.reviewer]
         done, sampled = item.key in queue.done, item.key in queue.sample
-        suggestion = None if done else self._suggestion(item)
+        # A reply's own draft may come before those that calibrate it.
+        is_drafting = self._drafting is not None and self._drafting.key == item.key
+        suggestion = None if done or is_drafting else self._suggestion(item)
         shown = suggestion if item.key in self._asked_for else None
-        authors = {f"{t.variant.model} ({t.variant.name})" for t in review_set.by_key[item.key]}
+        authors = {f"{v.model} ({v.name})" for v in review_set.replies.index.authors(item.key)}
         return {
             "key": item.key,
             "case": item.case,

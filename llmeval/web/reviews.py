@@ -1,6 +1,5 @@
 """The routes for reviewing a run's replies, and for agreement."""
 
-import contextlib
 import json
 from collections.abc import Callable
 
@@ -9,19 +8,22 @@ from llmeval.core.runs import RunInfo
 from llmeval.reports.cells import Json
 from llmeval.review import agreement, outline
 from llmeval.review.exchanges import exchanges
-from llmeval.review.items import Item, ReviewSet
+from llmeval.review.replies import Replies
+from llmeval.review.review_set import ReviewSet
 from llmeval.store import Store
 from llmeval.store.browsing import data_version
 from llmeval.store.database import stored
+from llmeval.store.items import Item
 from llmeval.store.reader import FOLDER
-from llmeval.web.jobs import Jobs, NotReady
+from llmeval.web.jobs import Jobs, NotReady, Outcome
 from llmeval.web.library import Count, Library
 from llmeval.web.review_page import ReviewPage
 from llmeval.web.server import Call, Route
 
+_ORDERING = "Putting the queue in order"
 _CHANGED = (
     "Nothing was changed: your review of this reply was saved or withdrawn elsewhere meanwhile. "
-    "It is shown below, and your draft is kept."
+    "It is shown below, and what you typed is kept."
 )
 
 
@@ -51,7 +53,9 @@ class SaveCall(ChangeCall):
     suggested: float | None = None
 
 
-class DraftCall(Call):
+class KeepCall(Call):
+    """What the form for the reply `key` holds, before it is saved."""
+
     run: Count
     key: str
     score: str
@@ -87,47 +91,62 @@ class _Unsaved:
     def get(self, page: ReviewPage, key: str) -> Json | None:
         return self._read().get(f"{key} {page.queue.reviewer}")
 
-    def put(self, page: ReviewPage, key: str, form: Json | None) -> None:
+    def put(self, page: ReviewPage, key: str, form: Json | None) -> bool:
+        """Keep a form, or with None drop it. False if the file cannot be written."""
         old = self._read()
         new = old | {f"{key} {page.queue.reviewer}": form}
         if (new := {slot: each for slot, each in new.items() if each}) != old:
-            with contextlib.suppress(OSError):  # the page has the draft too
-                (spare := self._path.with_suffix(".tmp")).write_text(
-                    stored(new), "utf-8", "replace"
-                )
+            spare = self._path.with_suffix(".tmp")
+            try:
+                spare.write_text(stored(new), "utf-8", "replace")
                 spare.replace(self._path)
+            except OSError:
+                return False
+        return True
 
 
 class ReviewRoutes:
-    """`open_page` reads a run's replies, which may take long. `ready` is one that it has read."""
+    """`open_page` puts a run's replies in order, which may take long. `ready` is such a page."""
 
     def __init__(
-        self, library: Library, open_page: Callable[[RunInfo], ReviewPage], ready: ReviewPage | None
+        self, library: Library, open_page: Callable[[Replies], ReviewPage], ready: ReviewPage | None
     ) -> None:
         self._library, self._open_page, self._ready = library, open_page, ready
-        self._pages = Jobs[ReviewPage]("Reading the replies", keep=2)
-        self._agreements = Jobs[Json]("Measuring agreement", keep=2)
+        self._readings = Jobs[Replies](library.root, "Reading the replies", keep=2)
+        self._pages = Jobs[ReviewPage](library.root, _ORDERING, keep=2)
+        self._agreements = Jobs[Json](library.root, "Measuring agreement", keep=2)
         self._unsaved = _Unsaved(library)
 
     def routes(self) -> dict[str, Route]:
-        names = "view", "save", "withdraw", "suggest", "cancel", "draft", "find"
+        names = "view", "save", "withdraw", "suggest", "cancel", "keep", "find"
         routes: dict[str, Route] = {f"review/{name}": getattr(self, name) for name in names}
         return routes | {"agreement": self.agreement}
+
+    async def _replies(self, run: RunInfo) -> Outcome[Replies]:
+        """A run's replies, which review and agreement share."""
+        known = self._ready and self._ready.queue.review_set.replies
+        if known and known.run == run and run.state == "finished":
+            return Outcome(known, is_current=True)
+        stamp = self._library.stamp(run)
+        return await self._readings.get(run.id, stamp, lambda store: Replies(store, run))
 
     async def _page(self, number: int, key: str = "") -> ReviewPage:
         """A run that is going on is read again only when it ends, or for a reply that is new."""
         run, page = self._library.store.run(number), self._ready
 
-        def fits(page: ReviewPage) -> bool:
-            review_set = page.queue.review_set
-            has_reply = key in review_set.by_key if key else bool(review_set.by_key)
-            return review_set.run == run and (has_reply or run.state == "finished")
+        def will_do(replies: Replies) -> bool:
+            has_reply = key in replies if key else bool(replies.counts)
+            return replies.run == run and (has_reply or run.state == "finished")
 
-        if page is None or not fits(page):
-            stamp = self._library.stamp(run)
-            page, is_current = await self._pages.get(run.id, stamp, lambda: self._open_page(run))
-            if not (is_current or fits(page)):
-                raise NotReady("Reading the replies")
+        if page is None or not will_do(page.queue.review_set.replies):
+            replies, is_current = await self._replies(run)
+            if not (is_current or will_do(replies)):
+                raise NotReady("Reading the new replies")
+            page, is_current = await self._pages.get(
+                run.id, replies, lambda _: self._open_page(replies)
+            )
+            if not (is_current or will_do(page.queue.review_set.replies)):
+                raise NotReady(_ORDERING)
             self._ready = page
         page.catch_up()
         return page
@@ -137,7 +156,7 @@ class ReviewRoutes:
     ) -> Json:
         view = page.view(item, reviewed=reviewed, start=start)
         if view["item"]:
-            view["item"]["draft"] = self._unsaved.get(page, view["item"]["key"])
+            view["item"]["unsaved"] = self._unsaved.get(page, view["item"]["key"])
         return view
 
     async def view(self, call: ViewCall) -> Json:
@@ -176,12 +195,11 @@ class ReviewRoutes:
         await (await self._page(call.run, call.key)).cancel()
         return await self.view(call)
 
-    async def draft(self, call: DraftCall) -> Json:
+    async def keep(self, call: KeepCall) -> Json:
         page = await self._page(call.run, call.key)
         form = {name: getattr(call, name) for name in ("score", "comment", "scale", "suggested")}
         key = page.item(call.key).key
-        self._unsaved.put(page, key, form if call.score or call.comment else None)
-        return {}
+        return {"kept": self._unsaved.put(page, key, form if call.score or call.comment else None)}
 
     async def find(self, call: TryCall) -> Json:
         """The key of a try's reply."""
@@ -196,15 +214,16 @@ class ReviewRoutes:
     async def agreement(self, call: AgreementCall) -> Json:
         library = self._library
         run = library.store.run(call.run)
+        replies, has_all_replies = await self._replies(run)
 
         def work(store: Store) -> Json:
             try:
-                found = agreement.agreement(ReviewSet(store, run), None, call.pass_at)
+                found = agreement.agreement(ReviewSet(store, run, replies), None, call.pass_at)
             except ConfigError as error:  # such as that nothing has been reviewed yet
                 return {"blocks": [], "advice": str(error)}
-            return {"blocks": list(outline.agreement_blocks(found))}
+            return {"blocks": list(outline.agreement_blocks(found, for_page=True))}
 
-        stamp = run, data_version(library.store)
+        stamp = replies, data_version(library.store)
         key = run.id, call.pass_at
-        found, is_current = await self._agreements.get(key, stamp, library.apart(work))
-        return found | {"again": not is_current}
+        found, is_current = await self._agreements.get(key, stamp, work)
+        return found | {"again": not (is_current and has_all_replies)}

@@ -109,6 +109,7 @@ def _row(run: RunInfo, summary: Summary | None) -> Json:
     table = tables.run_table([summary])
     texts = dict(zip(table.columns, table.rows[0], strict=True))
     counts = [variant.cases for variant in summary.variants if variant.gating]
+    cost = wording.spend(summary.subject_cost)
     is_plain = run.origin == "run" and not (run.continues or run.name or run.imported)
     return row | {
         "verdict": summary.verdict,
@@ -119,7 +120,7 @@ def _row(run: RunInfo, summary: Summary | None) -> Json:
         "counts": [
             sum(getattr(c, n) for c in counts) for n in ("passed", "failed", "inconclusive")
         ],
-        "cost": wording.spend(summary.subject_cost),
+        "cost": cost if summary.subject_cost.total is not None else f"cost {cost}",
         "progress": overview.progress(summary),
     }
 

@@ -9,6 +9,7 @@ import html
 import secrets
 import socket
 import tempfile
+import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -25,6 +26,8 @@ from llmeval.web.jobs import NotReady
 Route = Callable[[Any], Awaitable[Any]]
 """Takes `call`, the request's JSON read as that parameter's type, and returns the answer's."""
 
+_USUAL_PORTS = range(20_000, 30_000)  # below those that systems hand out to connections
+_PORTS_TRIED = 10
 _LINK = 'Open the link that "llmeval view" printed. Each start has a new one.'
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -39,6 +42,21 @@ class Call(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """A request from the page."""
 
 
+def listen(root: Path, port: int) -> socket.socket:
+    """A socket on `port` of this machine, or with 0 on the one that the project usually gets.
+
+    A browser keeps a page's storage by port, and that storage may hold an unsaved review.
+    """
+    usual = _USUAL_PORTS[zlib.crc32(bytes(root.resolve())) % len(_USUAL_PORTS)]
+    for candidate in [] if port else range(usual, usual + _PORTS_TRIED):
+        with contextlib.suppress(OSError):
+            return socket.create_server(("127.0.0.1", candidate))
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise ConfigError(f'Cannot use port {port}: {error.strerror}. Omit "--port".') from None
+
+
 class Server:
     """Answers a POST to `/api/NAME` with the route of that name."""
 
@@ -50,12 +68,8 @@ class Server:
         self._page = page(None, "web/static/app.js", styles, connect=True)
 
     @contextlib.asynccontextmanager
-    async def served(self, port: int = 0) -> AsyncIterator[tuple[str, Path]]:
+    async def served(self, listener: socket.socket) -> AsyncIterator[tuple[str, Path]]:
         """Yields the page's secret link, and a private file that leads a browser to it."""
-        try:
-            listener = socket.create_server(("127.0.0.1", port))
-        except OSError as error:
-            raise ConfigError(f'Cannot use port {port}: {error.strerror}. Omit "--port".') from None
         self._host = f"127.0.0.1:{listener.getsockname()[1]}"
         app = web.Application(middlewares=[self._guard])
         app.add_routes([web.get("/", self._shell), web.post("/api/{name:.+}", self._answer)])

@@ -35,7 +35,7 @@ GOLDEN = [
     (keys.text_key, ("t",), "b4ec0dc38c4abd2d"),
     (keys.review_key, ("p", "r"), "rd41f16e17df2740700227af6"),
     (keys.draft_judge_key, ("m", "t"), "9d8ac44ee71bcf20e4cf51c3"),
-    (keys.population_key, ([("b", 1), ("a", 2)],), "a5246ee1a14aea3c0d389dcc"),
+    (keys.population_key, ([("a", 2), ("b", 1)],), "a5246ee1a14aea3c0d389dcc"),
     (keys.sample_rank, (0, "k"), "306b0405bd3f75ad0cd4cd8f"),
 ]
 

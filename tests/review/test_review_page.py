@@ -5,7 +5,6 @@ import json
 import os
 import stat
 import sys
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -121,9 +120,7 @@ def test_the_browser_is_given_a_private_file_and_not_the_token(project, serve, v
     opener.chmod(0o700)
     os.environ["BROWSER"] = str(opener)
     link, given = serve(browser="--browser"), project.root / "given"
-    deadline = time.monotonic() + 20
-    while not given.exists() and time.monotonic() < deadline:
-        time.sleep(0.05)
+    until(given.exists)
     door = given.read_text().strip()
     assert urlsplit(link).fragment not in door
     assert stat.S_IMODE(Path(urlsplit(door).path).parent.stat().st_mode) == 0o700
@@ -159,7 +156,7 @@ def test_replies_that_judges_disagree_on_come_first(project, server, serve):
     project.prompt(metrics=[panel], cases=[{"input": {"x": x}} for x in [*"abcd", "moot", *"efg"]])
     project("run")
     first, second, *_ = view(serve())["list"]
-    assert (first["start"], first["mark"], second["mark"]) == ("moot", "judges differ", None)
+    assert (first["start"], first["mark"], second["mark"]) == ("moot", "scores differ", None)
 
 
 def test_an_old_sheet_does_not_undo_a_correction(project, serve):

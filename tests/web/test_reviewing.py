@@ -8,6 +8,11 @@ from tests.helpers.viewing import ask
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
+# A pause between two keys starts another number, and a busy machine could make one.
+AT_ONCE = """keys => keys
+    .map((key) => new KeyboardEvent("keydown", {key, bubbles: true}))
+    .forEach((event) => document.body.dispatchEvent(event))"""
+
 
 @pytest.fixture
 def review(start, visit):
@@ -41,7 +46,7 @@ def test_a_new_comment_keeps_a_score_on_another_scale(project, review):
 def test_a_number_is_never_taken_for_its_last_digit(project, review, scale, keys, score):
     recorded(project, [1])
     page = review(f"--scale={scale}")
-    page.keyboard.type(keys + "\n")
+    page.evaluate(AT_ONCE, [*keys, "Enter"])
     expect(page.locator("#status")).to_have_text("Saved case c0" if score else "Not saved yet")
     assert stored(project, "score") == ([(score,)] if score else [])
 
@@ -138,3 +143,19 @@ def test_a_number_begun_during_a_slow_save_keeps_its_first_digit(project, review
     page.keyboard.type("0\n")
     expect(page.locator("#count")).to_have_text("2 of 2 reviewed")
     assert stored(project, "score") == [("7",), ("10",)]
+
+
+def test_a_draft_typed_after_the_server_stopped_outlasts_its_tab(project, start, review):
+    recorded(project, [1])
+    first = review()
+    start.stop()
+    first.keyboard.type("3ctyped too late")
+    page = first.context.new_page()
+    first.close()
+    page.goto(start("review", "--reviewer", "ann"))
+    expect(page.get_by_label("Comment")).to_have_value("typed too late")
+    expect(page.locator("#status")).to_have_text("Not saved yet")
+    page.keyboard.press("Enter")
+    expect(page.locator("#count")).to_have_text("1 of 1 reviewed")
+    assert stored(project, "score", "comment") == [("3", "typed too late")]
+    assert page.evaluate("Object.keys(localStorage)") == []

@@ -44,4 +44,4 @@ def agreement(
     if (chosen := chosen_format(BlocksFormat, form, output)) == "json":
         write(json_document(found), output)
     else:
-        show(outline.agreement_blocks(found), chosen, output)
+        show(outline.agreement_blocks(found, for_page=chosen == "html"), chosen, output)

@@ -61,10 +61,10 @@ def suggest(
     chosen = chosen_format(SuggestFormat, form, output)
     with open_review_set(path, run) as review_set:
         queue = Queue(review_set, known_reviewer(reviewer, review_set.reviews()), scale, metric)
-        items = queue.open_to_suggestions()
         if not metric:
             drafting = Drafting(queue, texts, say)
             most = DRAFTED if limit is None else limit
+            items = queue.open_to_suggestions()
             try:
                 failures = wait_for(drafting.draft(items, limit=most, again=again))
             except KeyboardInterrupt:
@@ -72,7 +72,7 @@ def suggest(
                 raise typer.Exit(INTERRUPTED) from None
             calls, cost = drafting.paid
             say(f"Made {plural(calls, 'call')}; cost: {dollars(cost)}.")
-        made = queue.suggestions(items, limit if metric else None)
+        made = queue.suggestions(queue.open_to_suggestions(), limit if metric else None)
         if chosen == "json":
             write(json_document(outline.suggestion_data(queue, made)), output)
         else:
@@ -81,6 +81,6 @@ def suggest(
         say(f"{plural(count, 'draft')} failed: {reason}")
     if metric:
         say('To see them in the page, give "llmeval review" the same "--metric".')
-    elif left := len(items) - len(made):
+    elif left := queue.count_open_to_suggestions() - len(made):
         say(f"No suggestion yet for {plural(left, 'reply')}.")
     raise typer.Exit(EXIT_CODES["inconclusive" if failures else "pass"])

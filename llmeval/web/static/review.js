@@ -3,13 +3,13 @@
 import { link, param, visit, whole } from "../../reports/assets/address.js";
 import { el, redraw, setTitle } from "../../reports/assets/dom.js";
 import { Unreachable } from "../../reports/assets/loading.js";
-import { changeDraft, draftOf, draftsSent, dropDraft } from "./drafts.js";
 import { exchangeCard, formCard, historyCard, progressParts, queueCard, suggestionCard } from "./review_parts.js";
 import { scoreReader } from "./scoring.js";
 import { call } from "./server.js";
+import { changeForm, dropForm, formOf, formsSent, unsavedForm } from "./unsaved.js";
 
 const GLANCE = 400; // milliseconds that a suggestion must have been in view, to be accepted
-const UNCONFIRMED = "The server did not answer, so this may not be saved. Your draft is kept.";
+const UNCONFIRMED = "The server did not answer, so this may not be saved. What you typed is kept.";
 
 /** @param {number} time */
 const pause = (time) => new Promise((resolve) => setTimeout(resolve, time));
@@ -65,7 +65,7 @@ export function reviewView(run) {
         await pause(250);
         answer = await request();
       }
-      if (change && queue && !answer.refused) dropDraft(queue, change.item);
+      if (change && queue && !answer.refused) dropForm(queue, change.item);
       redraw(status, answer.refused ? "Not saved" : change?.done);
       complain(answer.refused);
       layout.inert = false;
@@ -106,15 +106,15 @@ export function reviewView(run) {
     },
     change(changes) {
       if (!queue?.item || isBusy) return;
-      changeDraft(queue, queue.item, changes);
+      changeForm(queue, queue.item, changes);
       redraw(status, "Not saved yet");
       drawScore();
     },
     save() {
       const item = queue?.item;
       if (!queue || !item || !canSave()) return;
-      const body = { run, key: item.key, latest: item.latest, ...draftOf(queue, item) };
-      const request = () => draftsSent().then(() => call("review/save", body));
+      const body = { run, key: item.key, latest: item.latest, ...formOf(queue, item) };
+      const request = () => formsSent().then(() => call("review/save", body));
       act(request, { doing: "Saving…", done: `Saved case ${item.case}`, item });
     },
     accept() {
@@ -122,7 +122,7 @@ export function reviewView(run) {
       if (!queue || !item?.suggestion || performance.now() - suggestedAt < GLANCE) return;
       actions.change({
         score: item.suggestion.label,
-        comment: draftOf(queue, item).comment || item.suggestion.comment,
+        comment: formOf(queue, item).comment || item.suggestion.comment,
       });
       actions.save();
     },
@@ -130,7 +130,7 @@ export function reviewView(run) {
       const item = queue?.item;
       if (!item) return;
       const request = () =>
-        draftsSent().then(() => call("review/withdraw", { run, key: item.key, latest: item.latest }));
+        formsSent().then(() => call("review/withdraw", { run, key: item.key, latest: item.latest }));
       act(request, { doing: "Withdrawing…", done: "Withdrawn", item });
     },
     suggest: () => queue?.item?.suggestible && consult("review/suggest"),
@@ -141,11 +141,11 @@ export function reviewView(run) {
   function canSave() {
     if (!queue?.item) return false;
     const { own } = queue.item;
-    return draftOf(queue, queue.item).score !== "" || (own !== null && own.scale !== queue.scale.name);
+    return formOf(queue, queue.item).score !== "" || (own !== null && own.scale !== queue.scale.name);
   }
 
   function drawScore() {
-    const score = queue?.item && draftOf(queue, queue.item).score;
+    const score = queue?.item && formOf(queue, queue.item).score;
     for (const each of layout.querySelectorAll(".scores button")) {
       each.setAttribute("aria-pressed", String(each.getAttribute("value") === score));
     }
@@ -178,9 +178,10 @@ export function reviewView(run) {
     visit(address, isFirst);
     setTitle(`Run ${run}, reviewed by ${queue.reviewer}`);
     redraw(progress, progressParts(queue));
-    const forms = item && el("div", { class: "forms" }, formCard(queue, item, draftOf(queue, item), actions), offer);
+    const forms = item && el("div", { class: "forms" }, formCard(queue, item, formOf(queue, item), actions), offer);
     const work = item ? [exchangeCard(item), forms, historyCard(item)] : finishedCard(queue);
     redraw(layout, queueCard(queue, actions), el("div", { class: "work" }, work));
+    if (item && unsavedForm(queue, item) && !status.textContent) redraw(status, "Not saved yet");
     drawScore();
     drawSuggestion();
     if (isOther) scrollTo(0, 0);

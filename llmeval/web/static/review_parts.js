@@ -8,7 +8,7 @@ import { steps } from "./scoring.js";
  * @typedef {object} Actions
  * @property {(where: {key?: string, reviewed?: boolean, start?: number}) => void} open
  * @property {(step: number) => void} move
- * @property {(changes: Partial<Draft>) => void} change
+ * @property {(changes: Partial<Form>) => void} change
  * @property {() => void} save
  * @property {() => void} accept
  * @property {() => void} suggest
@@ -111,17 +111,17 @@ function keyHints(scale) {
   );
 }
 
-/** @param {QueueView} queue @param {Item} item @param {Draft} draft @param {Actions} actions */
-export function formCard({ scale, rubrics, place, size }, { own }, draft, { change, save, move, withdraw }) {
+/** @param {QueueView} queue @param {Item} item @param {Form} form @param {Actions} actions */
+export function formCard({ scale, rubrics, place, size }, { own }, form, { change, save, move, withdraw }) {
   const { min, max, binary } = scale;
   const scores = steps(scale).map((score) =>
     once({ fail: "Fail", pass: "Pass" }[score] ?? score, () => change({ score }), { value: score }),
   );
-  const number = el("input", { type: "number", step: "any", min, max, value: draft.score, "aria-label": "Score" });
+  const number = el("input", { type: "number", step: "any", min, max, value: form.score, "aria-label": "Score" });
   number.addEventListener("input", () => change({ score: number.value }));
   const comment = el("textarea", { rows: 2, placeholder: "Comment (optional)", "aria-label": "Comment" });
   comment.addEventListener("input", () => change({ comment: comment.value }));
-  comment.value = draft.comment;
+  comment.value = form.comment;
   const kept =
     own &&
     own.scale !== scale.name &&

@@ -37,6 +37,8 @@ export async function call(route, body = {}) {
   } catch {
     throw new Unreachable("The server does not answer.");
   }
+  // The token of an earlier start must not be handed to other tabs.
+  if (response.status === 403) sessionStorage.removeItem("token");
   if (response.ok) return JSON.parse(text);
   const isExplained = response.headers.get("Content-Type")?.includes("json");
   throw new Error(

@@ -62,7 +62,7 @@ interface Scale {
 }
 
 /** What a reviewer has chosen and typed. `suggested` is the suggestion that they have seen. */
-interface Draft {
+interface Form {
   score: string;
   comment: string;
   scale: string;
@@ -86,7 +86,7 @@ interface Item {
   ready: boolean;
   suggestion: Suggestion | null;
   failure: string | null;
-  draft: Draft | null;
+  unsaved: Form | null;
 }
 
 interface QueueView extends Answer {
@@ -124,6 +124,6 @@ interface Routes {
   "review/withdraw": QueueView;
   "review/suggest": QueueView;
   "review/cancel": QueueView;
-  "review/draft": Answer;
+  "review/keep": Answer & { kept?: boolean };
   "review/find": { key: string };
 }
