@@ -138,7 +138,8 @@ def _written(value: Any, *, nested: bool = False) -> str:
         return str(as_text(value))
     simple = re.fullmatch(r"[A-Za-z_][\w./-]*" if nested else r"[^\s,'\"\[{(\\]+", value, re.ASCII)
     is_padded = value != value.strip()  # reading strips all of Unicode's spaces, not only ASCII's
-    if simple and not is_padded and type(yamltext.scalar(value)) is str:
+    is_hydra_number = nested and value.lower() in ("inf", "nan")
+    if simple and not (is_padded or is_hydra_number) and type(yamltext.scalar(value)) is str:
         return value
     return hydra.QuotedString(value, hydra.Quote.single).with_quotes()
 

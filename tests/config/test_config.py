@@ -4,7 +4,7 @@ import os
 
 import pytest
 from hydra import compose, initialize_config_dir
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import llmeval
@@ -58,6 +58,7 @@ def test_wording_can_be_swept_without_hydras_quotes(project, server):
 
 
 @given(st.recursive(st.text() | st.integers() | st.booleans() | st.none(), st.lists, max_leaves=5))
+@example(["NAN", "inf", "Inf", "infinity", "Null", "TRUE", "e5", {"word": "nan"}])
 def test_a_stored_override_reads_back(value):
     text = str(overrides.Override("vars.x", value))
     assert [found.value for found in overrides.read(text, "", list)] == [value]
