@@ -141,22 +141,30 @@ def test_last_failed(project, server):
     assert [asked.prompt for asked in server.requests] == ["SAY no"]
 
 
-def test_case_cut_short_stays_among_the_last_failed(project):
-    project.write(
-        "app.py",
-        """
-        import time
+SLOW_APP = """
+    import time
 
-        def answer(call):
-            time.sleep(1 if call.input["x"] == "slow" else 0)
-            return "no"
-        """,
-    )
-    project.prompt(cases=[case("a", "slow")], model="python/app.py:answer")
-    project.prompt(cases=[case("b")], model="python/app.py:answer", name="q")
+    def answer(call):
+        time.sleep(1 if call.input["x"] == "slow" else 0)
+        return "no"
+    """
+
+
+def test_the_next_variant_is_reported_after_a_case_that_was_cut_short(project):
+    project.write("app.py", SLOW_APP)
+    project.settings(model="python/app.py:answer")
+    project.prompt(cases=[case("first") | {"expected": "no"}, case("a", "slow")])
+    project.prompt(cases=[case("b")], name="q")
+    done = run("--llmeval", "-x")
+    assert "FAILED llmeval.yaml::q::b" in done.out and "error" not in done.out
+
+
+def test_case_cut_short_stays_among_the_last_failed(project):
+    project.write("app.py", SLOW_APP)
+    project.prompt(cases=[case("a", "slow"), case("b")], model="python/app.py:answer")
     assert "2 failed" in run("--llmeval").out
     assert "1 failed in" in run("--llmeval", "--lf", "-x").out
-    assert listed("--llmeval", "--lf") == ["llmeval.yaml::p::a", "llmeval.yaml::q::b"]
+    assert listed("--llmeval", "--lf") == ["llmeval.yaml::p::a", "llmeval.yaml::p::b"]
 
 
 def test_expected_failure_does_not_stop_the_run(project):
