@@ -14,7 +14,7 @@ from llmeval.api import git
 from llmeval.api.blocking import GRACE, wait_for
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
-from llmeval.api.waiting_jobs import how_to_collect, runs_to_adopt
+from llmeval.api.waiting_jobs import job_notices, runs_to_adopt
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Listener, Progress, broadcast
 from llmeval.core.runs import RunState
@@ -117,9 +117,8 @@ class OpenRun:
     def _batch_passes(self, batches: StoredBatches) -> "Passes | None":
         """Even without `batch`, a run collects the jobs of those that it goes on from."""
         plan = self._prepared.plan
-        for run in batches.elsewhere():
-            advice = how_to_collect(self.store.run(run))
-            self.notices.warn(f"Run {run} has batch jobs that are paid for. {advice}")
+        for text in job_notices(self.store, batches):
+            self.notices.warn(text)
         if not (plan.batch or batches.models()):
             return None
         from llmeval.api.batching import Passes

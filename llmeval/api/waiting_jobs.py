@@ -1,5 +1,7 @@
 """Keeps a new run from paying for work that another run has put into batch jobs."""
 
+from collections.abc import Iterator
+
 from llmeval.api.planning import Plan
 from llmeval.core import keys
 from llmeval.core.errors import ConfigError
@@ -34,13 +36,22 @@ def runs_to_adopt(store: Store, plan: Plan, start: RunStart) -> list[int]:
             if not can_adopt:
                 raise ConfigError(
                     f"Run {run.id} has batch jobs for the same work, which this run would pay for "
-                    f'again. {how_to_collect(run)} Or give them up with "llmeval delete {run.id}".'
+                    f"again. {_how_to_collect(run)} "
+                    f'To give them up, use "llmeval delete {run.id}".'
                 )
             adopted.append(run.id)
     return adopted
 
 
-def how_to_collect(run: RunInfo) -> str:
+def job_notices(store: Store, batches: StoredBatches) -> Iterator[str]:
+    """What a run says of other runs' jobs."""
+    for run in batches.adopted:
+        yield f"This run takes over the batch jobs of run {run}, in whose cost they are counted."
+    for run in batches.elsewhere():
+        yield f"Run {run} has batch jobs that are paid for. {_how_to_collect(store.run(run))}"
+
+
+def _how_to_collect(run: RunInfo) -> str:
     """A sentence on how the results of a run's jobs are had."""
     if run.state == "running":
         return "It is still waiting for them."

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import UNSET
 
 from llmeval.core.jsontext import DIGEST_LENGTH, digest, digest_of_list
+from llmeval.core.judge_layout import as_plain
 from llmeval.core.types import Case, Message, ToolCall
 
 
@@ -77,29 +78,8 @@ def tool_key(previous: str, variant: str, call: ToolCall) -> str:
 def judge_call_key(model: str, instance: int, messages: list[Message]) -> str:
     """A call that a metric makes."""
     if messages and isinstance(question := messages[-1].get("content"), str):
-        messages = [
-            *messages[:-1],
-            messages[-1] | {"content": _first_wording(_first_order(question))},
-        ]
+        messages = [*messages[:-1], messages[-1] | {"content": _first_wording(as_plain(question))}]
     return digest((model, instance, messages))
-
-
-STANDARD_FIRST = (
-    "First comes the standard to judge by, and then the material.\n\n",
-    "\n\nThat was the standard. Now comes the material.\n\n",
-    "Go by the standard at the top.",
-)
-"""A judge's task has a long standard first, where a provider can cache it. These words stand before
-it, after it, and in the place that a short one has."""
-
-
-def _first_order(task: str) -> str:
-    """A judge's task as format 1 hashed it, when every standard came after the material."""
-    opening, divider, pointer = STANDARD_FIRST
-    before, _, rest = task.partition(opening)
-    standard, _, rest = rest.partition(divider)
-    material, found, after = rest.rpartition(pointer)
-    return before + material + standard + after if found else task
 
 
 def _first_wording(task: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from llmeval.core.judge_layout import fenced, fenced_prompt
 from llmeval.core.types import Preference, Usage, Winner, total_usage
 from llmeval.judges import protocol
 from llmeval.judges.images import Image
@@ -54,9 +55,9 @@ class PairJudge:
         self, client: ModelClient, prompt: str, first: str, second: str, images: Sequence[Image]
     ) -> protocol.Answer:
         task = (
-            f"The prompt:\n{protocol.fenced(prompt)}\n\n"
-            f"The first response:\n{protocol.fenced(first)}\n\n"
-            f"The second response:\n{protocol.fenced(second)}\n\n"
+            f"The prompt:\n{fenced_prompt(prompt)}\n\n"
+            f"The first response:\n{fenced(first)}\n\n"
+            f"The second response:\n{fenced(second)}\n\n"
             f"Compare the two responses. Their order means nothing.\n{self._rubric}"
         )
         return await protocol.ask(client, self.model, protocol.conversation(task, _SCHEMA, images))

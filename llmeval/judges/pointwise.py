@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
 
-from llmeval.core import keys
 from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.judge_layout import fenced, fenced_prompt, is_worth_caching, standard_first
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.placeholders import Template, Variables
 from llmeval.core.rules import Rule
@@ -29,7 +29,6 @@ _MATERIAL = {
     "conversation": "A conversation:\n<<prompt>>\n\nThe assistant's last response:\n<<response>>",
 }
 _PASSES = "It passes if it meets that requirement, or the answer to it is yes."
-_WORTH_CACHING = 2000  # bytes that are the same for every case; providers cache no less
 
 
 class JudgeSpec(Options, frozen=True):
@@ -105,10 +104,9 @@ class Judge:
         task = f"{_MATERIAL[judged]}\n\n{verb}\n\n"
         ending = "" if self.scale else f"\n\n{_PASSES}"
         written = "".join([self.rubric.text, *self.criteria.values(), _described(self.scale)])
-        if len(written.partition("<<")[0].encode()) < _WORTH_CACHING:
-            return task + standard + ending
-        opening, divider, pointer = keys.STANDARD_FIRST
-        return opening + standard + divider + task + pointer + ending
+        if is_worth_caching(written.partition("<<")[0]):  # the part that no case changes
+            return standard_first(task, standard) + ending
+        return task + standard + ending
 
     def _verdict_schema(self) -> dict[str, Any]:
         if not self.scale:
@@ -137,8 +135,8 @@ class Judge:
         rubric = self._rubric
         if documents is not None:
             rubric = self._rubric_with_documents
-            values["context"] = protocol.fenced(documents_text(documents))
-        values |= {"prompt": protocol.fenced(prompt), "response": protocol.fenced(response)}
+            values["context"] = fenced(documents_text(documents))
+        values |= {"prompt": fenced_prompt(prompt), "response": fenced(response)}
         values["metrics"] = self._criteria.fill(values)
         values["scoring_scale"] = self._scale.fill(values)
         values["rubric"] = rubric.fill(values)

@@ -37,12 +37,6 @@ class Answer(Data, frozen=True):
     cost: float | None
 
 
-def fenced(text: str) -> str:
-    """Text between tags named by its own hash, so that it cannot contain the closing one."""
-    tag = f"data-{jsontext.digest(text)[:16]}"
-    return f"<{tag}>\n{text}\n</{tag}>"
-
-
 def record(**fields: dict[str, Any]) -> dict[str, Any]:
     """The schema of an object with just these fields, in this order."""
     return {

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from llmeval.core import keys
 from llmeval.core.jsontext import digest
+from llmeval.core.judge_layout import fenced
 from llmeval.core.types import Message, Score
 from llmeval.judges import Image, Judge, JudgeModels, Scale
-from llmeval.judges.protocol import fenced
 from llmeval.models import ModelClient
 from llmeval.reports.wording import shortened
 from llmeval.review.calibration import Point

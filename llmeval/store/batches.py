@@ -49,6 +49,7 @@ class StoredBatches:
 
     def __init__(self, store: Store, run: int, adopted: Sequence[int] = ()) -> None:
         self._store, self._db, self._run = store, store.db, run
+        self.adopted = adopted
         self._related = [*store.lineage(run), *adopted]
         self._runs = {"runs": json.dumps(self._related), "origin": store.run(run).origin}
         rows = store.db.rows("SELECT id FROM variants WHERE run = ?", [run])

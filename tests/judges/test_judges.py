@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmeval
-from llmeval.judges.protocol import fenced
+from llmeval.core.judge_layout import fenced
 from tests.helpers.project import public_data
 from tests.helpers.standin import error
 
