@@ -25,17 +25,19 @@ class Passes:
     def __init__(
         self,
         plan: Plan,
-        book: StoredBatches,
+        batches: StoredBatches,
         ledger: Ledger,
         client: Client,
         *,
         wait: bool,
     ) -> None:
-        self._book, self._client, self._wait = book, client, wait
+        self._batches, self._client, self._wait = batches, client, wait
         notices, budget = client.notices, client.budget
         models = [model for job in plan.jobs for model in job.called]
-        self._queue = BatchQueue(book, ledger, notices, budget, queues=plan.batch, calls=plan.size)
-        self._jobs = BatchJobs(book, models, notices, budget)
+        self._queue = BatchQueue(
+            batches, ledger, notices, budget, queues=plan.batch, calls=plan.size
+        )
+        self._jobs = BatchJobs(batches, models, notices, budget)
         self._waiting = WaitingEntries[Stored]()
         self._keeps_messages = not all(job.subject for job in plan.jobs)
         client.sender.batches = self._queue
@@ -96,7 +98,7 @@ class Passes:
         """
         self._queue.discard()
         if not (self._jobs.pending or self._jobs.is_stuck or self._is_stopped()):
-            self._book.forget(replies=is_complete)
+            self._batches.forget(replies=is_complete)
 
 
 def _at(cases: Iterable[Case], positions: set[int]) -> Iterable[Case]:

@@ -65,11 +65,11 @@ def _has_same_work(store: Store, run: RunInfo, plan: Plan) -> bool:
     identities = {info.identity for info in store.variants(run.id)}
     if any(item.info.identity in identities for item in plan.items):
         return True
-    book = StoredBatches(store, run.id)
-    models = book.models()
+    batches = StoredBatches(store, run.id)
+    models = batches.models()
     for job, _, cases in plan.items:
         if job.subject and (model := job.subject.info.identity) in models:
             prompts = (job.renderer.render(job.bound(case)) for case in cases)
-            if any(book.find(keys.batch_key(model, prompt, 1), None) for prompt in prompts):
+            if any(batches.find(keys.batch_key(model, prompt, 1), None) for prompt in prompts):
                 return True
     return False

@@ -50,7 +50,7 @@ class BatchRequest(Struct, kw_only=True, gc=False):
     error: str | None = None
 
 
-class BatchBook(Protocol):
+class BatchStore(Protocol):
     """Where a run's jobs are written down, with those of the runs that it goes on from."""
 
     def unfinished(self) -> list[BatchJob]:

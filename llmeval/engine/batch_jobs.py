@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from llmeval.core.batches import KEPT_FOR, BatchBook, BatchJob
+from llmeval.core.batches import KEPT_FOR, BatchJob, BatchStore
 from llmeval.core.errors import ModelError, plural
 from llmeval.engine.batch_queue import Draft
 from llmeval.engine.batch_results import BatchResults
@@ -33,17 +33,17 @@ class BatchJobs:
 
     def __init__(
         self,
-        book: BatchBook,
+        batches: BatchStore,
         models: Iterable[Model],
         notices: Notices,
         budget: Budget | None,
     ) -> None:
-        self._book, self._notices = book, notices
+        self._batches, self._notices = batches, notices
         self._models: dict[str, list[ChatModel]] = {}
         for model in dict.fromkeys(models):
             if isinstance(model, ChatModel):
                 self._models.setdefault(model.info.identity, []).append(model)
-        self._results = BatchResults(book, self._models, notices, budget)
+        self._results = BatchResults(batches, self._models, notices, budget)
         self._missing_since: dict[str, float] = {}  # by unconfirmed job that was not found
         self._done, self._failed_polls = Counter[str](), Counter[str]()  # by job
         self._lost = Counter[str]()  # by model: submissions that failed, and never arrived
@@ -52,7 +52,7 @@ class BatchJobs:
         """The jobs that it is waiting for."""
         self.is_stuck = False
         """Whether it has given up on a job, which stays to be collected later."""
-        for job in book.unfinished():
+        for job in batches.unfinished():
             if job.model in self._models:
                 self.pending.append(job)
             else:
@@ -67,7 +67,7 @@ class BatchJobs:
         self._results.begin_round()
         for attempt in range(model.settings.retries + 1):
             job.state, job.sent = "sending", time.time()
-            self._book.update(job)
+            self._batches.update(job)
             try:
                 with understood():
                     job.remote = await draft.api.submit(job, draft.rows)
@@ -81,7 +81,7 @@ class BatchJobs:
                 await asyncio.sleep(pause(error, attempt + 1))
             else:
                 job.state = "sent"
-                self._book.update(job)
+                self._batches.update(job)
                 break
         self.pending.append(job)
 
@@ -141,7 +141,7 @@ class BatchJobs:
         if remote := await api.find(job):
             del self._missing_since[job.name]
             job.state, job.remote = "sent", remote
-            self._book.update(job)
+            self._batches.update(job)
         elif is_due:
             self._lost[job.model] += 1
             if self._lost[job.model] > 1 and (error := self._failures.get(job.name)):
@@ -194,7 +194,7 @@ class BatchJobs:
         """Close a job, with this error for each request that has no result."""
         self._results.fail_rest(job, error)
         job.state = "collected"
-        self._book.update(job)
+        self._batches.update(job)
         if job in self.pending:
             self.pending.remove(job)
 

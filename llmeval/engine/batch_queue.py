@@ -12,7 +12,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from llmeval.core import keys
-from llmeval.core.batches import AT_ONCE, BatchBook, BatchJob, BatchRequest
+from llmeval.core.batches import AT_ONCE, BatchJob, BatchRequest, BatchStore
 from llmeval.core.calls import Charge, Ledger, PaidCall
 from llmeval.core.errors import WAITING, Deferred, ModelError, Stopped, StoreError
 from llmeval.core.jsontext import dumps
@@ -35,7 +35,7 @@ class Draft:
         self.model, self.api = model, model.batch_api()
         self.job = BatchJob(name=f"llmeval-{secrets.token_hex(10)}", model=model.info.identity)
         self.requests: list[BatchRequest] = []
-        """The latest ones, which are not in the book yet."""
+        """The latest ones, which are not stored yet."""
         self.rows: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
 
     def row(self, request: Request) -> bytes:
@@ -65,7 +65,7 @@ class BatchQueue:
 
     def __init__(
         self,
-        book: BatchBook,
+        batches: BatchStore,
         ledger: Ledger,
         notices: Notices,
         budget: Budget | None,
@@ -73,12 +73,12 @@ class BatchQueue:
         queues: bool,
         calls: int,
     ) -> None:
-        self._book, self._ledger, self._notices, self._budget = book, ledger, notices, budget
+        self._batches, self._ledger, self._notices, self._budget = batches, ledger, notices, budget
         self._queues, self._calls = queues, calls
         self._prompt_cache = PromptCache()
         self._open: dict[Model, Draft] = {}
         self._full: list[Draft] = []
-        self._shared_keys: set[str] = set()  # of the judges' calls that are not in the book yet
+        self._shared_keys: set[str] = set()  # of the judges' calls that are not stored yet
         self.is_outstanding = False
         """Whether any call is waiting, whose cost may turn out lower than was set aside."""
 
@@ -89,7 +89,7 @@ class BatchQueue:
         assert isinstance(model, ChatModel)
         key = keys.batch_key(model.info.identity, request.messages, request.number)
         # Each try is a sample of its own, while one verdict serves all equal replies.
-        found = self._book.find(key, charge.slot if charge.purpose == "subject" else None)
+        found = self._batches.find(key, charge.slot if charge.purpose == "subject" else None)
         if found and found.error:
             raise ModelError(found.error)
         if found and found.replies:
@@ -178,7 +178,7 @@ class BatchQueue:
         self._write_down(draft)
 
     def _write_down(self, draft: Draft) -> None:
-        self._book.add(draft.job, draft.requests)
+        self._batches.add(draft.job, draft.requests)
         self._shared_keys -= {request.key for request in draft.requests}
         draft.requests = []
 
@@ -193,5 +193,5 @@ class BatchQueue:
         for draft in (*self._open.values(), *self._full):
             draft.rows.close()
             with contextlib.suppress(StoreError):  # the next run removes it
-                self._book.remove(draft.job)
+                self._batches.remove(draft.job)
         self._open, self._full = {}, []

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from llmeval.core.batches import AT_ONCE, BatchBook, BatchJob, BatchRequest
+from llmeval.core.batches import AT_ONCE, BatchJob, BatchRequest, BatchStore
 from llmeval.core.errors import ModelError
 from llmeval.core.types import Reply, total_usage
 from llmeval.engine.budget import Budget, Hold
@@ -17,16 +17,16 @@ from llmeval.models.replies import cache_saving
 
 
 class BatchResults:
-    """Writes results into the `book`. `models` is by identity, which variants may share."""
+    """Writes results into the `batches`. `models` is by identity, which variants may share."""
 
     def __init__(
         self,
-        book: BatchBook,
+        batches: BatchStore,
         models: Mapping[str, Sequence[ChatModel]],
         notices: Notices,
         budget: Budget | None,
     ) -> None:
-        self._book, self._models, self._notices, self._budget = book, models, notices, budget
+        self._batches, self._models, self._notices, self._budget = batches, models, notices, budget
         self._concessions: dict[tuple[str, str, int], bool] = {}
 
     def begin_round(self) -> None:
@@ -65,24 +65,24 @@ class BatchResults:
     def fail_rest(self, job: BatchJob, error: ModelError) -> None:
         """Give this error to each of a job's requests that has no result."""
         for requests in self._open_requests(job):
-            self._book.settle(job, {n: self._refused(r, error) for n, r in requests.items()})
+            self._batches.settle(job, {n: self._refused(r, error) for n, r in requests.items()})
 
     def withdraw(self, job: BatchJob) -> None:
         """Forget a job that its provider never got. The next pass queues its requests again."""
         for requests in self._open_requests(job):
             for request in requests.values():
                 self._settle_budget(request, 0)
-        self._book.remove(job)
+        self._batches.remove(job)
 
     def _open_requests(self, job: BatchJob) -> Iterator[dict[int, BatchRequest]]:
         """A job's requests that have no result, some at a time."""
         for start in range(0, job.size, AT_ONCE):
-            if requests := self._book.open_requests(job, range(start, start + AT_ONCE)):
+            if requests := self._batches.open_requests(job, range(start, start + AT_ONCE)):
                 yield requests
 
     def _store_answers(self, job: BatchJob, answers: Mapping[int, list[Reply]]) -> None:
-        requests = self._book.open_requests(job, answers).items()
-        self._book.settle(job, {n: self._answered(job, r, answers[n]) for n, r in requests})
+        requests = self._batches.open_requests(job, answers).items()
+        self._batches.settle(job, {n: self._answered(job, r, answers[n]) for n, r in requests})
 
     def _store_refusals(self, job: BatchJob, refusals: Mapping[int, ModelError]) -> None:
         for requests in self._open_requests(job) if refusals else ():
@@ -91,7 +91,7 @@ class BatchResults:
                 if error := refusals.get(number):
                     again = self._concede(job, error, request.call.samples)
                     settled[number] = self._refused(request, error, again=again)
-            self._book.settle(job, settled)
+            self._batches.settle(job, settled)
 
     def _answered(self, job: BatchJob, request: BatchRequest, found: list[Reply]) -> BatchRequest:
         model, call, limit = self._models[job.model][0], request.call, request.token_limit

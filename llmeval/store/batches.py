@@ -45,7 +45,7 @@ _HELD_A_SECRET = "the reply held a secret, so it was not kept whole until it cou
 
 
 class StoredBatches:
-    """One run's `core.batches.BatchBook`. It also has the jobs of the `adopted` runs."""
+    """One run's `core.batches.BatchStore`. It also has the jobs of the `adopted` runs."""
 
     def __init__(self, store: Store, run: int, adopted: Sequence[int] = ()) -> None:
         self._store, self._db, self._run = store, store.db, run
