@@ -2,8 +2,10 @@
 
 import pytest
 
+from llmeval.store import Store
 from tests.helpers.project import until
 from tests.helpers.reviews import graded, lenient, rate, recorded, sheet
+from tests.helpers.standin import error
 from tests.helpers.viewing import ask
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -82,7 +84,7 @@ def test_a_second_tab_overwrites_nothing_and_a_review_can_be_withdrawn(project, 
     assert (sheet(project), len(sheet(project, "--pending"))) == ([], 1)
 
 
-def test_a_draft_outlasts_the_server_and_the_status_is_true(project, start, review):
+def test_an_unsaved_review_outlasts_the_server_and_the_status_is_true(project, start, review):
     recorded(project, [1])
     page = review()
     page.keyboard.type("3chalf a thought")
@@ -121,6 +123,18 @@ def test_a_slow_judge_shows_progress_and_can_be_cancelled(history, server, revie
     expect(page.get_by_role("button", name="Suggest a review")).to_be_visible()
 
 
+def test_no_suggestion_is_shown_until_it_is_calibrated(history, server, start):
+    busy = error(500, headers={"Retry-After": "50"})
+    server.script = lambda asked: busy if "#3;" in graded(asked) else lenient(asked)
+    link = start("review", "--reviewer", "ann")
+    key = ask(link, "review/view", run=1)["item"]["key"]
+    ask(link, "review/suggest", run=1, key=key)
+    with Store(history.root) as store:
+        until(lambda: store.db.one("SELECT 1 FROM drafts WHERE instr(body, ?)", [f'"key":"{key}"']))
+    page = ask(link, "review/view", run=1, key=key)
+    assert bool(page["drafting"]) != bool(page["item"]["suggestion"])
+
+
 def test_a_draft_that_failed_is_not_paid_for_again(history, server, start):
     server.script = lambda asked: "no verdict" if "#3;" in graded(asked) else lenient(asked)
     link = start("review", "--reviewer", "ann")
@@ -145,7 +159,7 @@ def test_a_number_begun_during_a_slow_save_keeps_its_first_digit(project, review
     assert stored(project, "score") == [("7",), ("10",)]
 
 
-def test_a_draft_typed_after_the_server_stopped_outlasts_its_tab(project, start, review):
+def test_a_review_typed_after_the_server_stopped_outlasts_its_tab(project, start, review):
     recorded(project, [1])
     first = review()
     start.stop()
