@@ -1,293 +1,274 @@
-"""Times each feature at two sizes, ten times apart: python benchmarks/features.py [WORD ...]
+"""Times each feature through each interface that has it: python benchmarks/features.py [WORD ...]
 
 Words choose the rows whose names hold them. Each figure is one whole process, after a warm-up.
 """
 
-import csv
-import json
+import argparse
+import contextlib
 import os
-import random
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from measure import HELPERS, LLMEVAL, Timing, isolate, reaped, standin, timed
+import tickets
+from agents import agent_project
+from measure import HELPERS, LLMEVAL, Timing, isolate, standin, timed
+from tickets import WORDS, project
 
-WORDS = ["the", "parcel", "invoice", "café", "crashed", "late", "refund", "Zürich", "東京"]
-CODE = """
-def app(call):
-    return call.input["expected"]
+INTERFACES = ("Command line", "Python", "pytest")
+SMALL = 10
+HERE = Path(__file__).parent
 
-async def app_async(call):
-    return call.input["expected"]
-
-def same(sample):
-    return sample.response == sample.expected
-
-async def same_async(sample):
-    return sample.response == sample.expected
-
-def retriever(call):
-    import llmeval
-    found = [{"id": word, "text": word * 50} for word in call.input["ticket"].split()]
-    return llmeval.Reply(call.input["expected"], context=found)
-
-def traced(call):
-    from opentelemetry import trace
-    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look_up"}
-    with trace.get_tracer("mine").start_as_current_span("look_up", attributes=attributes):
-        return call.input["expected"]
-
-def heavy(sample):
-    return sum(n * n for n in range(3_000_000)) > 0
-"""
-CLAUDE = "model=anthropic/claude-haiku-4-5"
-FROM_PYTHON = "import llmeval; r = llmeval.load_run(); assert r.records() and r.aggregate('entry')"
-JUDGING = (
-    "import llmeval\nfor n in range({}): assert llmeval.binary('Q', str(n), model='gpt-6-sol')"
-)
+Command = Sequence[object]
 
 
-def project(
-    folder: Path, cases: int, words: int = 12, metric: object = "exact_match", **own: object
-) -> Path:
-    """Tickets of random words, which the stand-in is asked to repeat. `own` joins the prompt."""
-    draw = random.Random(cases)
-    (folder / "prompts").mkdir(parents=True)
-    settings = {"model": "gpt-6-luna", "judge_model": "gpt-6-sol", "n_tries": 1, "dataset": "d.csv"}
-    (folder / "llmeval.yaml").write_text(json.dumps(settings))
-    prompt = {"prompt": "SAY <<ticket>>", "tests": {"metrics": [metric]}} | own
-    (folder / "prompts/p.yaml").write_text(json.dumps(prompt))
-    (folder / "mine.py").write_text(CODE)
-    with (folder / "d.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["id", "ticket", "expected"])
-        for n in range(cases):
-            text = " ".join(draw.choices(WORDS, k=words))
-            writer.writerow([f"t{n}", text, text if n % 10 else "something else"])
-    return folder
+class Feature(NamedTuple):
+    prepare: Callable[[Path, int], object]
+    commands: Sequence[Command | None]
+    """One for each of the first `INTERFACES`; None where that lacks the feature."""
+    large: int = 10_000
+    unit: str = "cases"
+    server: Path | None = None
 
 
-def llmeval(folder: Path, *arguments: object) -> Timing:
-    return timed([*LLMEVAL, *arguments], folder, codes=(0, 1))
+def cli(*arguments: object) -> Command:
+    return [*LLMEVAL, *arguments]
 
 
-def running(*overrides: str, **options: object) -> Callable[[Path, int], Timing]:
-    return lambda folder, size: llmeval(project(folder, size, **options), "run", *overrides)
+def python(code: str) -> Command:
+    return [sys.executable, "-c", f"import llmeval\n{code}"]
 
 
-def after_runs(*arguments: str, runs: int = 1) -> Callable[[Path, int], Timing]:
-    def measure(folder: Path, size: int) -> Timing:
+def runs(*overrides: str) -> list[Command]:
+    options = [f"--llmeval-set={override}" for override in overrides]
+    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=line", "llmeval.yaml", *options]
+    return [cli("run", *overrides), python(f"llmeval.run({overrides}).verdict"), pytest]
+
+
+def running(*overrides: str, large: int = 10_000, **options: object) -> Feature:
+    return Feature(lambda folder, size: project(folder, size, **options), runs(*overrides), large)
+
+
+def application(name: str, metric: object = "exact_match", large: int = 10_000) -> Feature:
+    return running(f"model=python/mine.py:{name}", metric=metric, large=large)
+
+
+def after(*earlier: Command, commands: Sequence[Command | None], **options: object) -> Feature:
+    def prepare(folder: Path, size: int) -> None:
+        project(folder, size, **options)
+        for command in earlier or [cli("run")]:
+            timed(command, folder, codes=(0, 1))
+
+    return Feature(prepare, commands)
+
+
+def dataset(ending: str) -> Feature:
+    def prepare(folder: Path, size: int) -> None:
         project(folder, size)
-        for _ in range(runs):
-            llmeval(folder, "run")
-        if arguments[0] == "-c":
-            return timed([sys.executable, *arguments], folder)
-        return llmeval(folder, *arguments)
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        subprocess.run([sys.executable, tickets.__file__, folder / f"d.{ending}"], check=True)
 
-    return measure
+    return Feature(prepare, runs(f"dataset=d.{ending}", "sample=10"), 100_000, "rows")
 
 
-def dataset(ending: str) -> Callable[[Path, int], Timing]:
-    def measure(folder: Path, size: int) -> Timing:
-        project(folder, size)
-        subprocess.run([sys.executable, __file__, "--convert", folder / f"d.{ending}"], check=True)
-        return llmeval(folder, "run", "--dry-run", f"dataset=d.{ending}")
+def reviewed(*arguments: str) -> Feature:
+    """After a judged run, of whose replies a hundredth, or up to 30, have been reviewed."""
 
-    return measure
-
-
-def convert(target: Path) -> None:
-    """In a process of its own, since a child's peak memory starts at its parent's."""
-    import openpyxl
-    import yaml
-
-    with target.with_suffix(".csv").open(newline="", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    table = [list(rows[0]), *(list(row.values()) for row in rows)]
-    if target.suffix == ".xlsx":
-        sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
-        for row in table:
-            sheet.append(row)
-        book.save(target)
-    elif target.suffix != ".csv":
-        writers = {
-            ".tsv": lambda: "\n".join(map("\t".join, table)),
-            ".json": lambda: json.dumps(rows, indent=1),
-            ".jsonl": lambda: "\n".join(map(json.dumps, rows)),
-            ".yaml": lambda: yaml.dump(rows, Dumper=yaml.CSafeDumper, allow_unicode=True),
-        }
-        target.write_text(writers[target.suffix](), encoding="utf-8")
-
-
-def reviewed(*arguments: str) -> Callable[[Path, int], Timing]:
-    """After a judged run, of whose replies a hundredth, but at least 30, have been reviewed."""
-
-    def measure(folder: Path, size: int) -> Timing:
-        llmeval(project(folder, size, metric={"judge": {"scale": "1-5", "pass_at": 3}}), "run")
-        lines = (f"t{n},me,{1 + n * 7 % 5}" for n in range(max(30, size // 100)))
+    def prepare(folder: Path, size: int) -> None:
+        project(folder, size, metric={"judge": {"scale": "1-5", "pass_at": 3}})
+        timed(cli("run"), folder)
+        count = max(min(30, size - 1), size // 100)
+        lines = (f"t{n},me,{1 + n * 7 % 5}" for n in range(1, count + 1))
         (folder / "r.csv").write_text("\n".join(["case,reviewer,score", *lines]))
-        imported = llmeval(folder, "review", "import", "r.csv")
-        if arguments[0] == "open":
-            return review_page(folder)
-        return imported if arguments[0] == "import" else llmeval(folder, "review", *arguments)
+        if arguments[0] != "import":
+            timed(cli("review", "import", "r.csv"), folder)
 
-    return measure
+    return Feature(prepare, [cli("review", *arguments)])
 
 
-def review_page(folder: Path) -> Timing:
-    """From starting the command until it has served the queue."""
-    command = [*LLMEVAL, "review", "--reviewer", "me", "--no-browser"]
-    started = time.perf_counter()
-    with subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as page:
-        assert page.stdout
-        link = next(found for line in page.stdout if (found := re.search(r"(http\S+)#(\S+)", line)))
-        token = {"Authorization": f"Bearer {link[2]}"}
-        urllib.request.urlopen(urllib.request.Request(link[1] + "view", b"{}", token)).close()
-        seconds = time.perf_counter() - started
-        page.terminate()
-        return Timing(seconds, reaped(page), "")
-
-
-def sweep(folder: Path, size: int) -> Timing:
-    return llmeval(project(folder, 5), "run", f"seed=range(0,{size // 2})", "temperature=0,1")
-
-
-def race(folder: Path, size: int) -> Timing:
-    return llmeval(project(folder, size), "race", "seed=1,2,3,4")
-
-
-def endpoint(folder: Path, size: int) -> Timing:
+def endpoint(folder: Path, size: int) -> None:
     service = {
         "url": os.environ["OPENAI_BASE_URL"] + "/chat/completions",
         "body": {"model": "any", "messages": "<<messages>>"},
         "reply": "choices[0].message.content",
     }
-    return running("model=app/a", applications={"a": service})(folder, size)
+    project(folder, size, applications={"a": service})
 
 
-def batched(folder: Path, size: int) -> Timing:
-    before = dict(os.environ)
-    try:
-        with standin(program=HELPERS / "batches.py"):
-            return running("batch=true")(folder, size)
-    finally:
-        os.environ.update(before)
+def sweep(folder: Path, size: int) -> None:
+    project(folder, 5)
+    (folder / "params").mkdir()
+    for seed in range(size):
+        (folder / f"params/s{seed}.yaml").write_text(f"seed: {seed}")
 
 
-def plugin(folder: Path, size: int) -> Timing:
-    command = [sys.executable, "-m", "pytest", "-q", "--llmeval", "--tb=line"]
-    return timed(command, project(folder, size), codes=(1,))
+def local_model(folder: Path, size: int) -> None:
+    timed(cli("init", folder), folder.parent)
+    with (folder / "prompts/tickets.yaml").open("a") as file:
+        file.write(f"\nn_tries: {max(1, size // 3)}\n")
 
 
-def local_model(folder: Path, size: int) -> Timing:
-    llmeval(folder.parent, "init", folder)
-    return llmeval(folder, "run", "prompts=tickets", f"n_tries={size // 3}")
+def calls(code: str) -> Callable[[Path, int], object]:
+    def prepare(folder: Path, size: int) -> None:
+        folder.mkdir()
+        (folder / "test_it.py").write_text(f"import llmeval\nSIZE = {size}\ndef test():\n {code}")
+
+    return prepare
 
 
-def on_ray(workers: int) -> Callable[[Path, int], Timing]:
-    return running("engine=ray", f"ray_workers={workers}", metric={"python": "mine.py:heavy"})
+RUN, BASELINE = cli("run"), cli("export", "--format", "baseline", "-o", "b.json")
+CALLS = [None, python("import test_it; test_it.test()"), [sys.executable, "-m", "pytest", "-q"]]
+JUDGING = "for n in range(SIZE): assert llmeval.binary('Q', str(n), model='gpt-6-sol')"
+REPEATING = "llmeval.assert_passes(lambda: True, 'all', n_tries=SIZE)"
+RECORDS = "run = llmeval.load_run(); assert run.records() and run.aggregate('entry')"
+LONG_SYSTEM_PROMPT = [{"role": "system", "content": " ".join(WORDS) * 400}]
+PRINTF = {"a": {"command": ["printf", "%s", "<<ticket>>"]}}
+GATES = [{"metric": "exact_match", "min_pass_rate": 0.8}]
+HEAVY = {"python": "mine.py:heavy"}
 
-
-FEATURES: dict[str, tuple[int, str, Callable[[Path, int], Timing]]] = {
-    "--help": (0, "", lambda folder, _: llmeval(folder.parent, "--help")),
-    "init": (0, "", lambda folder, _: llmeval(folder.parent, "init", folder)),
-    "run": (5000, "cases", running()),
-    "run, 5 grouped tries": (1000, "cases", running("n_tries=5")),
-    "run, sweep of 5 cases": (200, "variants", sweep),
-    "run, 20 kB prompts and replies": (200, "cases", running(words=2800)),
-    "run, Claude, a shared 24 kB prompt": (
-        1000,
-        "cases",
-        running(CLAUDE, messages=[{"role": "system", "content": " ".join(WORDS) * 400}]),
+FEATURES: dict[str, Feature] = {
+    "A hosted model": running(),
+    "5 grouped tries": running("n_tries=5"),
+    "A sweep of 5 cases": Feature(sweep, runs("params=glob(*)"), 2_000, "variants"),
+    "20 kB prompts and replies": running(words=2800, large=2_000),
+    "Claude, caching 24 kB": running(
+        "model=anthropic/claude-haiku-4-5", messages=LONG_SYSTEM_PROMPT
     ),
-    "run, under a budget": (5000, "cases", running("budget=1000")),
-    "run, batch": (5000, "cases", batched),
-    "run, judged": (2000, "cases", running(metric={"judge": "Is it polite?"})),
-    "run, JSON Schema": (2000, "cases", running("structured_output.schema.type=object")),
-    "run, inline code": (2000, "cases", running(metric={"code": "result = actual == expected"})),
-    "run, Python metric": (2000, "cases", running(metric={"python": "mine.py:same"})),
-    "run, async Python metric": (2000, "cases", running(metric={"python": "mine.py:same_async"})),
-    "run, application": (2000, "cases", running("model=python/mine.py:app")),
-    "run, async application": (2000, "cases", running("model=python/mine.py:app_async")),
-    "run, retrieval": (
-        2000,
-        "cases",
-        running(
-            "model=python/mine.py:retriever", metric={"ndcg": {"value": WORDS, "pass_at": 0.5}}
-        ),
+    "A budget and a gate": running("budget=1000", gates=GATES),
+    "Batch jobs": running("batch=true")._replace(server=HELPERS / "batches.py"),
+    "Cached replies": after(commands=runs("cache=true")),
+    "A loop of five steps": Feature(
+        agent_project, runs(), 2_000, server=HERE / "programs/adding_server.py"
     ),
-    "run, traced application": (2000, "cases", running("model=python/mine.py:traced")),
-    "run, HTTP endpoint": (2000, "cases", endpoint),
-    "run, command": (
-        200,
-        "cases",
-        running("model=app/a", applications={"a": {"command": ["printf", "%s", "<<ticket>>"]}}),
+    "A simulated user, 3 turns": running(
+        tests={"user": {"goal": "Ask about <<ticket>>", "max_turns": 3}},
+        metric={"min_length": 1},
+        large=2_000,
     ),
-    "run, local model": (15, "tries", local_model),
-    "run from the cache": (5000, "cases", after_runs("run", "cache=true")),
-    "run --resume, all done": (5000, "cases", after_runs("run", "--resume")),
-    "run --baseline, no regression": (5000, "cases", after_runs("run", "--baseline", "1")),
-    "race of 4, all tied": (1000, "cases", race),
+    "The local model": Feature(local_model, runs("prompts=tickets"), 150, "tries"),
+    "An application": application("app"),
+    "An async application": application("app_async"),
+    "An application that calls `ask`": application("asking"),
+    "A traced application": application("traced"),
+    "An HTTP endpoint": Feature(endpoint, runs("model=app/a")),
+    "A command": running("model=app/a", applications=PRINTF, large=2_000),
+    "A judge": running(metric={"judge": "Is it polite?"}),
+    "JSON Schema": running("structured_output.schema.type=object"),
+    "`code`": running(metric={"code": "result = actual == expected"}),
+    "A Python metric": running(metric={"python": "mine.py:same"}),
+    "An async Python metric": running(metric={"python": "mine.py:same_async"}),
+    "`contains` with `of`": application("structured", {"contains": None, "of": "answer"}),
+    "`choice`": application("chooser", {"choice": "B"}),
+    "`math`": application("calculator", {"math": "<<n>>x"}, large=1_000),
+    **{f"`{name}`": running(metric={name: {"pass_at": 0.5}}) for name in ("bleu", "chrf", "rouge")},
+    "`semantic_similarity`": running(
+        metric={"semantic_similarity": {"model": "python/mine.py:embed", "pass_at": 0.9}}
+    ),
+    "`ndcg`": application("retriever", {"ndcg": {"value": WORDS, "pass_at": 0.3}}),
+    "`tool_calls`": application("tool_user", {"not": {"tool_calls": ["delete"]}}),
     **{
-        f"run --dry-run, {ending}": (10_000, "rows", dataset(ending))
-        for ending in ("csv", "tsv", "jsonl", "json", "yaml", "xlsx")
+        f"A sample of .{ending}": dataset(ending)
+        for ending in ("csv", "tsv", "jsonl", "jsonl.gz", "json", "yaml", "xlsx", "parquet")
     },
-    "pytest --llmeval": (1000, "cases", plugin),
-    "rescore": (5000, "cases", after_runs("rescore")),
-    "compare": (5000, "cases", after_runs("compare", runs=2)),
-    **{
-        f"report, {form}": (5000, "cases", after_runs("report", "--format", form))
-        for form in ("terminal", "json", "md", "junit", "html")
-    },
-    **{
-        f"export, {f}": (5000, "cases", after_runs("export", "--format", f))
-        for f in ("jsonl", "csv")
-    },
-    "load_run, records and aggregate": (5000, "cases", after_runs("-c", FROM_PYTHON)),
-    "binary(), one after another": (
-        100,
-        "calls",
-        lambda folder, size: timed([sys.executable, "-c", JUDGING.format(size)], folder.parent),
+    "`--dry-run`": Feature(project, [cli("run", "--dry-run")]),
+    "`--resume`, all done": after(
+        commands=[cli("run", "--resume"), python("llmeval.run(resume=1)")]
     ),
-    "review import": (3000, "cases", reviewed("import")),
-    "review page": (3000, "cases", reviewed("open")),
-    "review suggest": (300, "cases", reviewed("suggest", "--reviewer", "me", "--limit", "9999")),
-    "review agreement": (3000, "cases", reviewed("agreement")),
-    "Ray, heavy metric, 1 worker": (40, "cases", on_ray(1)),
-    "Ray, heavy metric, 2 workers": (40, "cases", on_ray(2)),
+    "`--baseline`, no regression": after(
+        RUN,
+        BASELINE,
+        commands=[cli("run", "--baseline", "b.json"), python("llmeval.run_against('b.json')")],
+    ),
+    "`race` of 4, all tied": Feature(
+        project, [cli("race", "seed=1,2,3,4"), python("llmeval.race(['seed=1,2,3,4'])")]
+    ),
+    "`optimize`": Feature(
+        lambda folder, size: project(folder, max(size, 40)),
+        [cli("optimize", "prompts=p"), python("llmeval.optimize_prompt(['prompts=p'])")],
+    ),
+    "`rescore`": after(commands=[cli("rescore"), python("llmeval.rescore().verdict")]),
+    "`compare`": after(RUN, RUN, commands=[cli("compare")]),
+    "`compare`, HTML": after(RUN, RUN, commands=[cli("compare", "--format", "html")]),
+    "`report`": after(commands=[cli("report"), python("llmeval.load_run().summary")]),
+    **{
+        f"`report`, {form}": after(commands=[cli("report", "--format", form)])
+        for form in ("json", "md", "junit", "html")
+    },
+    "`export`, or `records()`": after(commands=[cli("export"), python(RECORDS)]),
+    **{
+        f"`export`, {form}": after(commands=[cli("export", "--format", form)])
+        for form in ("csv", "baseline", "cases")
+    },
+    "`import`": after(RUN, BASELINE, cli("delete", 1), commands=[cli("import", "b.json")]),
+    "`review import`": reviewed("import", "r.csv"),
+    "`review suggest`": reviewed("suggest", "--reviewer", "me", "--limit", "9999")._replace(
+        large=3_000
+    ),
+    "`review agreement`": reviewed("agreement"),
+    "`binary()` in a loop": Feature(calls(JUDGING), CALLS, 1_000, "calls"),
+    "`assert_passes`": Feature(calls(REPEATING), CALLS, unit="tries"),
+    **{
+        f"Ray, a heavy metric, `ray_workers={workers}`": Feature(
+            lambda folder, size: project(folder, size, metric=HEAVY),
+            runs("engine=ray", f"ray_workers={workers}")[:1],
+            400,
+        )
+        for workers in (1, 2)
+    },
 }
 
 
-def main(words: list[str]) -> None:
-    chosen = {name: f for name, f in FEATURES.items() if not words or any(w in name for w in words)}
+@contextlib.contextmanager
+def serving(program: Path | None) -> Iterator[None]:
+    """Another server in place of the usual one, if a feature needs it."""
+    before = dict(os.environ)
+    with standin(program=program) if program else contextlib.nullcontext():
+        yield
+    os.environ.update(before)
+
+
+def measure(feature: Feature, size: int, scratch: Path) -> list[Timing | None]:
+    """Each interface starts from a copy of the same prepared folder."""
+    prepared, folder = scratch / "prepared", scratch / "project"
+    timings: list[Timing | None] = []
+    feature.prepare(prepared, size)
+    for command in feature.commands:
+        shutil.copytree(prepared, folder)
+        timings.append(command and timed(command, folder, codes=(0, 1)))
+        assert not (command and "Traceback" in timings[-1].output), timings[-1].output
+        shutil.rmtree(folder)
+    shutil.rmtree(prepared)
+    return timings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each large size")
+    given = parser.parse_args()
+    words = given.words or [""]
+    chosen = {name: f for name, f in FEATURES.items() if any(word in name for word in words)}
     with tempfile.TemporaryDirectory() as temporary:
-        if "run, local model" in chosen:  # any download comes before the network is left behind
-            local_model(Path(temporary, "warm"), 3)
+        if "The local model" in chosen:  # any download comes before the network is left behind
+            measure(chosen["The local model"], 1, Path(temporary))
     isolate()
-    print("| Feature | Size | Time, memory | At ten times the size |\n|---|---|---|---|")
+    print(f"| Feature | Large size | {' | '.join(INTERFACES)} |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as temporary, standin():
-        folder = Path(temporary, "project")
-        running()(folder, 1)
-        for name, (size, unit, measure) in chosen.items():
-            timings = []
-            for factor in (1, 10) if size else (1,):
-                shutil.rmtree(folder, ignore_errors=True)
-                timings.append(measure(folder, size * factor))
-            cells = [name, f"{size:,} {unit}" * bool(size), *map(str, timings), *[""] * (not size)]
-            print(f"| {' | '.join(cells)} |", flush=True)
+        measure(running(), 1, Path(temporary))
+        for name, feature in chosen.items():
+            size = round(feature.large * given.scale)
+            with serving(feature.server):
+                small, large = (measure(feature, n, Path(temporary)) for n in (SMALL, size))
+            cells = [
+                f"{a.seconds:.1f}; {b}" if a else "" for a, b in zip(small, large, strict=True)
+            ]
+            cells += [""] * (len(INTERFACES) - len(cells))
+            print(f"| {name} | {size:,} {feature.unit} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--convert"]:
-        convert(Path(sys.argv[2]))
-    else:
-        main(sys.argv[1:])
+    main()
