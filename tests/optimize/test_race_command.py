@@ -8,6 +8,7 @@ import pytest
 
 import llmeval
 from tests.helpers.project import until
+from tests.helpers.racing import race, repeats
 from tests.helpers.standin import error
 
 CASES = 300
@@ -27,16 +28,6 @@ def sweep(project, server):
     project.prompt("<<skill>> <<n>>", cases=[], dataset="d.jsonl")
     project.settings(vars={"skill": 100}, retries=0)
     server.script = by_skill
-
-
-def race(project, *arguments, code=0):
-    outcome = project("race", *arguments, "--format", "json")
-    assert outcome.code == code, outcome.text
-    return outcome.json
-
-
-def repeats(server):
-    return [text for text, n in Counter(asked.prompt for asked in server.requests).items() if n > 1]
 
 
 def test_it_finds_the_best_and_counts_every_call(project, server):

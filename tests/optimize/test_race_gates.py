@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import llmeval
+from tests.helpers.racing import race, repeats
 from tests.helpers.standin import error
 
 CASES = 300
@@ -34,16 +35,6 @@ def answering(unsafe=(), case=100, wrong="no"):
     return script
 
 
-def race(project, *arguments, code=0):
-    outcome = project("race", *arguments, "--format", "json")
-    assert outcome.code == code, outcome.text
-    return outcome.json
-
-
-def asked_twice(server):
-    return [text for text, n in Counter(asked.prompt for asked in server.requests).items() if n > 1]
-
-
 def test_the_winner_is_run_on_every_case_of_its_gate(project, server):
     server.script = answering()
     result = race(project, SWEEP, GATE)
@@ -62,7 +53,7 @@ def test_the_best_that_holds_its_gates_wins(project, server, case):
     result = race(project, SWEEP, GATE)
     states = [(standing["name"], standing["state"]) for standing in result["standings"]]
     assert (states[0], states[-1]) == (("skill=60", "winner"), ("skill=90", "disqualified"))
-    assert result["tries"] == len(server.requests) and not asked_twice(server)
+    assert result["tries"] == len(server.requests) and not repeats(server)
     server.requests.clear()
     assert race(project, "--resume") == result and not server.requests
     text = project("race", "--resume").text
@@ -87,7 +78,7 @@ def test_a_gate_that_an_error_leaves_open_gives_no_winner_until_it_is_repeated(p
     assert "winner" not in [standing["state"] for standing in result["standings"]]
     server.script = answering()
     assert race(project, "--resume")["winner"] == "p vars.skill=90"
-    assert asked_twice(server) == ["90 100"]
+    assert repeats(server) == ["90 100"]
 
 
 def test_a_gate_on_all_cases_takes_them_of_the_favourite_alone(project, server):
@@ -95,7 +86,7 @@ def test_a_gate_on_all_cases_takes_them_of_the_favourite_alone(project, server):
     result = race(project, SWEEP, "gates=[{metric: exact_match, min_mean: 0.89}]")
     assert result["winner"] == "p vars.skill=90"
     calls = Counter(asked.prompt.split()[0] for asked in server.requests)
-    assert calls["90"] > 0.89 * CASES > calls["60"] and not asked_twice(server)
+    assert calls["90"] > 0.89 * CASES > calls["60"] and not repeats(server)
 
 
 def test_a_budget_that_ends_before_the_gate_is_decided_gives_no_winner(project, server):
@@ -105,13 +96,13 @@ def test_a_budget_that_ends_before_the_gate_is_decided_gives_no_winner(project, 
     server.requests.clear()
     assert race(project, *sweep, f"budget={whole['cost'] * 0.8:.8f}", code=3)["winner"] is None
     assert race(project, "--resume", "budget=1")["winner"] == whole["winner"]
-    assert not asked_twice(server)
+    assert not repeats(server)
 
 
 def test_a_race_that_takes_every_case_still_checks_the_gates(project, server):
     server.script = answering(unsafe=[90], case=0)
     result = race(project, "vars.skill=90,20", GATE, "cases=[1,2,3]")
-    assert result["winner"] == "p vars.skill=20" and not asked_twice(server)
+    assert result["winner"] == "p vars.skill=20" and not repeats(server)
     assert race(project, "--resume") == result
 
 
