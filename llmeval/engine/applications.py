@@ -1,5 +1,6 @@
 """One call of an application, with all that it did and spent on the way."""
 
+import asyncio
 import contextlib
 
 from llmeval.core.calls import PaidCall
@@ -9,7 +10,7 @@ from llmeval.core.types import Reply
 from llmeval.engine import context
 from llmeval.models import Model, Request
 from llmeval.models.replies import checked, with_ending_of_steps
-from llmeval.tracing.collector import Collector, TracedError
+from llmeval.tracing.collector import Collector
 
 
 async def call_application(model: Model, request: Request, call: PaidCall) -> list[Reply]:
@@ -20,11 +21,10 @@ async def call_application(model: Model, request: Request, call: PaidCall) -> li
     try:
         with context.user_code(inner) if inner else contextlib.nullcontext():
             [reported] = await model.generate(request)
-    except ModelError as error:
-        if isinstance(error, TracedError):
-            spent, is_all = collector.spent_before_failing(error.trace)
-            call.cost, call.partial_cost = (spent, 0) if is_all else (None, spent)
-        if collector.stopped:
+    except (ModelError, asyncio.CancelledError) as error:
+        spent, is_all = collector.spent_before(error)
+        call.cost, call.partial_cost = (spent, 0) if is_all else (None, spent)
+        if collector.stopped and isinstance(error, ModelError):
             raise collector.stopped from None
         raise
     reply, call.cost = collector.finish(reported)

@@ -181,7 +181,7 @@ class Sender:
             if sent:
                 self._record_failure(model, call)
             raise
-        except Stopped:
+        except (Stopped, asyncio.CancelledError):
             if call.cost or call.partial_cost:
                 self._record_failure(model, call)
             raise

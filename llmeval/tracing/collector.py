@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict, astuple, replace
 
 from llmeval.core.calls import Purpose
-from llmeval.core.errors import ModelError, Stopped
+from llmeval.core.errors import Stopped
 from llmeval.core.jsontext import digest
 from llmeval.core.steps import tool_calls_in, tool_step
 from llmeval.core.transcript import model_step, steps_of
@@ -28,16 +28,12 @@ def with_trace(reply: Reply, trace: Trace) -> TracedReply:
     return TracedReply(**asdict(reply), trace=trace)
 
 
-class TracedError(ModelError):
-    """Likewise carries the trace of an application that failed."""
+def attach_trace(error: BaseException, trace: Trace) -> None:
+    """Have the exception that ended an application's call carry its trace likewise.
 
-    trace = Trace()
-
-
-def failure_with_trace(error: ModelError, trace: Trace) -> TracedError:
-    traced = TracedError(error.args[0])
-    vars(traced).update(vars(error), trace=trace)
-    return traced
+    A subclass would not do: asyncio knows a cancellation by its exact type.
+    """
+    vars(error)["trace"] = trace
 
 
 class Collected(NamedTuple):
@@ -100,8 +96,10 @@ class Collector:
             replace(reply, steps=tuple(steps)), self._own_spend(reply, own_steps)
         )
 
-    def spent_before_failing(self, trace: Trace) -> tuple[float, bool]:
-        """What a trace shows an application to have spent by itself, and whether that is all."""
+    def spent_before(self, error: BaseException) -> tuple[float, bool]:
+        """What the application had spent by itself when this ended it, and whether that is all."""
+        if (trace := vars(error).get("trace")) is None:
+            return 0, False
         activities = with_own_calls(trace.activities, self._activities())
         costs = [step.cost for step in _paid_by_itself(activities)]
         is_all = None not in costs and _shows_spend(trace, activities)

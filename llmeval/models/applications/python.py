@@ -1,6 +1,7 @@
 """Applications written in Python: the user's own function, or a prompt's `code`."""
 
 import ast
+import asyncio
 import copy
 import re
 import time
@@ -23,7 +24,7 @@ from llmeval.models.applications.traced import priced
 from llmeval.models.base import ModelInfo, Request
 from llmeval.models.requests import Parameters
 from llmeval.tracing import hooks
-from llmeval.tracing.collector import failure_with_trace, with_trace
+from llmeval.tracing.collector import attach_trace, with_trace
 from llmeval.tracing.recording import recording
 
 THREADS = 16
@@ -95,9 +96,9 @@ class Application:
                 result = await self._result(request)
             latency = round(time.perf_counter() - started, 6)
             reply = reported_reply(result, request.messages, self.info.rates, latency)
-        except ModelError as error:
+        except (ModelError, asyncio.CancelledError) as error:
             if trace := spans.trace():
-                raise failure_with_trace(error, priced(trace, self.settings)) from None
+                attach_trace(error, priced(trace, self.settings))
             raise
         trace = spans.trace()
         return [with_trace(reply, priced(trace, self.settings)) if trace else reply]
