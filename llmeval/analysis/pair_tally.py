@@ -92,7 +92,7 @@ class PairTally:
         # A `--failed` run looks better than the run that it follows, so that one looks worse.
         earlier_replies = after.run.origin == "rescore" or after.run.id <= (old.failed_in or 0)
         self._reversed = bool(self._chosen and old.failed_in and earlier_replies)
-        if before.run == after.run and after.run.origin == "race" and after.run.state != "finished":
+        if any(run.origin == "race" and run.state != "finished" for run in (before.run, after.run)):
             # Either direction may be luck, as the race kept looking until it saw a lead.
             self._chosen, self._reversed = "the race's scores decided where it stopped", True
         self._proof = Proof(old, new, rescored=after.run.origin == "rescore")
@@ -151,7 +151,7 @@ class PairTally:
             outcome = "better"
         doubts = self._proof.doubts(self._added, tests, worse=outcome == "worse")
         if self._reversed and self._proof.gated:
-            doubts.append(f"On the old side, {self._chosen}.")
+            doubts.append(f"A fall could be chance, since {self._chosen}.")
         if self._gating and not doubts:
             doubts += shared.changes.doubts()
         if self._gating and test and test.p_value * tests < stats.ALPHA <= self._p_value * tests:

@@ -79,7 +79,8 @@ def find_sides(store: Store, before: str | None, after: str | None) -> tuple[Sid
     """`after` defaults to the latest run, and `before` to the one before that."""
     new = find_side(store, after or "latest")
     if before is None:
-        own = [run for run in store.runs() if run.origin != "optimize" and not run.imported]
+        searches = "race", "optimize"
+        own = [run for run in store.runs() if run.origin not in searches and not run.imported]
         earlier = [run for run in own if run.id < new.run.id]
         if not earlier and len(store.runs()) > 1:
             raise ConfigError(

@@ -1,6 +1,5 @@
 """The whole regression gate: a run against a baseline, which stops once a fall is proven."""
 
-import asyncio
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
@@ -14,12 +13,13 @@ from llmeval.analysis.compare import Comparisons, compare
 from llmeval.analysis.gate import is_same_run
 from llmeval.analysis.pairing import Side, find_side, run_side
 from llmeval.analysis.watching import Watcher
-from llmeval.api.execution import OpenRun, Prepared, run_to_end, uses_batches
+from llmeval.api.execution import OpenRun, Prepared, uses_batches
 from llmeval.api.planning import Plan
 from llmeval.api.projects import Folder, prepare_run
 from llmeval.api.results import Results, WithVerdict
 from llmeval.api.resuming import nothing_to_resume
 from llmeval.api.rounds import MOST_ENTRIES, Round, Row, ShuffledRun
+from llmeval.api.tasks import task_forms
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
 from llmeval.core.rules import worst
@@ -93,6 +93,9 @@ class BaselineRun:
             return ShuffledRun(self.prepared, self, progress=progress, notify=notify)
         return OpenRun(self.prepared, progress=progress, notify=notify)
 
+    def load(self) -> None:
+        self.prepared.plan.load()
+
     def next_round(self) -> Round:
         return Round(self._labels, self._watcher.round_size() or MOST_ENTRIES)
 
@@ -158,58 +161,27 @@ def _planned_side(plan: Plan, edited_files: dict[str, str]) -> Side:
     return Side("this run", run, infos, entries)
 
 
-def _prepare(
-    baseline: int | str | PathLike[str],
-    overrides: Sequence[str],
-    path: Folder,
-    resume: bool | int,
-    listeners: Sequence[Listener],
-) -> BaselineRun:
-    name = "latest" if resume is True else resume or None
-    prepared = prepare_run(overrides, path, resume=name)._replace(listeners=listeners)
-    return BaselineRun(prepared, baseline)
-
-
-def run_against(
+def _run_against(
     baseline: int | str | PathLike[str],
     overrides: Sequence[str] = (),
     *,
     path: Folder = ".",
     resume: bool | int = False,
     listeners: Sequence[Listener] = (),
-) -> BaselineResults:
+) -> BaselineRun:
     """Run a project against a baseline file or a stored run, as `llmeval run --baseline` does.
 
-    It stops as soon as a regression is proven. The other arguments are those of `run`.
+    It stops as soon as a regression is proven. The other arguments are those of `run`. In async
+    code, await `run_against_async`.
 
     >>> import llmeval
     >>> accepted = llmeval.run(["prompts=math"])
     >>> llmeval.run_against(accepted.id, ["prompts=math"])
     <pass: No significant regression.>
     """
-    gate = _prepare(baseline, overrides, path, resume, listeners)
-    if (settled := gate.settled()) is not None:
-        return settled
-    return gate.conclude(run_to_end(gate.open()))
+    name = "latest" if resume is True else resume or None
+    prepared = prepare_run(overrides, path, resume=name)._replace(listeners=listeners)
+    return BaselineRun(prepared, baseline)
 
 
-async def run_against_async(
-    baseline: int | str | PathLike[str],
-    overrides: Sequence[str] = (),
-    *,
-    path: Folder = ".",
-    resume: bool | int = False,
-    listeners: Sequence[Listener] = (),
-) -> BaselineResults:
-    """`run_against` for async code. The slow work before and after the run is done in a thread.
-
-    >>> import asyncio, llmeval
-    >>> accepted = llmeval.run(["prompts=math"])
-    >>> asyncio.run(llmeval.run_against_async(accepted.id, ["prompts=math"])).verdict
-    'pass'
-    """
-    gate = await asyncio.to_thread(_prepare, baseline, overrides, path, resume, listeners)
-    if (settled := await asyncio.to_thread(gate.settled)) is not None:
-        return settled
-    await asyncio.to_thread(gate.prepared.plan.load)
-    return await asyncio.to_thread(gate.conclude, await gate.open().complete())
+run_against, run_against_async = task_forms(_run_against, BaselineResults)

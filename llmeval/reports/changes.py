@@ -61,6 +61,8 @@ def _pass_rate_sentence(pair: Comparison) -> str:
     if not pair.difference:
         scores = (change for change in pair.metrics if change.kind not in ("cost", "latency"))
         what = " in the pass rate" if any(change.difference for change in scores) else ""
+        if ends and max(map(abs, ends)) < SMALL_CHANGE:  # these cases have ruled that out
+            return f"No difference{what}{counts}"
         return f"No difference{what}{counts} {needed} show one of {points(SMALL_CHANGE)} points."
     among = " among this many comparisons" if (pair.p_value or 0) < ALPHA else ""
     return (

@@ -60,7 +60,8 @@ def _badges(summary: Summary) -> dict[str, list[str]]:
         clear = all(place.standing != "tied" for place in ranking.places)
         words = {"best": "best" if clear else "highest", "tied": "within noise"}
         for place in ranking.places:
-            badges[place.label].append(words.get(place.standing, place.standing))
+            standing = "best" if place.difference == 0 else place.standing
+            badges[place.label].append(words.get(standing, standing))
         if ranking.cheapest:
             badges[ranking.cheapest].append("cheapest")
     return badges

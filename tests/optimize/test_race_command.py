@@ -196,6 +196,18 @@ def test_a_variant_that_skipped_cases_neither_passes_nor_is_called_better(projec
         assert "decided where it stopped" in text and "BETTER" not in text and "WORSE" not in text
 
 
+def test_it_is_no_side_for_a_conclusion_beside_a_plain_run(project):
+    project("run", "vars.skill=90")
+    race(project, SWEEP)
+    project("run", "vars.skill=90")
+    for sides in ("1", "2:1"), ("2:1", "3"):
+        text = project("compare", *sides).text
+        assert "decided where it stopped" in text and "BETTER" not in text and "WORSE" not in text
+    text = project("compare").text
+    assert "From run 1 (p) to run 3 (p)" in text
+    assert "No difference" in text and "cases would show" not in text
+
+
 def test_its_losers_do_not_fail_the_overall_verdict(project):
     race(project, SWEEP)
     only_races = project("report", "--all", "--format", "junit")
