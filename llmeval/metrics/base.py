@@ -65,7 +65,7 @@ class Metric:
     calibrates = False
     """It makes calls of its own to learn from, before it can score."""
     reads_steps = False
-    """Whether it grades the subject's steps, documents or state, and not the reply's text."""
+    """Whether it grades what the subject did, such as its steps, and not the reply's text."""
     spans_turns = False
     """Whether it sees a whole conversation at once, so `not` need not apply it to each reply."""
     every_reply = False

@@ -54,7 +54,7 @@ class MaxLatency(_Limit, frozen=True):
     """The request took at most this many seconds."""
 
     reads_latency: ClassVar[bool] = True
-
+    reads_steps: ClassVar[bool] = True
     takes_part: ClassVar[bool] = False
 
     def measure(self, sample: Sample) -> tuple[float, str]:
@@ -68,6 +68,7 @@ class MaxLatency(_Limit, frozen=True):
 class MaxCost(_Limit, frozen=True):
     """The reply would cost at most this many US dollars, without grouping or caching."""
 
+    reads_steps: ClassVar[bool] = True
     takes_part: ClassVar[bool] = False
 
     def measure(self, sample: Sample) -> tuple[float, str]:

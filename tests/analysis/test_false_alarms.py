@@ -1,6 +1,6 @@
 """The whole regression gate, on simulated runs in which nothing got worse.
 
-`python -m tests.analysis.test_false_alarms [RUNS]` prints the table in docs/statistics.md.
+`python -m tests.analysis.test_false_alarms [RUNS]` prints the rate of false alarms for each kind.
 """
 
 import random

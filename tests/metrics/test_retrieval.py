@@ -128,6 +128,9 @@ def test_unclear_options_are_refused(project, metric):
 
 def test_a_retriever_need_not_say_anything():
     assert scored({"recall": {"pass_at": 1}}, Reply(context=["a"]), expected="a").status == "pass"
+    for limit in {"max_latency": 600}, {"max_cost": 1}:
+        assert scored(limit, Reply(context=["a"], cost=0.5), expected="a").status == "pass"
+        assert scored(limit, Reply(cost=0.5), expected="a").status == "fail"
 
 
 def test_ids_in_a_json_reply():
