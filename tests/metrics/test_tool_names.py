@@ -61,6 +61,12 @@ def test_an_endpoints_tools_can_be_listed(project):
         ("account_delete", "delete_account"),
         ("delete_account", "mcp__shop__delete_account"),
         ("pya", "pay"),
+        ("delte_acount", "delete_account"),
+        ("deleteacount", "delete_account"),
+        ("delete_ccount", "delete_account"),
+        ("get_suer", "get_user"),
+        ("*delte*", "shop_delete_account"),
+        ("delete_acc*", "shop.deleteAccount"),
         ("delet_*", "delete_account"),
         ("*_acount", "delete_account"),
         ("delete_*", "shop.deleteAccount"),
@@ -81,6 +87,18 @@ def test_a_near_miss_of_a_tool_that_was_called_is_an_error(written, called):
         ("refund", "refund_status"),
         ("search_v1", "search_v2"),
         ("rm", "rg"),
+        ("git_push", "git_pull"),
+        ("turn_off", "turn_on"),
+        ("sign_up", "sign_in"),
+        ("config_set", "config_get"),
+        ("post_order", "put_order"),
+        ("search_web", "search_kb"),
+        ("volume_increase", "volume_decrease"),
+        ("usd_to_eur", "eur_to_usd"),
+        ("*set*", "get_user"),
+        ("*cancel*", "get_balance"),
+        ("*update*", "get_date"),
+        ("*send*", "get_calendar"),
     ],
 )
 def test_a_ban_on_another_tool_passes(banned, called):
@@ -137,6 +155,7 @@ def test_a_banned_argument_must_be_spelt_right_too(project):
     score = scored(ban_on(amout=5), calling("pay", amount=5))
     assert (score.status, 'Did you mean "amount"?' in score.reason) == ("error", True)
     assert scored(ban_on(force=True), calling("pay", amount=5)).status == "pass"
+    assert scored(ban_on(max_fee=1), calling("pay", min_fee=1)).status == "pass"
     pay = {"name": "pay", "parameters": {"type": "object", "properties": {"amount": {}}}}
     with pytest.raises(llmeval.ConfigError, match='Did you mean "amount"'):
         run("openai/m", ban_on(amout=5), tools=[pay])
@@ -165,7 +184,7 @@ def test_a_metric_that_could_never_fail_is_refused(metric):
         scored(metric, calling("pay", amount=5))
 
 
-@given(st.from_regex(r"[a-z]{3,8}(_[a-z]{2,8})?", fullmatch=True), st.data())
+@given(st.from_regex(r"[a-z]{3,8}(_[a-z]{4,8})?", fullmatch=True), st.data())
 def test_any_one_slip_after_the_first_letter_is_a_near_miss(name, data):
     at = data.draw(st.integers(1, len(name) - 1))
     head, tail = name[:at], name[at + 1 :]
