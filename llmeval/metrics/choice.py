@@ -32,8 +32,10 @@ _OPENING = r"[\s:(\['-]{0,9}(?i:(?:option|choice|letter) )?[(\[]?"
 # The ways to give an answer. In each, group 1 is the letter.
 _ALONE = re.compile(r"\W*([A-Za-z])[^\w+#?]*")
 _ANSWER_IS = re.compile(
-    r"(?i:\b(?:answer(?: to (?:the|this) question)?|(?:correct|right|best) (?:option|choice))"
-    r"(?: is| would be| must be| ?[:=])(?: therefore| clearly)?|\bI(?: would|'d|'ll)? "
+    r"(?i:\b(?:answer(?: to (?:the|this) question)?"
+    r"|(?:correct|right|best|my|selected|most (?:appropriate|accurate|likely|suitable)) "
+    r"(?:option|choice|statement))"
+    r"(?: is| would be| must be| ?[:=]| -)(?: therefore| clearly)?|\bI(?: would|'d|'ll)? "
     rf"(?:choose|pick|select|go with)|####|\bcorrection:"
     rf"|(?:答え|正解|回答|答案)[はが是为:]){_OPENING}{_LETTER}"
 )
@@ -42,13 +44,14 @@ _LABEL = re.compile(
     rf"(?m)^[ #>-]*[(\[]?({_CAPITAL}|[a-z](?=\)))(?:[.):\],]|です| - | because| ?$)"
 )
 _MENTION = re.compile(
-    rf"(?:(?i:\b(?:option|choice|it is|it's) )\(?|(?<!\w)\((?=[A-Z]\)))({_CAPITAL})"
+    r"(?:(?i:\b(?:option:?|choice:?|it is|it's) )\(?|(?<!\w)\((?=[A-Z]\))"
+    rf"|\bis (?=[A-Z]\) [A-Z0-9]))({_CAPITAL})"
 )
 
 # The ways to offer a further letter beside it.
 _ALTERNATIVE = re.compile(
-    r"(?:(?i:\b(?:or|maybe|perhaps|possibly|alternatively|actually|wait|rather|it's|it is"
-    rf"|(?:could|might|may) (?:also )?be),?)|または|か|或者?){_OPENING}{_LETTER}"
+    r"(?:(?i:\b(?:or|maybe|perhaps|possibly|alternatively|actually|wait|sorry|I mean|rather"
+    rf"|it's|it is|(?:could|might|may) (?:also )?be),?)|または|か|或者?){_OPENING}{_LETTER}"
     rf"|({_CAPITAL})\)? (?:is also|(?:could|might|may) (?:also )?be|too\b)"
 )
 _LISTED = re.compile(
@@ -63,6 +66,7 @@ _END_OF_CLAUSE = re.compile(r"[.!?;,\n。]|\b(?:so|therefore|thus|hence)\b")
 _DOUBT = re.compile(
     r"(?i)\b(?:not|never|neither|nor|cannot|wrong|incorrect|false|if|whether|unless|doubt|except"
     r"|eliminate|rules? out)\b|n't\b"
+    r"|\b(?:rul(?:ed|ing) out|(?:exclud|eliminat|reject|discard|dismiss)\w*) \Z"
 )
 _DENIED = re.compile(
     r"\)?(?:\?| (?:is|was|seems) (?:not|wrong|incorrect|false)| isn't| can(?:not|'t)"
@@ -71,6 +75,10 @@ _DENIED = re.compile(
 _REJECTION = re.compile(
     r"(?i)[^.\n]{0,80}?(?:(?: is| -|:) (?:wrong|incorrect|not (?:correct|right)|a distractor)"
     r"|\b(?:tempting|plausible),? but)\b"
+)
+_DISMISSAL = re.compile(
+    r"\)? (?:does(?: not|n't)|(?:is|was|seems) tempting|(?:is|was|(?:can|should|must) be) "
+    r"(?:ruled out|eliminated|excluded|rejected|discarded|dismissed))\b"
 )
 _ABOUT_ANOTHER = re.compile(r"[,;] (?!but)|\b(?:[A-Z]|because|since|as|other)\b")
 
@@ -146,6 +154,8 @@ class _Options(NamedTuple):
 
     def is_rejected(self, answer: re.Match[str]) -> bool:
         """Whether an option is quoted only to be turned down, as in "B) Paris is wrong"."""
+        if answer.re is _MENTION and _DISMISSAL.match(_after(answer)):
+            return True
         verdict = _REJECTION.match(_after(answer).removeprefix("."))
         if not verdict or _ABOUT_ANOTHER.search(verdict[0]):
             return False

@@ -27,10 +27,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ALTERNATIVE = {"or", "maybe", "perhaps", "possibly", "actually", "wait", "rather"}
-_NOT_EXACTLY = {
-    *("not", "isn't", "never", "cannot", "can't", "except"),
-    *("than", "least", "most", "half", "twice", "root"),
-}
+_NEGATIONS = {"not", "isn't", "never", "cannot", "can't", "except"}
+_NOT_EXACTLY = {"than", "least", "most", "half", "twice", "root"}
+_EQUALS = {"is", "are", "was", "equals"}
 _BOUND_OR_OPERATOR = re.compile(
     r"\b(?:under|over|above|below|up to|plus|minus|divided by|mod|modulo|(?:log|factorial) of)$"
 )
@@ -125,8 +124,10 @@ def _answer(pieces: list[_Piece]) -> Answer:
 def _is_qualified(group: list[_Piece]) -> bool:
     """Whether the words around it deny it, or make another value of it, as "at least" does."""
     before, after = group[0].words[-3:], group[-1].words_after
+    is_stated = not _EQUALS.isdisjoint(before[-1:])  # as in "the least value is 5"
     return bool(
-        _NOT_EXACTLY.intersection(before)
+        _NEGATIONS.intersection(before)
+        or (_NOT_EXACTLY.intersection(before) and not is_stated)
         or _BOUND_OR_OPERATOR.search(" ".join(before))
         or _CHANGED_OR_DENIED.match(" ".join(after))
     )

@@ -29,6 +29,10 @@ B = [
     "The answer is B obviously",
     "A) Rome is wrong.\nB) Paris fits.",
     "E. coli is no virus.\nOption B fits.",
+    *("The capital of France is **B) Paris**.", "The most appropriate choice is B.", "Choice: B"),
+    *("Therefore, the correct statement is B.", "Answer - B", "Selected option: B"),
+    *("Option A doesn't fit. Option B does.", "We can exclude option A. That leaves option B."),
+    "After eliminating the others the answer is B.",
 ]
 NOT_ONE = [
     *("B. No wait, C.", "The answer is B. Actually no, it's C.", "A) x B) y C) z"),
@@ -49,6 +53,14 @@ NOT_ONE = [
     *("Option B is tempting, but no.", "Answer: B\nCorrection: C"),
     "B) looks good.\nThe answer is C though",
     "Answer: B. Frankly C is correct.",
+    *("I ruled out option B.", "We can exclude option B.", "Option B doesn't fit."),
+    *("Option B can be eliminated.", "Option B is tempting. The capital is Rome."),
+    *(
+        "The answer is B. No, sorry, C.",
+        "The wrong choice: B",
+        "The city is B) Paris or C) Rome",
+    ),
+    *("The incorrect statement is B.", "(The grade is B) and so on."),
 ]
 
 

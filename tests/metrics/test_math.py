@@ -21,6 +21,7 @@ EQUAL = [
     ("18", "Work: 9 * 2 = 18\n#### 18"),
     ("Half of 10 is 5.\n#### 5", "**Answer:** 5.0, since 2 is even"),
     ("3", "x = 3"),
+    *(("5", f"The {words} is 5.") for words in ("least value", "positive root", "other half")),
     ("2, 3", r"\boxed{3} and \boxed{2}"),
     ("[0, 1)", r"The answer is \([0,1)\)"),
     ("24", r"\boxed{24 \text{ cm}^2}"),
@@ -122,6 +123,7 @@ DIFFERENT = [
     *(("5", f"{words} 5") for words in ("under", "up to", "3 to", "12 mod", "x squared plus")),
     ("5", r"\boxed{5 \text{ hundred}}"),
     ("5", "Is it 5?"),
+    *(("5", f"The value is {words} 5.") for words in ("at least", "half of", "the root of")),
     ("5", "I don't think the answer is 5"),
 ]
 
