@@ -12,7 +12,14 @@ from llmeval.core.errors import shown
 from llmeval.core.parse import about
 from llmeval.metrics.checks import Check, CheckResult
 from llmeval.metrics.numerals import numbers_in
-from llmeval.metrics.reading import composed, has_words, plain_forms, readings, unwrapped
+from llmeval.metrics.reading import (
+    composed,
+    escaped_data,
+    has_words,
+    plain_forms,
+    readings,
+    unwrapped,
+)
 from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import (
     CaseText,
@@ -51,6 +58,8 @@ class Contains(Check, frozen=True):
         missing: list[str] = []
         # The JSON of a part escapes the quotes and line breaks in its items.
         texts = {sample.response, *texts_in(sample.data if sample.part else None)}
+        if self.forbids:
+            texts.update(texts_in(escaped_data(sample.response)))
         for item in target:
             is_held = any(self._holds(text, item) for text in texts)
             (found if is_held else missing).append(shown(item))

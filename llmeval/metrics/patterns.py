@@ -85,6 +85,7 @@ class Regex(Check, frozen=True):
         if self.forbids and sample.part:  # JSON's quotes and escapes must not hide an item either
             texts += texts_in(sample.data)
         if self.forbids and target.spells_words:
+            texts += texts_in(reading.escaped_data(sample.response))
             for plain in [*map(reading.plain_forms, texts)]:
                 texts += reading.readings(plain)
         for text in dict.fromkeys(texts):

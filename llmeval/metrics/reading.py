@@ -4,6 +4,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
+
+from llmeval.core import jsontext
 
 APOSTROPHES = "'‘’‚‛ʼ′´＇"
 QUOTES = '"“”„‟«»″＂'
@@ -64,6 +67,16 @@ def readings(text: str) -> Iterator[str]:
     yield text
     if "*" in text:
         yield _EMPHASIS.sub(r"\2", text)
+
+
+def escaped_data(text: str) -> Any:
+    r"""The data in a JSON text whose escapes may hide a word, as in `"Z\u00fcrich"`; else None."""
+    if "\\" not in text:
+        return None
+    try:
+        return jsontext.loads(jsontext.unfenced(text))
+    except ValueError:
+        return None
 
 
 def spaced_out(text: str) -> str:

@@ -121,7 +121,9 @@ class Json(Check, frozen=True, dict=True):
     def __call__(self, sample: Sample, target: Any) -> CheckResult:
         data = sample.data
         if data is None or (sample.part and self._is_embedded(data, target)):
-            text = jsontext.unfenced(sample.response) if self.fenced else sample.response
+            # A code block must not hide data of a forbidden shape.
+            may_be_fenced = self.fenced or (self.forbids and self.schema is not None)
+            text = jsontext.unfenced(sample.response) if may_be_fenced else sample.response
             try:
                 data = jsontext.loads(text)
             except ValueError as error:
