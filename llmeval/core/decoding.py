@@ -11,7 +11,7 @@ from llmeval.core.errors import shown
 Notify = Callable[[str], object]
 """Takes a sentence that the user should see."""
 
-_LINE = 20_000  # bytes
+_LINE, _OPENING = 20_000, 24  # bytes
 _SAMPLE_LINES = 200
 _NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f][^,;\t\r\n\"]{0,20}")
 
@@ -21,9 +21,9 @@ def encoding_of(file: IO[bytes], name: str, notify: Notify, *, is_dataset: bool 
 
     Only a dataset is quoted, to show how it was read, since other files may hold secrets.
     """
-    # ASCII lines say nothing about the encoding, and the first accent may come late.
+    # The opening words hint at the language. More ASCII than that would drown the few accents.
     lines = (line for line in iter(lambda: file.readline(_LINE), b"") if not line.isascii())
-    first = list(islice(lines, _SAMPLE_LINES))
+    first = [file.readline(_OPENING), *islice(lines, _SAMPLE_LINES)]
     sample = b"".join(first)
     if _is_utf8(sample):  # which spares chardet's 0.1 s and 38 MB
         return "utf-8"
@@ -34,7 +34,8 @@ def encoding_of(file: IO[bytes], name: str, notify: Notify, *, is_dataset: bool 
     encoding = found["encoding"] or "utf-8"
     text = sample.decode(encoding, "replace")
     # A code page of one byte a character would read any UTF-8 lines as nonsense, without an error.
-    if len(text) == len(sample) and any(map(_is_utf8, chain(first, lines))):
+    accented = (line for line in chain(first, lines) if not line.isascii())
+    if len(text) == len(sample) and any(map(_is_utf8, accented)):
         return "utf-8"
     if not encoding.startswith("utf"):
         told = f"{name} is not Unicode, so it was read as {encoding}"

@@ -340,6 +340,16 @@ def test_a_code_page_is_read_and_named_once(project, encoding, text):
     assert "Unicode" not in project("run", f"encoding={encoding}").text
 
 
+@pytest.mark.parametrize(
+    "table", ["id,expected\n1,José Muñoz\n", "question,expected\nSAY José Muñoz,José Muñoz\n"]
+)
+def test_one_short_western_row_is_not_taken_for_greek(project, table):
+    project.write("d.csv", table.encode("cp1252"))
+    project.prompt("SAY José Muñoz", cases=[], dataset="d.csv")
+    assert project("run").code == 0
+    assert project.rows()[0]["expected"] == "José Muñoz"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_settings_prompts_and_env_are_read_in_any_encoding(project, server, encoding):
     text = "Répondez à la dernière question"
@@ -386,3 +396,15 @@ def test_an_experiment_says_how_its_env_was_read(project):
         models=lambda call: "a", prompts="<<x>>", dataset=[{"x": 1}], project=project.root
     )
     assert any(".env is not Unicode" in notice for notice in results.summary.run.notices)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1251", "Привет мир"), ("gbk", "今天天气怎么样")]
+)
+def test_a_long_english_first_row_does_not_decide_the_encoding(project, encoding, text):
+    english = "How many eggs does she sell at the market every day? " * 20
+    rows = "".join(f'{{"x": "{x}", "expected": "{x}"}}\n' for x in (english, text, text))
+    project.write("d.jsonl", rows.encode(encoding))
+    project.prompt(cases=[], dataset="d.jsonl")
+    project("run")
+    assert project.rows()[-1]["expected"] == text
