@@ -121,7 +121,7 @@ class BatchResults:
     ) -> BatchRequest:
         if not error.billable:
             self._settle_budget(request, 0)
-            request.call.worst_case = None
+            request.call.worst_case, request.call.cost = None, 0
         request.error = None if again else str(error)
         return request
 

@@ -54,6 +54,7 @@ def test_a_job_that_ends_early_keeps_its_replies_and_is_not_repeated_unasked(
     api.ending, api.answered = ending, 0.6
     first = run(project, model)
     assert first.code == 3 and ending in first.text
+    assert "billed" not in first.text
     assert (statuses(project), api.sizes) == ({"pass": 6, "error": 4}, [10])
     assert project("run", "--resume").code == 0
     assert api.sizes == [10, 4]
@@ -68,7 +69,7 @@ def test_a_request_that_fails_or_is_cut_off_is_no_pass(project, api, model):
     }
     api.model.script = lambda asked: odd.get(asked.prompt)
     done = run(project, model)
-    assert done.code == 3 and "too long" in done.text
+    assert done.code == 3 and "too long" in done.text and "billed" not in done.text
     assert (statuses(project), api.sizes) == ({"pass": 2, "error": 2}, [4])
 
 
