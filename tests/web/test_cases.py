@@ -97,6 +97,33 @@ def test_a_shared_input_keeps_each_name_and_arrows_reach_every_cell(project, sho
             expect(page.locator(":focus")).to_have_attribute("aria-label", re.compile(f"^{name}"))
 
 
+_LEFT_EDGE_OF_WORD = """(node, word) => {
+  const text = [...node.childNodes].find((each) => each.data?.includes(word));
+  const range = new Range();
+  range.setStart(text, text.data.indexOf(word));
+  range.setEnd(text, text.data.indexOf(word) + word.length);
+  return range.getBoundingClientRect().left;
+}"""
+
+
+def test_a_line_runs_in_the_direction_of_its_language_whatever_its_first_word(project, show):
+    lines = [
+        ("iPhone הוא מכשיר טוב של Apple וכדאי לקנות", "iPhone", "Apple", True),
+        ("1. **Excel** هو برنامج من Microsoft للجداول", "Excel", "Microsoft", True),
+        ("The word שלום means peace in Hebrew", "word", "peace", False),
+        ('{"first": "שלום לכל העולם", "second": "בוקר טוב"}', "first", "second", False),
+    ]
+    written = "\n".join(line[0] for line in lines)
+    record(project, [case(1, "", outputs=[written])], metrics=["contains"])
+    page = show()
+    page.locator(".cell").first.click()
+    reply = page.locator(".reply")
+    assert reply.text_content() == written
+    for line, earlier, later, from_right in lines:
+        edges = [reply.evaluate(_LEFT_EDGE_OF_WORD, word) for word in (earlier, later)]
+        assert (edges[0] > edges[1]) == from_right, line
+
+
 def test_the_reason_comes_first_and_only_equality_has_a_difference(project, show):
     written = "שלום world, תודה\u200f 10\u00a0% 日本\u3000語"
     own = case(2, "", outputs=["yet"], metrics=["exact_match"])

@@ -12,13 +12,37 @@ export function escaped(character) {
   return code.length <= 2 ? `\\x${code.padStart(2, "0")}` : `\\u${code.padStart(4, "0")}`;
 }
 
+const RIGHT_TO_LEFT = /[\p{sc=Hebrew}\p{sc=Arabic}]/u;
+// Quotes and brackets are left out, since a line of JSON or code runs from the left in any language.
+const LATIN_OPENING = /^[\p{sc=Latin}\d\s.,:*#+-]+(?=[\p{sc=Hebrew}\p{sc=Arabic}])/u;
+
+/** Whether a line is Hebrew or Arabic, though it opens with a Latin word. @param {string} line */
+function opensMisleadingly(line) {
+  if (!/\p{sc=Latin}/u.test(line.match(LATIN_OPENING)?.[0] ?? "")) return false;
+  const words = line.match(/[\p{L}\p{M}]+/gu) ?? [];
+  return 2 * words.filter((word) => RIGHT_TO_LEFT.test(word)).length > words.length;
+}
+
+/**
+ * A browser takes a line's direction from its first letter, so "iPhone" at the start would reverse
+ * the clauses after it. Such a line gets a direction mark from the styles, which is never copied.
+ * @param {Element} node @param {string} text
+ */
+function appendText(node, text) {
+  for (const line of RIGHT_TO_LEFT.test(text) ? text.split(/(?<=\n)/) : [text]) {
+    if (opensMisleadingly(line)) node.append(el("span", { class: "from-right" }));
+    node.append(line);
+  }
+}
+
 /** @param {Element} node @param {Child} child */
 function append(node, child) {
   if (child instanceof Node) node.append(child);
   else if (Array.isArray(child)) for (const each of child) append(node, each);
   else if (typeof child === "string") {
     for (const [index, part] of child.split(UNSEEN).entries()) {
-      if (part) node.append(index % 2 ? el("span", { class: "escape" }, escaped(part)) : part);
+      if (index % 2) node.append(el("span", { class: "escape" }, escaped(part)));
+      else if (part) appendText(node, part);
     }
   }
 }
