@@ -1,6 +1,7 @@
 """The routes for the list of runs, and for the top of one run's page."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -126,14 +127,22 @@ def _row(run: RunInfo, summary: Summary | None) -> Json:
 
 
 def _trends(history: Sequence[Summary]) -> list[Json]:
-    """The pass rate over time of the variants that ran last."""
+    """The pass rate over time of the variants that ran last.
+
+    Those that ran more than once come first, so that one wide sweep cannot crowd out every line.
+    """
+    runs_with = Counter(variant.info.label for summary in history for variant in summary.variants)
+    candidates = [
+        (variant.info, summary is history[-1])
+        for summary in reversed(history)
+        for variant in summary.variants[: overview.TRENDS]
+    ]
     trends: list[Json] = []
     drawn: list[VariantInfo] = []
-    for summary in reversed(history):
-        for variant in summary.variants[: overview.TRENDS]:
-            if len(drawn) < overview.TRENDS and overview.same_variant(variant.info, drawn) is None:
-                drawn.append(info := variant.info)
-                # A short name tells variants apart only within their own run.
-                name = info.name if summary is history[-1] else info.label
-                trends.append({"name": name, "history": overview.trend(info, history)})
+    for info, is_latest in sorted(candidates, key=lambda each: runs_with[each[0].label] == 1):
+        if len(drawn) < overview.TRENDS and overview.same_variant(info, drawn) is None:
+            drawn.append(info)
+            # A short name tells variants apart only within their own run.
+            name = info.name if is_latest else info.label
+            trends.append({"name": name, "history": overview.trend(info, history)})
     return trends
