@@ -60,8 +60,8 @@ def agreement_blocks(found: Agreement, *, for_page: bool) -> Iterator[Block]:
         yield Banner(metric.trust.upper(), f"{metric.name}{scale}: {metric.statement}", tone)
     if found.accepted or found.corrected:
         yield Note(
-            f"Of the suggestions, {found.accepted:,} were accepted, and are left out of every "
-            f"figure; {found.corrected:,} were corrected.",
+            f"Suggestions: {found.accepted:,} accepted, {found.corrected:,} corrected. "
+            "Accepted ones are left out of every figure.",
             "muted",
         )
     yield from _pass_rates(found.pass_rates)
