@@ -5,6 +5,7 @@ or query. The `masked...` functions take secrets out of settings, and remember t
 remembered ones wherever else they turn up.
 """
 
+import base64
 import json
 import os
 import re
@@ -184,6 +185,7 @@ def masked_url(url: str) -> str:
         if not (_REFERENCE.fullmatch(credentials) or _REFERENCE.fullmatch(password)):
             remember(unquote(user), "user" if password else "token")
             _hidden_in_url(password or user, "password")
+            _remember_basic_authorization(f"{unquote(user)}:{unquote(password)}")
             credentials = MASK
         credentials += "@"
     place, mark, query = rest.partition("?")
@@ -192,6 +194,13 @@ def masked_url(url: str) -> str:
         key, equals, value = pair.partition("=") if "=" in pair else ("", "", pair)
         pairs.append(key + equals + _hidden_in_url(value, key))
     return scheme + credentials + place + mark + "&".join(pairs)
+
+
+def _remember_basic_authorization(credentials: str) -> None:
+    """A URL's credentials are sent in base 64, which is how a server would quote them."""
+    for encoding in "latin-1", "utf-8":  # HTTP libraries differ
+        encoded = base64.b64encode(credentials.encode(encoding, errors="replace"))
+        remember(encoded.decode(), "authorization")
 
 
 def _hidden_in_url(value: str, name: str) -> str:
