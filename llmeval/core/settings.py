@@ -232,7 +232,9 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     encoding: Annotated[str, about("A text dataset's encoding, such as cp1252.")] | None = None
     cases: Annotated[list[str], about("Run only cases with these names; * matches any.")] = []
     tags: Annotated[list[str], about("Run only cases with one of these tags.")] = []
-    exclude_examples: Annotated[bool, about("Leave out cases that the prompt shows as examples.")]
+    exclude_examples: Annotated[
+        bool, about("Leave out cases that the prompt shows as examples.")
+    ] = False
     failed_in: Annotated[int, about("Run only cases that did not pass in this run.")] | None = None
     sample: Annotated[int, about("Run this many cases, drawn at random.", ge=1)] | None = None
     sample_seed: Annotated[int, about("Chooses another sample.")] = 0

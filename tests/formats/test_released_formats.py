@@ -97,6 +97,11 @@ def test_its_baseline_pairs_with_a_new_run(project, released):
     assert [pair["shared_cases"] for pair in pairs] == [2, 4, 1, 2, 1, 1]
 
 
+def test_settings_added_since_are_not_shown_as_changes(project, released):
+    project("run")
+    assert "(not set)" not in project("compare", "baseline.json").text
+
+
 def test_the_documented_query_gives_the_same_rows(project, released):
     def rows():
         with closing(sqlite3.connect(project.root / ".llmeval" / "results.db")) as db:
