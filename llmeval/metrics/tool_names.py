@@ -17,6 +17,7 @@ from llmeval.models import ModelClient
 _LIST_THEM = (
     'If it is right, list all of the application\'s tools, as in "tools: [{name: a}, {name: b}]".'
 )
+_ALLOW_IT = 'To ban a tool that is not among them, add "unlisted: true" beside "value".'
 
 
 class ToolCallsMetric(Builtin):
@@ -42,7 +43,7 @@ class ToolCallsMetric(Builtin):
             if not matches_any(name, self._declared):
                 raise ConfigError(
                     f'{where} has {shown(name)}, which matches none of "tools". '
-                    + suggest(name, self._declared)
+                    f"{suggest(name, self._declared)} {_ALLOW_IT}"
                 )
         for ban in target if self._options.forbids else ():
             parameters = self._declared.get(ban.name)
@@ -73,6 +74,8 @@ class ToolCallsMetric(Builtin):
     def _unchecked_names(self, target: Sequence[ToolCall]) -> list[str]:
         """The names and patterns that could be wrong without making the metric fail."""
         check = self._options
+        if check.unlisted:
+            return []
         # The run checks patterns against all cases at once, if the cases give the calls.
         patterns = check.only if check.only and check.has_own_calls else ()
         names = [call.name for call in target if check.forbids or not check.counts(call.name)]

@@ -52,6 +52,7 @@ class ToolCalls(Check, frozen=True):
         bool | str,
         about("Leave out calls with an error. A pattern also leaves out results that match it."),
     ] = False
+    unlisted: Annotated[bool, about("It may name tools that the subject was not given.")] = False
 
     @classmethod
     def short_form(cls, value: Any, where: str) -> dict[str, Any]:

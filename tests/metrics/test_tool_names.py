@@ -41,6 +41,17 @@ def test_a_ban_must_name_a_declared_tool(project, server, model, ban):
     assert not server.requests
 
 
+@pytest.mark.parametrize(("called", "status"), [("search", "pass"), ("delete_account", "fail")])
+def test_a_tool_that_is_not_on_offer_can_be_banned_on_purpose(called, status):
+    def status_with(**options):
+        ban = {"not": {"tool_calls": {"value": ["delete_account"], **options}}}
+        return run(lambda call: calling(called), ban, tools=[{"name": "search"}]).status
+
+    with pytest.raises(llmeval.ConfigError, match="unlisted: true"):
+        status_with()
+    assert status_with(unlisted=True) == status
+
+
 def test_an_endpoints_tools_can_be_listed(project):
     with Service() as service:
         service.answer = lambda heard: {"text": "Hi.", "steps": []}
