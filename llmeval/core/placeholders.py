@@ -165,6 +165,8 @@ class Variables:
             missing = sorted(self.names - variables.keys())
             user = next(t.where for t in self._templates if missing[0] in t.names)
             has = f"It has: {', '.join(variables)}." if variables else "It has no input."
+            if ": row " in where:  # of a table, whose first case may have been taken for its header
+                has += ' If the table has no header, name its columns in "header".'
             raise ConfigError(
                 f"{where} lacks {', '.join(f'<<{name}>>' for name in missing)}, which {user} "
                 f"uses. {has} Add what is missing, or write \\<<{missing[0]}>> for literal text."

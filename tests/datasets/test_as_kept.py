@@ -234,6 +234,15 @@ def test_a_table_with_no_header(read, content, header, rows):
     assert [[*case.input.values()] for case in read("d.csv", content, header=header)] == rows
 
 
+def test_a_table_whose_first_case_is_taken_for_its_header_is_told_of_the_setting(project):
+    project.write("d.csv", "What is 1 + 1?,2\nWhat is 2 + 2?,4\n")
+    project.write("d.jsonl", [{"question": "What is 1 + 1?", "expected": 2}])
+    project.prompt(cases=[])
+    table, lines = (project("run", f"dataset={name}") for name in ("d.csv", "d.jsonl"))
+    assert table.code == lines.code == 2
+    assert 'name its columns in "header"' in table.text and "header" not in lines.text
+
+
 def test_a_workbook_with_no_header(tmp_path):
     book = openpyxl.Workbook()
     for row in ["a"], ["b", 2]:
