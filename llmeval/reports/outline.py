@@ -163,8 +163,8 @@ def verdict_blocks(
         cost += f"; prompt caching saved {wording.dollars(summary.cache_saving)}"
     if summary.unconfirmed_cost:
         cost += f"; up to {wording.dollars(summary.unconfirmed_cost)} more may have been billed"
-    elif failed := sum(s.unanswered_calls for s in (summary.subject_cost, *others.values())):
-        cost += f"; {plural(failed, 'failed call')} may have been billed"
+    elif calls := sum(s.unanswered_calls for s in (summary.subject_cost, *others.values())):
+        cost += f"; {plural(calls, 'unanswered call')} may have been billed"
     if cached := sum(variant.cached_tries for variant in summary.variants):
         cost += f"; {plural(cached, 'reply')} reused at no cost"
     yield Note(cost + ".", "muted")

@@ -91,11 +91,15 @@ def same_variant(info: VariantInfo, others: Sequence[VariantInfo]) -> int | None
 
 
 def trend(info: VariantInfo, runs: Sequence[Summary]) -> list[Json | None]:
-    """A variant's pass rate in each run that has one."""
-    points: list[Json | None] = []
+    """A variant's pass rate in each run that has one, apart from reruns of a few chosen cases."""
+    found: list[VariantSummary | None] = []
     for summary in runs:
         index = same_variant(info, [variant.info for variant in summary.variants])
-        if index is None or (variant := summary.variants[index]).pass_rate is None:
+        found.append(None if index is None else summary.variants[index])
+    most = max((variant.info.n_cases for variant in found if variant), default=0)
+    points: list[Json | None] = []
+    for summary, variant in zip(runs, found, strict=True):
+        if variant is None or variant.pass_rate is None or _is_rerun(variant.info, most):
             points.append(None)
             continue
         row = tables.variant_row(variant)
@@ -103,6 +107,10 @@ def trend(info: VariantInfo, runs: Sequence[Summary]) -> list[Json | None]:
         is_whole = summary.run.state == "finished" and variant.scored_cases == variant.cases.total
         points.append({"rate": variant.pass_rate, "text": text, "whole": is_whole})
     return points
+
+
+def _is_rerun(info: VariantInfo, all_cases: int) -> bool:
+    return bool(info.failed_in or info.settings.get("cases")) and info.n_cases < all_cases
 
 
 def comparison_overview(

@@ -108,7 +108,7 @@ def dollars(cost: float | None) -> str:
     """`$1.25`, `$0.00042` or `unknown`."""
     if cost is None:
         return "unknown"
-    if cost >= 0.1:
+    if round(cost, 3) >= 0.1:
         return f"${cost:,.2f}"
     return f"${float(f'{cost:.2g}'):.12f}".rstrip("0").removesuffix(".")
 

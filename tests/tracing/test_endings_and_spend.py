@@ -119,7 +119,7 @@ def test_a_traced_application_that_raises_has_still_spent(project, spans):
 
 @pytest.mark.parametrize(
     ("status", "words"),
-    [(504, "Cost: unknown; 2 failed calls may have been billed."), (400, "Cost: $0.")],
+    [(504, "Cost: unknown; 2 unanswered calls may have been billed."), (400, "Cost: $0.")],
 )
 def test_failures_that_may_have_been_billed_are_not_called_free(project, server, status, words):
     server.script = lambda asked: error(status)

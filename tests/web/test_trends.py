@@ -1,6 +1,7 @@
 """The pass rates over time that the list of runs draws."""
 
 from tests.helpers.project import many
+from tests.helpers.recorded import record
 from tests.helpers.viewing import ask
 
 
@@ -11,3 +12,11 @@ def test_a_wide_sweep_does_not_crowd_out_the_variant_that_has_a_history(project,
     trends = ask(start("view"), "runs")["trends"]
     assert [point and point["rate"] for point in trends[0]["history"]] == [1, 1, None]
     assert len(trends) == 12
+
+
+def test_a_rerun_of_chosen_cases_is_no_point_of_the_trend(project, start):
+    record(project, ["+", "+", "+", "x"])
+    record(project, ["+", "+", "+", "x"], "cases=4")
+    record(project, ["+", "+", "+", "x"], "failed_in=1")
+    [trend] = ask(start("view"), "runs")["trends"]
+    assert [point and point["rate"] for point in trend["history"]] == [0.75, None, None]
