@@ -39,7 +39,9 @@ _ANSWER_IS = re.compile(
     rf"(?:choose|pick|select|go with)|####|\bcorrection:"
     rf"|(?:答え|正解|回答|答案)[はが是为:]){_OPENING}{_LETTER}"
 )
-_IS_CORRECT = re.compile(rf"({_CAPITAL})\)? is (?:also )?(?:the )?(?:correct|right|best|answer)\b")
+_IS_CORRECT = re.compile(
+    rf"({_CAPITAL})\)? is (?:also )?(?:the one(?=[.!]|\Z)|(?:the )?(?:correct|right|best|answer)\b)"
+)
 _LABEL = re.compile(
     rf"(?m)^[ #>-]*[(\[]?({_CAPITAL}|[a-z](?=\)))(?:[.):\],]|です| - | because| ?$)"
 )

@@ -22,7 +22,7 @@ from llmeval.models import catalog, credentials, replies, routing
 from llmeval.models.applications.python import Application
 from llmeval.models.base import ModelInfo, Request
 from llmeval.models.chat import timed_out
-from llmeval.models.providers.via_litellm import ViaLitellm
+from llmeval.models.providers.via_litellm import ViaLitellm, check_base
 from llmeval.usercode import FileChange
 
 
@@ -92,6 +92,7 @@ class HostedEmbedder:
         if self._connection is None:
             provider, base, settings = self._provider, self._base, self.settings
             access = credentials.find(settings, provider, self._name, base, self._where)
+            check_base(provider, base, self._where)
             self._connection = ViaLitellm(provider, base, access.key, settings, access.headers)
             self._opened(self._connection)
 

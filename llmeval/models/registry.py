@@ -22,7 +22,7 @@ from llmeval.models.credentials import Credentials
 from llmeval.models.embeddings import HostedEmbedder, PythonEmbedder
 from llmeval.models.providers import openai_chat
 from llmeval.models.providers.direct import Api, Direct
-from llmeval.models.providers.via_litellm import ViaLitellm
+from llmeval.models.providers.via_litellm import ViaLitellm, check_base
 from llmeval.models.requests import Provider
 
 
@@ -168,6 +168,7 @@ class Models:
                 settings, route.provider, route.name, route.base, where, direct=route.direct
             )
             if route.api is None:
+                check_base(route.provider, route.base, where)
                 provider = ViaLitellm(
                     route.provider, route.base, access.key, settings, access.headers
                 )

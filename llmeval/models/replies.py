@@ -129,8 +129,10 @@ def why_not_whole(reply: Reply, *, own_limit: bool) -> str | None:
     if finish is None or finish in _ENDED or finish in _CALLED_TOOLS:
         if not answered and reply.reasoning:
             return "the reply holds reasoning, but no answer"
-        if answered or finish not in _CALLED_TOOLS:
+        if finish not in _CALLED_TOOLS or reply.tool_calls or reply.steps:
             return None
+        if answered:  # which would pass a ban on the call that was lost
+            return f'the reply ends for a tool call, but holds none (finish reason "{finish}")'
     if finish in _CUT_OFF:
         if not answered:
             return 'the reply hit the token limit before any answer. Raise "max_tokens"'

@@ -58,8 +58,9 @@ def _prose(text: str) -> str:
     words = []
     for word in visible(text).split(" "):
         if _ACTIVE.search(word):
-            ticks, pad = _ticks(word, 1), " " if "`" in word else ""
-            words.append(f"{ticks}{pad}{word}{pad}{ticks}")
+            code = word.rstrip(",;")
+            ticks, pad = _ticks(code, 1), " " if "`" in code else ""
+            words.append(f"{ticks}{pad}{code}{pad}{ticks}{word.removeprefix(code)}")
         else:
             words.append(word.replace("$", r"\$"))
     return " ".join(words)

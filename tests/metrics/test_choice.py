@@ -35,6 +35,7 @@ B = [
     "After eliminating the others the answer is B.",
 ]
 NOT_ONE = [
+    "Many think B is correct. However, C is the one.",
     *("B. No wait, C.", "The answer is B. Actually no, it's C.", "A) x B) y C) z"),
     "Some say the answer is B, but they are wrong.",
     *("B or C", "A or B", "B, C", "B/C", "B and C", "BC", "A B C D", "B\nC", "Answer: B, C", "B-C"),

@@ -161,3 +161,34 @@ def test_one_short_response_does_not_end_grouping(project, server):
     many(project, 100, metrics=[{"contains": "sample"}])
     assert project("run", "n_tries=5", "concurrency=1").code == 0
     assert (len(server.requests), server.stats["samples"]) == (102, 500)
+
+
+@pytest.mark.parametrize("finish", ["tool_calls", "function_call"])
+def test_a_reply_that_lost_its_tool_call_passes_no_ban(project, server, finish):
+    server.script = lambda asked: {"content": "I will delete it.", "finish_reason": finish}
+    project.prompt(metrics=NO_LEAK)
+    assert project("run").code == 3
+    assert "holds none" in project.rows()[0]["error"]
+
+
+def test_an_error_beside_an_endpoints_reply_spoils_it(project, server):
+    service = {
+        "url": f"{server.url}/v1/chat/completions",
+        "body": {"model": "m", "messages": "<<messages>>"},
+        "reply": "answer",
+    }
+    project.prompt(metrics=NO_LEAK)
+    for said, extra, code in (None, {}, 0), ("timed out", {}, 3), ("no", {"state": "error"}, 0):
+        server.script = lambda asked, said=said: Raw(200, {"answer": "The pass", "error": said})
+        project.settings(model="app/mine", applications={"mine": service | extra})
+        assert project("run").code == code
+
+
+@pytest.mark.parametrize("base", ["http://me:hunter2@{}/v1", "http://{}/v1?token=hunter2"])
+def test_a_base_that_litellm_would_garble_is_refused(project, server, base):
+    project.settings(api_base=base.format(server.url.removeprefix("http://")), api_key="mine")
+    project.prompt()
+    refused = project("run", "extra.user=me")
+    assert (refused.code, "extra_headers" in refused.text, len(server.requests)) == (2, True, 0)
+    assert "hunter2" not in refused.text
+    assert project("run").code == 0

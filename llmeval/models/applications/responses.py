@@ -48,6 +48,7 @@ class ResponseReader:
             for name in _PATHS
             if (text := getattr(definition, name))
         }
+        self._reads_errors = any(p.text == "@" or "error" in p.text for p in self._paths.values())
 
     def read(self, response: Response) -> Reply:
         """The reply, with its steps and context still unchecked. Raises ModelError."""
@@ -79,6 +80,9 @@ class ResponseReader:
             raise _unusable(f"it is not JSON{advice}", text) from None
         found = {name: _found(path, data) for name, path in self._paths.items()}
         answer = _answer(reply, found["reply"], data, joined=bool(is_stream)) if reply else text
+        if _is_failure(data) and not self._reads_errors:
+            problem = 'it reports an error beside the reply. To grade it anyway, set "state: error"'
+            raise _unusable(problem, text)
         if (ending := self._paths.get("finish_reason")) and not found["finish_reason"]:
             raise _nothing_found("finish_reason", ending, data)  # so the reply may be cut off
         return Reply(

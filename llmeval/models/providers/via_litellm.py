@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from llmeval.core.errors import ConfigError, ModelError, shown, suggest
 from llmeval.core.settings import ModelSettings
@@ -73,6 +74,16 @@ def defaults(provider: str, name: str) -> Defaults:
         handler, key, base = provider, None, None
     borrows = handler in (*litellm.openai_compatible_providers, *_OPENAI_HANDLERS)
     return Defaults(base or "", key or "", borrows)
+
+
+def check_base(provider: str, base: str | None, where: str) -> None:
+    """For OpenAI's format, litellm fails on a URL's credentials, and puts the path in its query."""
+    parts = urlsplit(base or "")
+    if provider == "openai" and ("@" in parts.netloc or parts.query):
+        raise ConfigError(
+            f'{where}: this model is called through litellm, so its "api_base" cannot hold '
+            'credentials or a query. Send them in "extra.extra_headers", or remove "extra".'
+        )
 
 
 def missing_keys(model: str, api_base: str | None) -> list[str]:
