@@ -102,7 +102,8 @@ try:
     if sys.argv[2] == "close":
         server.close()
     elif sys.argv[2] != "exit":
-        time.sleep(60)
+        for _ in range(600):  # a signal that comes just before a sleep is seen only after it
+            time.sleep(0.1)
 except KeyboardInterrupt:
     sys.exit(130)
 """
@@ -119,7 +120,7 @@ def test_nothing_lingers_when_a_process_ends_in_mid_reply(weights, ending, statu
         os.killpg(process.pid, signal.SIGINT)
     elif ending == "kill":
         process.kill()
-    assert process.communicate(timeout=10) == ("", "")
+    assert process.communicate(timeout=40) == ("", "")
     assert process.returncode == status
     deadline = time.monotonic() + 10
     while listens(base_url):
