@@ -36,7 +36,7 @@ FORMATS = {
     "responses": ("Responses", ["model=openai/responses/gpt-6-luna"]),
     "reasoning": ("GPT with `reasoning_effort`", ["reasoning_effort=low"]),
 }
-ROWS = ["chat", "limited", "litellm", *FORMATS]
+ROWS = ["chat", "limited", "litellm", "application", *FORMATS]
 PYDANTIC_EVALS = [PEER_PYTHON, HERE / "programs/with_pydantic_evals.py"]
 
 PROGRAMS = {
@@ -48,6 +48,11 @@ PROGRAMS = {
         "concurrency=64",
         f"model={CLAUDE}",
         "extra.user=me",
+    ],
+    "llmeval on a function": [*LLMEVAL, "run", f"model=python/{HERE}/programs/mine.py:adder"],
+    "pydantic-evals on a function": [
+        PEER_PYTHON,
+        HERE / "programs/application_with_pydantic_evals.py",
     ],
     "run_experiment": [sys.executable, HERE / "programs/with_llmeval.py"],
     "pydantic-evals": [*PYDANTIC_EVALS, "chat"],
@@ -67,14 +72,16 @@ def install_peers() -> None:
         done.write_text(str(PEERS))
 
 
-def race(names: Sequence[str], tries: int, rounds: int, *server: str) -> list[Timing]:
+def race(
+    names: Sequence[str], tries: int, rounds: int, *server: str, calls: bool = True
+) -> list[Timing]:
     with tempfile.TemporaryDirectory() as temporary, standin(*server) as url:
         warm_up, work = (
             sums_project(Path(temporary, "1"), 1),
             sums_project(Path(temporary, "n"), tries),
         )
         programs = {name: PROGRAMS[name] for name in names}
-        return take_turns(programs, warm_up, work, rounds, url, samples=tries)
+        return take_turns(programs, warm_up, work, rounds, url, samples=tries if calls else 0)
 
 
 def row(work: str, ours: Timing, name: str, theirs: Timing, ratio: str, target: str) -> None:
@@ -117,6 +124,14 @@ def litellm_row(tries: int, rounds: int) -> None:
     row(f"{tries:,} tries through litellm", ours, "litellm loop", peer, times(ours, peer), "1.2x")
 
 
+def application_rows(tries: int, rounds: int) -> None:
+    programs = ["llmeval on a function", "pydantic-evals on a function"]
+    for count, work in (1, "One try"), (tries, f"{tries:,} tries"):
+        ours, peer = race(programs, count, rounds, calls=False)
+        work += " of a Python function"
+        row(work, ours, "pydantic-evals", peer, faster(ours, peer), "2x")
+
+
 def format_rows(wire: str, tries: int, rounds: int) -> None:
     name, programs = FORMATS[wire][0], [f"llmeval on {wire}", f"pydantic-evals on {wire}"]
     ours, peer = race(programs, 1, 3 * rounds)
@@ -143,6 +158,8 @@ def main() -> None:
             limited_row(tries // 10, rounds)
         elif rows == "litellm":
             litellm_row(tries // 5, rounds)
+        elif rows == "application":
+            application_rows(tries, rounds)
         else:
             format_rows(rows, tries, rounds)
 

@@ -4,13 +4,12 @@ import atexit
 import gc
 import sys
 
-# At Python's own threshold, looking for cycles takes a tenth of start-up, and of a long run.
-_YOUNG_OBJECTS = 50_000
+from llmeval.core.garbage import YOUNG_OBJECTS
 
 
 def main() -> None:
     """Set up the process, and run the command in `sys.argv`."""
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(YOUNG_OBJECTS)  # for the whole process, since start-up gains too
     atexit.register(_skip_last_collection)
     from llmeval import cli
 

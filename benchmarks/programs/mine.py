@@ -1,4 +1,4 @@
-"""The user's own code in the projects that features.py times."""
+"""The user's own code in the projects that the benchmarks time."""
 
 import json
 
@@ -11,6 +11,10 @@ def app(call):
 
 async def app_async(call):
     return call.input["expected"]
+
+
+def adder(call):
+    return str(call.input["a"] + call.input["b"])
 
 
 def asking(call):

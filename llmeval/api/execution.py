@@ -17,6 +17,7 @@ from llmeval.api.results import Results
 from llmeval.api.waiting_jobs import job_notices, runs_to_adopt
 from llmeval.core.errors import ConfigError, StoreError
 from llmeval.core.events import Event, Listener, Progress, broadcast
+from llmeval.core.garbage import collected_less_often
 from llmeval.core.runs import RunState
 from llmeval.core.transcript import moments
 from llmeval.core.types import Reply
@@ -164,7 +165,8 @@ class OpenRun:
             usercode.ADVICE.set("Then start again.")
         task = asyncio.create_task(working)
         try:
-            await asyncio.shield(task)
+            with collected_less_often():
+                await asyncio.shield(task)
         except asyncio.CancelledError:
             grace = 0 if self.client.sender.endpoints.stopped else GRACE  # they have had theirs
             self.client.sender.endpoints.stop_all("the run was interrupted.")

@@ -1,6 +1,6 @@
 """The model or application under test, as a solver sees it during one try."""
 
-import uuid
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +19,13 @@ from llmeval.models import Model, Request
 from llmeval.models.replies import checked
 from llmeval.solvers.tools import ToolContext, kept_state
 from llmeval.tracing.collector import Collector
+
+_sessions = random.Random()  # its own, so that a seed in the user's code repeats no id
+
+
+def _new_session() -> str:
+    """Shaped like a UUID's hex, but made without a system call."""
+    return f"{_sessions.getrandbits(128):032x}"
 
 
 class TrySubject:
@@ -47,7 +54,7 @@ class TrySubject:
             self._model.info.kind == "chat",
             job.tools and job.tools.takes_context,
         )
-        self._session = uuid.uuid4().hex if has_context or not is_chat else ""
+        self._session = _new_session() if has_context or not is_chat else ""
         self.state: Any = {} if has_context else None
         self._replaying = True
         # An application may keep the conversation's state, so it never takes one up midway.
@@ -86,7 +93,7 @@ class TrySubject:
         if reply := self._stored(key, cache=cache):
             return reply
         self._client.sender.endpoints.check(self._model)  # or the message would be paid for in vain
-        self._session = self._session or uuid.uuid4().hex
+        self._session = self._session or _new_session()
         case = self._job.user.with_goal(self._case)
         return await self._send(model, messages, case, "user", key, usable)
 

@@ -1,6 +1,7 @@
 """Experiments, listeners and stored runs from Python."""
 
 import asyncio
+import gc
 import os
 import signal
 
@@ -205,3 +206,12 @@ def test_judge_functions_of_one_name_do_not_share_a_verdict():
         models="recorded", prompts="-", dataset=[{"output": "x"}], metrics=metric
     )
     assert (results.verdict, calls) == ("fail", [True, False])
+
+
+def test_a_run_gives_the_garbage_collector_its_threshold_back():
+    before = gc.get_threshold()
+    [result] = llmeval.run_experiment(
+        models=lambda call: str(gc.get_threshold()[0]), prompts="-", dataset=[{"a": 1}], n_tries=1
+    )
+    assert int(result.response) > before[0]
+    assert gc.get_threshold() == before
