@@ -30,55 +30,69 @@ class Hung(UserCodeError):
     """The function did not return in time."""
 
 
-class _Worker(threading.Thread):
-    """A daemon thread for sync functions. A stuck one does not block exit, as a pool's would."""
+class _SyncCall:
+    """A call of a sync function, in a daemon thread. A stuck one does not block exit.
 
-    idle: list["_Worker"] = []
+    The threads share one queue, so that one of them can make several quick calls in a row. Waking
+    a thread for each would take longer than the call.
+    """
 
-    def __init__(self) -> None:
-        super().__init__(daemon=True, name="llmeval-user-code")
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self.start()
+    _waiting: "queue.SimpleQueue[_SyncCall]" = queue.SimpleQueue()
+    _spare_threads = threading.Semaphore(0)
 
-    def run(self) -> None:
-        with contextlib.suppress(SystemExit, RuntimeError):  # abandoned, or the loop has closed
-            while job := self._inbox.get():
-                future, context, function, argument = job
-                outcome: tuple[Any, BaseException | None]
-                try:
-                    outcome = context.run(function, argument), None
-                except BaseException as error:
-                    outcome = None, error
-                future.get_loop().call_soon_threadsafe(self._deliver, future, outcome)
+    def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
+        self._run = functools.partial(contextvars.copy_context().run, function, argument)
+        self._future = asyncio.get_running_loop().create_future()
+        self._thread: int | None = None
+        self._abandoned = False
 
-    @staticmethod
-    def _deliver(future: "asyncio.Future[Any]", outcome: Any) -> None:
-        if not future.done():
-            future.set_result(outcome)
-
-    @classmethod
-    async def call(cls, function: Callable[[Any], Any], argument: Any) -> Any:
-        worker = cls.idle.pop() if cls.idle else cls()
-        future = asyncio.get_running_loop().create_future()
-        worker._inbox.put((future, contextvars.copy_context(), function, argument))
+    async def result(self) -> Any:
+        if not self._spare_threads.acquire(blocking=False):
+            threading.Thread(target=self._work, daemon=True, name="llmeval-user-code").start()
+        self._waiting.put(self)
         try:
-            result, error = await future
+            result, error = await self._future
         except asyncio.CancelledError:
-            worker._abandon()
+            self._abandon()
             raise
-        cls.idle.append(worker)
+        self._spare_threads.release()
         if error:
             raise error
         return result
+
+    @classmethod
+    def _work(cls) -> None:
+        with contextlib.suppress(SystemExit, RuntimeError):  # abandoned, or the loop has closed
+            while cls._waiting.get()._make():
+                pass
+
+    def _make(self) -> bool:
+        """Make the call in this thread. False if it was abandoned, which ends the thread."""
+        self._thread = threading.get_ident()
+        outcome: tuple[Any, BaseException | None]
+        try:
+            outcome = None if self._abandoned else self._run(), None
+        except BaseException as error:
+            outcome = None, error
+        self._thread = None
+        if self._abandoned:
+            return False
+        self._future.get_loop().call_soon_threadsafe(self._deliver, outcome)
+        return True
+
+    def _deliver(self, outcome: Any) -> None:
+        if not self._future.done():
+            self._future.set_result(outcome)
 
     def _abandon(self) -> None:
         """End the thread at its next bytecode, so that an endless loop slows nothing else."""
         import ctypes
 
-        self._inbox.put(None)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(self.ident or 0), ctypes.py_object(SystemExit)
-        )
+        self._abandoned = True
+        if thread := self._thread:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread), ctypes.py_object(SystemExit)
+            )
 
 
 class _Loop:
@@ -134,7 +148,7 @@ async def _result(function: Callable[[Any], Any], argument: Any, timeout: float,
         if inspect.iscoroutinefunction(function):
             result = function(argument)
         else:
-            result = await _Worker.call(functools.partial(marked_call, function), argument)
+            result = await _SyncCall(functools.partial(marked_call, function), argument).result()
         if inspect.isawaitable(result):
             result = await _Loop.run(marked_wait(result))
     if project and (inspect.isgenerator(result) or inspect.isasyncgen(result)):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+import threading
 
 import pytest
 
@@ -215,3 +216,16 @@ def test_a_run_gives_the_garbage_collector_its_threshold_back():
     )
     assert int(result.response) > before[0]
     assert gc.get_threshold() == before
+
+
+def test_sync_functions_that_wait_for_each_other_each_get_a_thread():
+    all_there = threading.Barrier(16)
+
+    def meets(call):
+        if call.input["n"] % 2:
+            all_there.wait(60)
+        return "here"
+
+    rows = [{"n": n, "expected": "here"} for n in range(64)]
+    arguments = {"prompts": "<<n>>", "dataset": rows, "metrics": "exact_match", "n_tries": 1}
+    assert llmeval.run_experiment(models=meets, **arguments)
