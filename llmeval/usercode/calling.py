@@ -41,7 +41,8 @@ class _SyncCall:
     _spare_threads = threading.Semaphore(0)
 
     def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
-        self._run = functools.partial(contextvars.copy_context().run, function, argument)
+        self._function, self._argument = function, argument
+        self._context = contextvars.copy_context()
         self._future = asyncio.get_running_loop().create_future()
         self._thread: int | None = None
         self._abandoned = False
@@ -69,9 +70,10 @@ class _SyncCall:
     def _make(self) -> bool:
         """Make the call in this thread. False if it was abandoned, which ends the thread."""
         self._thread = threading.get_ident()
-        outcome: tuple[Any, BaseException | None]
+        outcome: tuple[Any, BaseException | None] = None, None
         try:
-            outcome = None if self._abandoned else self._run(), None
+            if not self._abandoned:
+                outcome = self._context.run(self._function, self._argument), None
         except BaseException as error:
             outcome = None, error
         self._thread = None
