@@ -72,3 +72,8 @@ def is_truncated(attempt: Try) -> bool:
 def seriousness(entry: Entry) -> tuple[bool, bool]:
     """Sorts cases that did not pass: gating before skipped, then failed before inconclusive."""
     return entry.case.skip, entry.verdict != "fail"
+
+
+def error_count(entry: Entry) -> int:
+    """How many of a case's tries ended in an error."""
+    return sum(attempt.status == "error" for attempt in entry.tries)

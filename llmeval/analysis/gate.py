@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from llmeval.analysis.entries import ENOUGH_SCORED, matched_tries, pass_share
+from llmeval.analysis.entries import ENOUGH_SCORED, error_count, matched_tries, pass_share
 from llmeval.analysis.pairing import Side
 from llmeval.analysis.sameness import Sameness
 from llmeval.analysis.sequential import share_if
@@ -70,7 +70,7 @@ class Proof:
             self._changes[after - before] += 1
         self._verdicts[old.verdict, new.verdict] += 1
         old, new = matched_tries(self._before, self._after, old, new)
-        self._added_errors += _errors(new) - _errors(old)
+        self._added_errors += error_count(new) - error_count(old)
         change = _share_with_errors(self._after, new) - _share_with_errors(self._before, old)
         self._with_errors[change] += 1
 
@@ -132,13 +132,9 @@ class Proof:
             yield f"Errors rose by {tries}, which could hide a significant fall."
 
 
-def _errors(entry: Entry) -> int:
-    return sum(attempt.status == "error" for attempt in entry.tries)
-
-
 def _share_with_errors(variant: VariantInfo, entry: Entry) -> float:
     """A case's share of passes, with each error as a fail."""
-    if _errors(entry):
+    if error_count(entry):
         return share_if(variant, entry, unscored_pass=False)
     return pass_share(variant, entry) or 0
 

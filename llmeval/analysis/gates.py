@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from llmeval.analysis.entries import missing_tries, scored_tries, stops_early
+from llmeval.analysis.entries import error_count, missing_tries, scored_tries, stops_early
 from llmeval.analysis.measures import measured
 from llmeval.analysis.summary import GateSummary
 from llmeval.core import stats
@@ -36,7 +36,7 @@ class GateTally:
         statuses = [score.status for score in scores]
         wanted, rule = variant.rule.total, variant.rule
         if stops_early(variant):
-            errors = sum(attempt.status == "error" for attempt in entry.tries)
+            errors = error_count(entry)
             wanted = max(1, len(tries) + errors + missing_tries(variant, entry))
             statuses = [s.status for t in entry.tries for s in t.scores if s.name == gate.metric]
         cases.verdicts[rule.verdict(statuses.count("pass"), statuses.count("fail"))] += 1

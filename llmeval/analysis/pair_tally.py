@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llmeval.analysis.case_pairing import paired_entries
 from llmeval.analysis.changes import Change, ChangesTally, Outcome, among_themselves
 from llmeval.analysis.comparison import SMALL_CHANGE, Comparison
-from llmeval.analysis.entries import is_truncated, matched_tries, pass_share
+from llmeval.analysis.entries import error_count, is_truncated, matched_tries, pass_share
 from llmeval.analysis.errors import CauseTally
 from llmeval.analysis.gate import Proof, chosen_for_failing
 from llmeval.analysis.pairing import Side
@@ -45,7 +45,7 @@ class _SharedCases:
     def add(self, old: Entry, new: Entry) -> None:
         self.count += 1
         for side, entry in enumerate((old, new)):
-            if errors := sum(attempt.status == "error" for attempt in entry.tries):
+            if errors := error_count(entry):
                 self.errors[side] += errors
                 self.causes[side].add(self._variants[side], entry)
             self.truncated[side] += sum(map(is_truncated, entry.tries))

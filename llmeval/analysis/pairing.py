@@ -79,9 +79,7 @@ def find_sides(store: Store, before: str | None, after: str | None) -> tuple[Sid
     """`after` defaults to the latest run, and `before` to the one before that."""
     new = find_side(store, after or "latest")
     if before is None:
-        searches = "race", "optimize"
-        own = [run for run in store.runs() if run.origin not in searches and not run.imported]
-        earlier = [run for run in own if run.id < new.run.id]
+        earlier = [run for run in store.runs() if run.stands_for_project and run.id < new.run.id]
         if not earlier and len(store.runs()) > 1:
             raise ConfigError(
                 f"No run was made here before {new.name}. Name both sides, as in "

@@ -236,12 +236,6 @@ def superseded(history: Sequence[Summary]) -> set[int]:
 
 
 def standing(history: Sequence[Summary]) -> list[Summary]:
-    """The runs that count in the overall verdict.
-
-    A race is meant to have losers and to leave cases out, so it never counts. Nor does an
-    optimization, or an imported run, which says nothing about the project as it is here.
-    """
+    """The runs that count in the overall verdict."""
     left_out = superseded(history)
-    left_out |= {s.run.id for s in history if s.run.origin in ("race", "optimize")}
-    left_out |= {s.run.id for s in history if s.run.imported}
-    return [s for s in history if s.run.id not in left_out]
+    return [s for s in history if s.run.stands_for_project and s.run.id not in left_out]

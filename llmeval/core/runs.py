@@ -117,6 +117,15 @@ class RunInfo(Data, frozen=True, kw_only=True):
         return Revision(self.commit, bool(self.dirty)) if self.commit else None
 
     @property
+    def stands_for_project(self) -> bool:
+        """Whether it says how the project does as it is here.
+
+        A race or an optimization is meant to have losers and to leave cases out. An imported run
+        was made elsewhere.
+        """
+        return self.origin not in ("race", "optimize") and not self.imported
+
+    @property
     def continues(self) -> int | None:
         """The run that this one went on from, as by `--resume`."""
         return self.source if self.origin in ("run", "race", "optimize") else None
