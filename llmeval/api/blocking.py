@@ -28,6 +28,15 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
+async def _to_the_end(task: asyncio.Task[Any]) -> None:
+    """Wait for a task, and then end those that it left behind, which may have calls to store."""
+    await asyncio.wait([task])
+    if left := asyncio.all_tasks() - {asyncio.current_task()}:
+        for each in left:
+            each.cancel()
+        await asyncio.wait(left, timeout=_CLOSING)
+
+
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """A coroutine's result, from a loop in a thread of its own. Ctrl-C cancels it."""
     runner = asyncio.Runner(loop_factory=_new_loop)
@@ -38,7 +47,7 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
 
     def drive() -> None:
         try:
-            loop.run_until_complete(asyncio.wait([task]))
+            loop.run_until_complete(_to_the_end(task))
         finally:
             done.set()
             runner.close()

@@ -1,9 +1,7 @@
 """`llmeval view`: serves the local application until it is interrupted."""
 
 import contextlib
-import os
 import signal
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,7 +63,6 @@ def serve_application(
     from llmeval.api.blocking import wait_for
     from llmeval.api.review_sets import open_review_set
     from llmeval.api.viewing import serve
-    from llmeval.web.jobs import is_working
 
     def ready(link: str, redirect_file: Path) -> None:
         typer.echo(link)
@@ -85,6 +82,3 @@ def serve_application(
             )
         with contextlib.suppress(KeyboardInterrupt):
             wait_for(serve(path, reviewing, run=run, page=page, port=port, ready=ready, notify=say))
-    if is_working():  # Python's own exit would close a database that a job is using, and crash
-        sys.stderr.flush()
-        os._exit(0)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from llmeval.core.secrets import redact
 from llmeval.store.migrations import APPLICATION_ID, MIGRATIONS
 
 WAIT = 120  # seconds that one process waits for another's write
+_BATCH = 64  # rows
 
 _ADVICE = {
     "SQLITE_FULL": "Free some disk space. What was stored before is whole.",
@@ -39,6 +41,8 @@ def stored(value: Any) -> str:
 class Database:
     """One connection, to `path` or else to a temporary file. Use it from one thread at a time.
 
+    Any thread may close it, as the main one does after Ctrl-C while another is still at work.
+
     A file that cannot be brought up to date, on a full or read-only disk, is read from a copy in
     memory. Writing to it then raises the error that the disk gave.
     """
@@ -49,6 +53,7 @@ class Database:
         if path and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
             self._name += "?immutable=1"  # or even a reader would have to create files beside it
         self._unwritable: StoreError | None = None
+        self._in_use = threading.RLock()
         self._connect(self._name)
         try:
             self._prepare()
@@ -60,11 +65,11 @@ class Database:
             self._unwritable = error
 
     def _connect(self, name: str) -> None:
-        with self._explained():
+        with self._using():
             self._connection = sqlite3.connect(
                 name, uri=True, timeout=WAIT, isolation_level=None, check_same_thread=False
             )
-        weakref.finalize(self, self._connection.close)
+        self._close = weakref.finalize(self, _close, self._connection, self._in_use)
 
     def _prepare(self) -> None:
         version = self._version()
@@ -94,7 +99,7 @@ class Database:
 
     def _read_into_memory(self) -> None:
         self._connect(":memory:")
-        with self._explained(), closing(sqlite3.connect(self._name, uri=True)) as source:
+        with self._using(), closing(sqlite3.connect(self._name, uri=True)) as source:
             source.execute("PRAGMA locking_mode = EXCLUSIVE")  # which needs no file beside it
             source.execute("SELECT count(*) FROM sqlite_master")  # the backup would wait for ever
             source.backup(self._connection)
@@ -120,7 +125,7 @@ class Database:
     def _enter_wal_mode(self) -> None:
         """SQLite does not wait its turn for this one change, so two first runs could collide."""
         deadline = time.monotonic() + WAIT
-        with self._explained():
+        with self._using():
             while True:
                 try:
                     self._connection.execute("PRAGMA journal_mode = WAL")
@@ -145,9 +150,11 @@ class Database:
         return int(version)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _using(self) -> Iterator[None]:
+        """Keep the connection open during a block, and turn its faults into advice."""
         try:
-            yield
+            with self._in_use:
+                yield
         except sqlite3.Error as error:
             code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
             advice = _ADVICE.get(code, "Check that its folder exists and can be written.")
@@ -158,20 +165,24 @@ class Database:
         """All of the block's writes happen, or none."""
         if self._unwritable:
             raise self._unwritable
-        with self._explained(), self._connection:
+        with self._using(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
         """A query's rows, read as they are needed."""
-        with self._explained():
+        with self._using():
             cursor = self._connection.execute(sql, values)
-            while batch := cursor.fetchmany(64):
-                yield from batch
+            batch = cursor.fetchmany(_BATCH)
+        yield from batch
+        while len(batch) == _BATCH:
+            with self._using():
+                batch = cursor.fetchmany(_BATCH)
+            yield from batch
 
     def one(self, sql: str, values: Sequence[Any] = ()) -> Any:
         """A query's first row, or None."""
-        with self._explained():
+        with self._using():
             return self._connection.execute(sql, values).fetchone()
 
     def write(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
@@ -185,7 +196,16 @@ class Database:
             db.execute(sql)
 
     def close(self) -> None:
-        self._connection.close()
+        self._close()
+
+
+def _close(connection: sqlite3.Connection, in_use: "threading.RLock") -> None:
+    """Closing it under a thread that is using it would crash Python, so a busy one stays open."""
+    if in_use.acquire(timeout=1):
+        try:
+            connection.close()
+        finally:
+            in_use.release()
 
 
 def _has_format_1_run(folder: Path) -> bool:

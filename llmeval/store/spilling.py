@@ -106,6 +106,6 @@ class Pairs(_ReadOnDemand[Pair]):
 def scratch(owner: object, schema: str) -> sqlite3.Connection:
     """A temporary database, which lasts as long as its owner."""
     db = sqlite3.connect("", check_same_thread=False)
-    weakref.finalize(owner, db.close)
+    weakref.finalize(owner, db.close).atexit = False  # when another thread may still be using it
     db.executescript(f"PRAGMA journal_mode = OFF; {schema}")
     return db

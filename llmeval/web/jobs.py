@@ -16,12 +16,6 @@ T = TypeVar("T")
 
 PATIENCE = 0.06  # seconds that a request waits for work before the page is told to ask again
 _AT_ONCE = 2
-_THREAD = "llmeval job"
-
-
-def is_working() -> bool:
-    """Whether any job has yet to finish."""
-    return any(thread.name == _THREAD for thread in threading.enumerate())
 
 
 class NotReady(Exception):
@@ -111,5 +105,5 @@ class Jobs(Generic[T]):
                 future.set_result(result)
 
         # A pool's threads would keep Ctrl-C waiting until their work was done.
-        threading.Thread(target=run, name=_THREAD, daemon=True).start()
+        threading.Thread(target=run, name="llmeval-job", daemon=True).start()
         return future

@@ -22,7 +22,7 @@ def start(project):
         while started:
             (process := started.pop()).terminate()
             assert "Traceback" not in (said := process.communicate(timeout=20)[1]), said
-            assert process.returncode == 0
+            assert process.returncode == 0, (process.returncode, said)
 
     begin.stop = stop
     yield begin
