@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from llmeval.analysis.sameness import changed_files
+from llmeval.core import reads
 from llmeval.core.jsontext import as_text
 from llmeval.core.runs import SUBJECT, VariantInfo
 from llmeval.core.settings import Settings
@@ -37,9 +37,9 @@ def changed_application(before: VariantInfo, after: VariantInfo) -> list[str]:
         whose = "tools'" if before.tools else "application's"
         name = "the model's name" if before.tools else "its name"
         found.append(f"The {whose} files, or the model behind {name}, changed.")
-    paths = changed_files(before.files.get(SUBJECT, {}), after.files.get(SUBJECT, {}))
+    keys = reads.differing(before.files.get(SUBJECT, {}), after.files.get(SUBJECT, {}))
     reader = "a tool" if before.tools else "the application"
-    return found + [f"The file {path}, which {reader} reads, changed." for path in paths]
+    return found + [f"{reads.described(key)}, which {reader} reads, changed." for key in keys]
 
 
 def _explains_identity(before: VariantInfo, after: VariantInfo) -> bool:

@@ -13,6 +13,7 @@ from llmeval.analysis.checks import (
     model_choice,
     own_metrics,
 )
+from llmeval.core import reads
 from llmeval.core.errors import ConfigError, listed, plural
 from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
@@ -198,13 +199,8 @@ class Sameness:
         later = [files for reader, files in self._after.files.items() if reader != SUBJECT]
         for reader, files in sorted(self._before.files.items()):
             if reader != SUBJECT and (self._gates.get(reader, True) or self._before.python_rule):
-                for path in sorted({path for own in later for path in changed_files(files, own)}):
-                    yield f'The file {path}, which the metric "{reader}" reads, changed.'
-
-
-def changed_files(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    """The paths that both sides read, and found different."""
-    return [path for path, content in before.items() if after.get(path, content) != content]
+                for key in sorted({key for own in later for key in reads.differing(files, own)}):
+                    yield f'{reads.described(key)}, which the metric "{reader}" reads, changed.'
 
 
 def _placed(variant: VariantInfo, own: Iterable[tuple[int | None, Any]]) -> list[_Placed]:

@@ -217,7 +217,7 @@ def _continuing(fresh: Prepared) -> Prepared:
     if run.state == "running":
         raise ConfigError(f"Run {run.id} is still optimizing this prompt. Wait for it, or stop it.")
     read = ((reader, files) for info in before for reader, files in info.files.items())
-    stale = {reader for reader, files in read if usercode.changed_files(root, files)}
+    stale = {reader for reader, files in read if usercode.changed_reads(root, files)}
     notice = f"This continues run {run.id}, whose replies are reused and whose calls count."
     start = replace(fresh.start, source=run.id)
     return Prepared(fresh.plan, start, [notice, *fresh.notices], stale_metrics=stale)

@@ -22,6 +22,7 @@ from llmeval.api.rounds import MOST_ENTRIES, Round, Row, ShuffledRun
 from llmeval.api.tasks import task_forms
 from llmeval.core.errors import ConfigError
 from llmeval.core.events import Listener
+from llmeval.core.reads import ABSENT, VARIABLE
 from llmeval.core.rules import worst
 from llmeval.core.runs import SUBJECT, RunInfo, VariantInfo
 from llmeval.core.secrets import redact
@@ -132,10 +133,14 @@ def _refuse_unfit(baseline: Side, store: Store, prepared: Prepared) -> None:
 
 
 def _edited_files(baseline: Side, root: Path) -> dict[str, str]:
-    """The data files that the baseline's metrics read and that differ now, as a run notes files."""
+    """What the baseline's metrics read and would now find different, as a run notes it.
+
+    Files that have gone are left out, since only a run can show whether its code makes them anew.
+    """
     read = (files for v in baseline.variants for name, files in v.files.items() if name != SUBJECT)
-    paths = {path for files in read for path in usercode.changed_files(root, files)}
-    return {path: "edited" for path in paths if (root / path).is_file()}
+    keys = {key for files in read for key in usercode.changed_reads(root, files)}
+    gone = {key for key in keys if usercode.current_hash(root, key) == ABSENT}
+    return {key: "edited" for key in keys if key.startswith(VARIABLE) or key not in gone}
 
 
 def _planned_side(plan: Plan, edited_files: dict[str, str]) -> Side:

@@ -13,6 +13,7 @@ from llmeval import usercode
 from llmeval.api.execution import Prepared
 from llmeval.api.planning import Plan, Planned
 from llmeval.api.results import Results
+from llmeval.core import reads
 from llmeval.core.errors import ConfigError, plural
 from llmeval.core.runs import SUBJECT, Origin, RunInfo, VariantInfo
 from llmeval.core.types import Case
@@ -60,7 +61,7 @@ def resumption(store: Store, run: RunInfo, fresh: Prepared) -> Prepared:
         reader
         for info in before
         for reader, files in info.files.items()
-        if reader != SUBJECT and usercode.changed_files(plan.root, files)
+        if reader != SUBJECT and usercode.changed_reads(plan.root, files)
     }
     read = {info.identity: info.files for info in before}
 
@@ -115,7 +116,7 @@ def _refuse_other_subject(
     todays = {item.info.identity for item in plan.items}
     in_jobs = StoredBatches(store, run.id).labels()
     for info in before:
-        edited = usercode.changed_files(plan.root, info.files.get(SUBJECT, {}))
+        edited = usercode.changed_reads(plan.root, info.files.get(SUBJECT, {}))
         if info.identity in todays and not edited:
             continue
         tries = (t for entry in store.entries(info, messages=False) for t in entry.tries)
@@ -129,7 +130,8 @@ def _refuse_other_subject(
             change = f"{what} have changed"
             if edited:
                 reader = "a tool" if info.tools else "the application"
-                change = f'{edited[0]}, which {reader} of "{info.name}" read, has changed'
+                thing = reads.described(edited[0]).replace("The", "the", 1)
+                change = f'{thing}, which {reader} of "{info.name}" read, has changed'
             other_way = 'grade its replies again with "llmeval rescore"'
             if run.origin == "race":
                 other_way = 'a new race with "cache=true" to reuse the replies that still apply'

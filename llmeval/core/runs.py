@@ -8,7 +8,7 @@ from llmeval.core.settings import Gate
 from llmeval.core.types import Data, Message, Try, Verdict
 
 SUBJECT = "subject"
-"""The key in `VariantInfo.files` for the files that an application or a tool read."""
+"""The key in `VariantInfo.files` for what an application or a tool read."""
 
 
 class Source(Data, frozen=True):
@@ -59,7 +59,7 @@ class VariantInfo(Data, frozen=True, kw_only=True):
     tools: dict[str, str] = {}
     """Likewise for each Python tool that llmeval ran."""
     files: dict[str, dict[str, str]] = {}
-    """The data files that user code read: by `SUBJECT` or a metric's name, each path's hash."""
+    """What user code read, by `SUBJECT` or a metric's name: a hash for each key of `reads`."""
     race_within: float | None = None
     """In a race, how many percentage points below the best its winner may be."""
     id: int = 0

@@ -27,7 +27,7 @@ CREDENTIAL_NAME = re.compile(
     r"(?i)((^|[\s._-])((api|access|secret|private)[_-]?key|secret|token|authorization|cookie"
     r"|credentials?)|pass(word|wd|phrase)|[._-](pass|pwd?|pin)|-key|-auth)$"
 )
-_SYSTEM_NAME = re.compile(
+SYSTEM_NAME = re.compile(
     r"_|PATH|HOME|(OLD)?PWD|USER(NAME)?|LOGNAME|HOSTNAME|SHELL|LANG(UAGE)?|LC_[A-Z]+|TZ|EDITOR"
     r"|PAGER|(COLOR)?TERM|TERM_PROGRAM|LS_COLORS|OS|CONDA_DEFAULT_ENV|PYTEST_CURRENT_TEST"
     r"|GITHUB_(ACTION|ACTOR|EVENT_NAME|JOB|(BASE_|HEAD_)?REF(_NAME|_TYPE)?|REPOSITORY(_OWNER)?"
@@ -61,7 +61,7 @@ def sensitivity(value: str, name: str) -> Sensitivity:
         # A key such as "ollama" is also a word, and hiding that would change replies.
         distinctive = unlike_a_word or (has_letter and len(value) >= 16)
         return Sensitivity.TOKEN if distinctive else Sensitivity.PASSWORD
-    if _SYSTEM_NAME.fullmatch(name) or _MODEL_NAME.search(name):
+    if SYSTEM_NAME.fullmatch(name) or _MODEL_NAME.search(name):
         return Sensitivity.HARMLESS
     if random_parts(value) or (unlike_a_word and name.endswith("_KEY")):
         return Sensitivity.TOKEN

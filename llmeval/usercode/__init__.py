@@ -3,24 +3,26 @@
 from llmeval.usercode.calling import SEPARATE_LOOP, Hung, call
 from llmeval.usercode.copying import copied
 from llmeval.usercode.function import FileChange, UserFunction
+from llmeval.usercode.hashing import changed_reads, current_hash
 from llmeval.usercode.importing import end_run, start_run
 from llmeval.usercode.keywords import KeywordFunction
 from llmeval.usercode.loading import Snippet, explain, files_read_on_import, fingerprint, load
-from llmeval.usercode.reading import FileReads, changed_files
+from llmeval.usercode.reading import Reads
 from llmeval.usercode.watchdog import ADVICE
 
 __all__ = [
     "ADVICE",
     "SEPARATE_LOOP",
     "FileChange",
-    "FileReads",
     "Hung",
     "KeywordFunction",
+    "Reads",
     "Snippet",
     "UserFunction",
     "call",
-    "changed_files",
+    "changed_reads",
     "copied",
+    "current_hash",
     "end_run",
     "explain",
     "files_read_on_import",

@@ -1,4 +1,4 @@
-"""One of the user's functions, with a log of the data files that it reads."""
+"""One of the user's functions, with a log of what it reads."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -9,14 +9,14 @@ from llmeval.usercode.calling import call
 from llmeval.usercode.copying import copied
 from llmeval.usercode.importing import owner, set_owner
 from llmeval.usercode.loading import files_read_on_import
-from llmeval.usercode.reading import FileReads
+from llmeval.usercode.reading import Reads
 
 FileChange = tuple[str, str | None]
-"""A data file's path and hash. None means that the code also writes it, so it is no input."""
+"""A key of `core.reads` and its hash. None means that the code itself changes that thing."""
 
 
 class UserFunction:
-    """Calls one of the user's functions, and lists the data `files` that it has read.
+    """Calls one of the user's functions, and lists in `files` what it has read.
 
     If `function` is only a wrapper, `source` is the function or snippet that the user wrote.
     """
@@ -25,7 +25,7 @@ class UserFunction:
         self._function = function
         self.files: list[FileChange] = [*files_read_on_import(source or function).items()]
         """Only ever appended to, from any thread."""
-        self._reads = FileReads(root, lambda path, content: self.files.append((path, content)))
+        self._reads = Reads(root, lambda path, content: self.files.append((path, content)))
 
     async def __call__(
         self, argument: Any, timeout: float, what: str, keywords: Mapping[str, Any] | None = None

@@ -19,9 +19,11 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from llmeval.core.jsontext import digest
+from llmeval.core.reads import ENVIRONMENT
 from llmeval.usercode import host_modules
+from llmeval.usercode.hashing import changed_reads
 from llmeval.usercode.origins import is_library
-from llmeval.usercode.reading import FileReads, changed_files
+from llmeval.usercode.reading import Reads
 from llmeval.usercode.sources import imported_names
 
 _lock = threading.RLock()
@@ -34,7 +36,7 @@ class _Imported(NamedTuple):
 
     path: Path
     source: bytes
-    reads: FileReads
+    reads: Reads
 
 
 class ProjectModules:
@@ -54,7 +56,7 @@ class ProjectModules:
     def _forget(self) -> None:
         self.imported: dict[str, _Imported] = {}
         self.namespaces: set[str] = set()
-        self.call_reads = FileReads(self.root)
+        self.call_reads = Reads(self.root)
         self.set_aside: dict[str, ModuleType] = {}  # those that are out of sys.modules
         self._folders = [str(self.root)]
         self._conflicts: set[str] = set()
@@ -62,10 +64,11 @@ class ProjectModules:
 
     def _is_stale(self) -> bool:
         # What a call has read may sit in a cache of the code's own, and not be read again.
-        if self.call_reads.files or self._environment != _contents(self.root / ".env"):
+        has_read = self.call_reads.files.keys() - {ENVIRONMENT}
+        if has_read or self._environment != _contents(self.root / ".env"):
             return True
         return any(
-            _contents(path) != source or changed_files(self.root, reads.files)
+            _contents(path) != source or changed_reads(self.root, reads.files)
             for path, source, reads in list(self.imported.values())
         )
 
@@ -178,7 +181,7 @@ class ProjectModules:
     def execute(self, module: ModuleType, path: Path) -> None:
         """Run a module from source. Bytecode would miss an edit made within the same second."""
         name, source = module.__name__, path.read_bytes()
-        reads, path_before = FileReads(self.root, importing=True), set(sys.path)
+        reads, path_before = Reads(self.root, importing=True), set(sys.path)
         self.imported[name] = _Imported(path, source, reads)
         try:
             with reads.watching():
@@ -194,7 +197,7 @@ class ProjectModules:
                 self._added_to_path.append(folder)
 
     def files_read_by(self, modules: Sequence[str]) -> dict[str, str]:
-        """The data files read on importing these modules, and those that they import."""
+        """What was read on importing these modules, and those that they import."""
         files: dict[str, str] = {}
         pending, seen = list(modules), {""}
         while pending:

@@ -102,9 +102,9 @@ def _find(target: str, root: Path, where: str) -> Any:
 
 
 def files_read_on_import(code: Any) -> dict[str, str]:
-    """The data files that a loaded function's modules, or a snippet's, read when imported.
+    """What a loaded function's modules, or a snippet's, read when imported.
 
-    They are as in `FileReads.files`. What the calling program imported itself was not seen.
+    They are as in `Reads.files`. What the calling program imported itself was not seen.
     """
     if isinstance(code, Snippet):
         return code.project.files_read_by(imported_names(ast.unparse(code.tree).encode()))

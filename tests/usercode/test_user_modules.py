@@ -128,7 +128,7 @@ def watched(project, source, root=None):
     """The files that `app` reads in two calls, and what `on_change` hears."""
     project.write("app.py", "import asyncio, os, pathlib, concurrent.futures as f\n" + source)
     function, heard = usercode.load("app.py:app", project.root, "here"), []
-    reads = usercode.FileReads(root or project.root, lambda *change: heard.append(change))
+    reads = usercode.Reads(root or project.root, lambda *change: heard.append(change))
 
     async def call():
         with reads.watching():
@@ -154,29 +154,29 @@ def test_a_file_that_a_call_reads_is_noted_once(project, source):
     files, heard = watched(project, source)
     assert (list(files), heard) == (["data/p.txt"], list(files.items()))
     project.write("data/p.txt", b"a\r\nb\r\n")
-    assert usercode.changed_files(project.root, files) == []
+    assert usercode.changed_reads(project.root, files) == []
     project.write("data/p.txt", b"a\nc\n")
-    assert usercode.changed_files(project.root, files) == ["data/p.txt"]
+    assert usercode.changed_reads(project.root, files) == ["data/p.txt"]
     (project.root / "data/p.txt").unlink()
-    assert usercode.changed_files(project.root, files) == ["data/p.txt"]
+    assert usercode.changed_reads(project.root, files) == ["data/p.txt"]
 
 
 def test_a_file_beside_the_code_counts_outside_the_project_and_so_does_a_missing_one(project):
     source = "def app(_):\n  try: open('p.txt')\n  except OSError: pass"
     files, _ = watched(project, source, project.root / "evals")
     (project.root / "evals").mkdir()
-    assert usercode.changed_files(project.root / "evals", files) == []
+    assert usercode.changed_reads(project.root / "evals", files) == []
     project.write("p.txt", "new")
-    assert usercode.changed_files(project.root / "evals", files) == ["../p.txt"]
+    assert usercode.changed_reads(project.root / "evals", files) == ["../p.txt"]
 
 
 def test_logs_caches_and_the_files_of_others_are_not_inputs(project):
-    for name in ".env", ".llmeval/x", "cache", "swapped", "venv/site-packages/x", "helper.py":
+    for name in ".llmeval/x", "cache", "swapped", "venv/site-packages/x", "helper.py":
         project.write(name, "")
     source = """def app(_):
     import helper
     open('log', 'a').close()
-    for name in 'log .env .llmeval/x cache swapped venv/site-packages/x'.split() + [os.devnull]:
+    for name in 'log .llmeval/x cache swapped venv/site-packages/x'.split() + [os.devnull]:
         open(name).close()
     open('cache', 'w').close()
     open('new', 'w').close()

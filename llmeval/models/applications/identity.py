@@ -14,7 +14,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import plain
 from llmeval.core.parse import inside
 from llmeval.core.settings import ApplicationSettings
-from llmeval.usercode.reading import file_hash
+from llmeval.usercode.hashing import file_hash
 from llmeval.usercode.sources import imported_names
 
 _SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")

@@ -1,0 +1,33 @@
+"""The keys of `VariantInfo.files`, which say what the user's code has read.
+
+A file's key is its path relative to the project. Other keys have one of the prefixes below, with
+which no relative path can start.
+"""
+
+from collections.abc import Mapping
+
+VARIABLE, LISTING, EXISTENCE = "/variable/", "/listing/", "/existence/"
+ENVIRONMENT = "/environment"
+"""The code went through the whole environment, so a variable that has no key was not set."""
+
+ABSENT = "absent"
+"""The hash of something that the code looked for, but that was not there."""
+
+
+def described(key: str) -> str:
+    """What a key stands for, as the subject of a sentence."""
+    if key.startswith(VARIABLE):
+        return f"The environment variable {key.removeprefix(VARIABLE)}"
+    if key.startswith(LISTING):
+        return f"The list of files {key.removeprefix(LISTING)}"
+    if key.startswith(EXISTENCE):
+        return f"The existence of {key.removeprefix(EXISTENCE)}"
+    return f"The file {key}"
+
+
+def differing(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """The keys of what both sides read, and found different."""
+    keys = before.keys() & after.keys()
+    if ENVIRONMENT in keys:
+        keys |= {key for key in (*before, *after) if key.startswith(VARIABLE)}
+    return sorted(key for key in keys if before.get(key, ABSENT) != after.get(key, ABSENT))
