@@ -158,7 +158,9 @@ class CaseSets:
 
 
 def _layout(settings: Settings) -> dict[str, Any]:
-    return {key: getattr(settings, key) for key in ("rows", "header", "sheet", "encoding")}
+    return {
+        key: getattr(settings, key) for key in ("rows", "header", "keep_rows", "sheet", "encoding")
+    }
 
 
 def _not_passed(cases: Iterable[Case], passed: frozenset[str] | None) -> Iterable[Case]:

@@ -228,6 +228,10 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     header: Annotated[
         bool | list[str], about("For a table with no header: false, or its columns' names.")
     ] = True
+    keep_rows: Annotated[
+        list[int],
+        about("The numbers of a table's rows that are cases, but look like totals or notes."),
+    ] = []
     sheet: Annotated[str, about("The worksheet of an .xlsx dataset.")] | None = None
     encoding: Annotated[str, about("A text dataset's encoding, such as cp1252.")] | None = None
     cases: Annotated[list[str], about("Run only cases with these names; * matches any.")] = []

@@ -79,8 +79,11 @@ def read_cases(
     """
     sources = [*map(first_key, columns.values()), *columns.values()]
     wanted = [*sources, *(key for key in (*variables, *ROW_COLUMNS) if key not in columns)]
+    inputs = [columns.get(key, key) for key in variables]
     where = ""
-    for where, row in loaded_rows(path, name, Layout(wanted=wanted, **layout), notify):
+    for where, row in loaded_rows(
+        path, name, Layout(wanted=wanted, inputs=inputs, **layout), notify
+    ):
         if not other_tools.COLUMNS.isdisjoint(row):
             other_tools.refuse_columns(row, columns, where)
         if isinstance(row.get("input"), dict):

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from llmeval.core.decoding import Notify
 from llmeval.core.errors import ConfigError
 from llmeval.datasets import table
 from llmeval.datasets.layout import Layout
+from llmeval.datasets.noncases import Cells
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first, so those that are rare in prose come first
 _NO_SEPARATOR = "\udfff"  # half a surrogate pair, which decoded text never holds
@@ -16,7 +18,9 @@ _LINES = 4 * table.HEAD
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
-def delimited_rows(text: TextIO, name: str, layout: Layout) -> Iterator[tuple[str, table.Row]]:
+def delimited_rows(
+    text: TextIO, name: str, layout: Layout, notify: Notify
+) -> Iterator[tuple[str, table.Row]]:
     """The rows under the header, with each cell as it was typed."""
     csv.field_size_limit(max(csv.field_size_limit(), table.MAX_ROW))
     lines = _lines(text, name)
@@ -36,7 +40,7 @@ def delimited_rows(text: TextIO, name: str, layout: Layout) -> Iterator[tuple[st
         columns = len(layout.header) if layout.header else None
         fits = (_headless_fit(head, each, columns) for each in separators + _NO_SEPARATOR)
     _, style = max(fits, key=lambda fit: fit[0])
-    return table.table_rows(_cells(chain(head, lines), name, style), name, layout)
+    return table.table_rows(_cells(chain(head, lines), name, style), name, layout, notify)
 
 
 def _lines(text: TextIO, name: str) -> Iterator[str]:
@@ -89,7 +93,7 @@ def _headless_fit(
     return fit, {"delimiter": separator}
 
 
-def _first_rows(lines: list[str], separator: str) -> list[table.Cells]:
+def _first_rows(lines: list[str], separator: str) -> list[Cells]:
     try:
         rows = enumerate(csv.reader(lines, skipinitialspace=True, delimiter=separator))
         return list(islice(table.filled(rows), table.HEAD))
@@ -97,7 +101,7 @@ def _first_rows(lines: list[str], separator: str) -> list[table.Cells]:
         return []
 
 
-def _cells(lines: Iterable[str], name: str, style: dict[str, Any]) -> Iterator[table.Cells]:
+def _cells(lines: Iterable[str], name: str, style: dict[str, Any]) -> Iterator[Cells]:
     number = 0
     try:
         for number, cells in enumerate(csv.reader(lines, strict=True, **style), 1):

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TextIO
 
@@ -26,18 +26,15 @@ def read_rows(
     path: Path,
     name: str,
     *,
-    wanted: Collection[str] = (),
-    sheet: str | None = None,
-    encoding: str | None = None,
     notify: Notify = lambda text: None,
+    **layout: Any,
 ) -> Iterator[tuple[str, Row]]:
     """Each row of a file, with its place as errors name it: `data/sums.csv: row 3`.
 
-    `name` is what errors call the file, and `notify` hears of an encoding that was guessed. The
-    rest is as in `Layout`. Any fault is a ConfigError.
+    `name` is what errors call the file, and `notify` hears of an encoding that was guessed and
+    of rows that were left out. The rest are the fields of a `Layout`. Any fault is a ConfigError.
     """
-    layout = Layout(wanted=wanted, sheet=sheet, encoding=encoding)
-    for where, row in loaded_rows(path, name, layout, notify):
+    for where, row in loaded_rows(path, name, Layout(**layout), notify):
         yield where, as_typed(row)
 
 
@@ -56,7 +53,7 @@ def loaded_rows(path: Path, name: str, layout: Layout, notify: Notify) -> Iterat
         if suffix == ".xlsx":
             from llmeval.datasets.workbook import workbook_rows
 
-            yield from workbook_rows(path, name, layout)
+            yield from workbook_rows(path, name, layout, notify)
         elif suffix == ".parquet":
             from llmeval.datasets.parquet import parquet_rows
 
@@ -91,7 +88,7 @@ def _text_rows(
         newline = "" if suffix in _DELIMITED else None
         with io.TextIOWrapper(_opened(path), encoding, newline=newline) as text:
             if suffix in _DELIMITED:
-                yield from delimited_rows(text, name, layout)
+                yield from delimited_rows(text, name, layout, notify)
             else:
                 yield from with_wanted_keys(_documents(text, name, suffix, layout), layout.wanted)
     except UnicodeError:

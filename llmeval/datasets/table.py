@@ -2,16 +2,16 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from llmeval.core.decoding import Notify
 from llmeval.core.errors import ConfigError, plural, shown
 from llmeval.datasets.layout import Layout
+from llmeval.datasets.noncases import Cells, Sieve
 
 Row = dict[str, Any]
-Cells = tuple[int, list[str]]
-"""A row's number, as a spreadsheet shows it, and its cells."""
 
 MAX_ROW = 20_000_000  # characters
 MAX_COLUMNS = 20_000
@@ -86,14 +86,23 @@ def find_header(head: Sequence[Cells], wanted: Collection[str]) -> tuple[int, in
 
 
 def table_rows(
-    rows: Iterable[Cells], name: str, layout: Layout, *, sparse: bool = False
+    rows: Iterable[Cells],
+    name: str,
+    layout: Layout,
+    notify: Notify,
+    *,
+    sparse: bool = False,
+    formulas: Mapping[int, bool] = {},
 ) -> Iterator[tuple[str, Row]]:
-    """The rows under the header. Unless `sparse`, they must all have as many cells."""
+    """The rows under the header that are cases. `notify` hears of the others.
+
+    Unless `sparse`, they must all have as many cells. `formulas` is as for `Sieve`.
+    """
     rows = filled(rows)
     if not (head := list(islice(rows, HEAD))):
         return
     if layout.header is not True:
-        yield from _headless_rows(head, rows, name, layout, sparse)
+        yield from _headless_rows(head, rows, name, layout, notify, sparse, formulas)
         return
     start, _ = find_header(head, layout.wanted)
     top, header = head[start]
@@ -105,21 +114,25 @@ def table_rows(
     while names and not names[-1]:
         names.pop()
     size, gaps, usual = len(names), [i for i, key in enumerate(names) if not key], 0
-    for number, cells in chain(head[start + 1 :], rows):
+    titles, head = head[:start], head[start + 1 :]
+    if sparse:
+        head, rows = [*_padded(head, size)], _padded(rows, size)
+    sieve = Sieve(names, titles, head, layout, formulas)
+    for number, cells in sieve.cases(chain(head, rows), name, notify):
         where = f"{name}: row {number}"
-        if sparse:
-            cells += [""] * (size - len(cells))
-        elif len(cells) != usual:
+        if not sparse and len(cells) != usual:
             if usual or len(cells) < size or width(cells[len(header) :]):
                 raise _ragged(where, len(cells), usual, len(header), top)
             usual = len(cells)
-        if cells == header and size > 1:  # files joined end to end
-            continue
         row = dict(zip(names, cells, strict=False))
         if gaps or len(cells) > size:
             _refuse_unnamed(cells, chain(gaps, range(size, len(cells))), where, top)
             row.pop("", None)
         yield where, row
+
+
+def _padded(rows: Iterable[Cells], size: int) -> Iterator[Cells]:
+    return ((number, cells + [""] * (size - len(cells))) for number, cells in rows)
 
 
 def _check_columns(count: int, where: str) -> None:
@@ -128,7 +141,13 @@ def _check_columns(count: int, where: str) -> None:
 
 
 def _headless_rows(
-    head: list[Cells], rest: Iterable[Cells], name: str, layout: Layout, sparse: bool
+    head: list[Cells],
+    rest: Iterable[Cells],
+    name: str,
+    layout: Layout,
+    notify: Notify,
+    sparse: bool,
+    formulas: Mapping[int, bool],
 ) -> Iterator[tuple[str, Row]]:
     """Every row, with the names that the setting `header` gives, or else 1, 2 and so on."""
     top, first = head[0]
@@ -139,15 +158,20 @@ def _headless_rows(
         names = respelled(layout.header, layout.wanted, "header")
         size, other = len(names), f'"header" names {len(names)}'
     _check_columns(size, f"{name}: row {top}")
-    usual, as_header = size if sparse else max(size, len(first)), [*map(folded, names)]
-    for number, cells in chain(head, rest):
+    usual = size if sparse else max(size, len(first))
+    if (
+        layout.header
+        and [*map(folded, first[:size])] == [*map(folded, names)]
+        and not width(first[size:])
+    ):
+        head = head[1:]
+    if sparse:
+        head, rest = [*_padded(head, size)], _padded(rest, size)
+    sieve = Sieve(names, (), head, layout, formulas)
+    for number, cells in sieve.cases(chain(head, rest), name, notify):
         where = f"{name}: row {number}"
-        if sparse:
-            cells += [""] * (size - len(cells))
         if len(cells) != usual or width(cells[size:]):
             raise ConfigError(f"{where} has {plural(len(cells), 'cell')}, but {other}. {_EVEN}")
-        if number == top and layout.header and [*map(folded, cells[:size])] == as_header:
-            continue
         yield where, dict(zip(names, cells, strict=False))
 
 
@@ -158,6 +182,7 @@ def _ragged(where: str, found: int, usual: int, header: int, top: int) -> Config
     return ConfigError(
         f"{where} has {plural(found, 'cell')}, but {other}. {_EVEN}"
         + (f" If row {top} is a title, leave an empty row under it." if header == 1 else "")
+        + (" If the row is a note or a total, delete it." if found < header else "")
     )
 
 

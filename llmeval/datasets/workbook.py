@@ -3,20 +3,23 @@
 import warnings
 import zipfile
 import zlib
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import openpyxl
-from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange
 
+from llmeval.core.decoding import Notify
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.datasets import table
-from llmeval.datasets.celltext import cell_text
 from llmeval.datasets.layout import Layout
+from llmeval.datasets.noncases import Cells
 from llmeval.datasets.packed import unpacked_limit
+from llmeval.datasets.sheetxml import SheetReader
 
 MAX_HELD = 250_000_000  # bytes outside the sheets, chiefly their shared text
 
@@ -33,38 +36,17 @@ _DAMAGE = (
 )
 
 
-class _Parser(WorkSheetParser):
-    """openpyxl's sheet parser, made to mark formulas that have no stored value.
-
-    It is used directly because the public read-only sheet hides those, and merged cells too.
-    """
-
-    source: Any
-
-    def parse_cell(self, element: Any) -> Any:
-        cell = super().parse_cell(element)
-        unset = cell["value"] is None and cell["data_type"] != "str"
-        if unset and element.find(FORMULA_TAG) is not None:
-            cell["data_type"] = "f"
-        return cell
-
-
-def workbook_rows(path: Path, name: str, layout: Layout) -> Iterator[tuple[str, table.Row]]:
+def workbook_rows(
+    path: Path, name: str, layout: Layout, notify: Notify
+) -> Iterator[tuple[str, table.Row]]:
     """The rows of the named sheet, or of the only visible one that holds anything."""
     try:
         _check_size(path, name)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
             book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            if (chosen := _choose(book.worksheets, name, layout.sheet)) is None:
-                return
-            parser = _parser(chosen)
-            top = 0
-            cells = _cells(parser, chosen, name)
-            for where, row in table.table_rows(cells, name, layout, sparse=True):
-                top = top or int(where.rpartition(" ")[2])
-                yield where, row
-            _refuse_merged(parser, top, name)
+            if (chosen := _choose(book.worksheets, name, layout.sheet)) is not None:
+                yield from _sheet_rows(SheetReader(chosen), name, layout, notify)
     except _DAMAGE:
         raise ConfigError(
             f"{name}: is damaged, has a password, or is not a workbook. Save it again as .xlsx."
@@ -99,45 +81,38 @@ def _choose(sheets: list[Any], name: str, sheet: str | None) -> Any:
     return used[0] if used else None
 
 
-def _parser(sheet: Any) -> _Parser:
-    return _Parser(sheet._get_source(), sheet._shared_strings, data_only=True)
-
-
 def _holds_data(sheet: Any) -> bool:
-    with (parser := _parser(sheet)).source:
-        cells = (cell for _, row in parser.parse() for cell in row)
-        return any(cell["value"] is not None or cell["data_type"] == "f" for cell in cells)
+    return any(row.cells for row in SheetReader(sheet).rows())
 
 
-def _cells(parser: _Parser, sheet: Any, name: str) -> Iterator[table.Cells]:
-    with parser.source:
-        for number, row in parser.parse():
-            parser.row_dimensions.clear()  # or it would grow with the sheet
-            texts = {
-                cell["column"]: _text(ReadOnlyCell(sheet, **cell), sheet.parent.epoch, name)
-                for cell in row
-                if cell["value"] is not None or cell["data_type"] == "f"
-            }
-            yield number, [texts.get(column + 1, "") for column in range(max(texts, default=0))]
+def _sheet_rows(
+    reader: SheetReader, name: str, layout: Layout, notify: Notify
+) -> Iterator[tuple[str, table.Row]]:
+    """A bad cell or merged cells are refused, except in a row that is left out."""
+    formulas = dict.fromkeys(reader.total_rows(), True)
+    faults: dict[int, ConfigError] = {}
 
+    def cells() -> Iterator[Cells]:
+        for row in reader.rows():
+            if row.totals:
+                formulas.setdefault(row.number, row.totals == table.width(row.cells))
+            if row.fault:
+                faults[row.number] = ConfigError(f"{name}: row {row.number}: {row.fault}")
+                if row.number not in formulas:
+                    raise faults[row.number]
+            yield row.number, row.cells
 
-def _text(cell: Any, epoch: Any, name: str) -> str:
-    if cell.data_type == "f":
-        problem = "a formula with no stored value. Open the file in a spreadsheet and save it"
-    elif cell.data_type == "e":
-        problem = f"the error {shown(cell.value)}. Correct it"
-    elif isinstance(cell.value, str):
-        return cell_text(cell.value, "@", epoch)
-    else:
-        return cell_text(cell.value, cell.number_format, epoch)
-    raise ConfigError(f"{name}: row {cell.row}: cell {cell.coordinate} holds {problem}.")
-
-
-def _refuse_merged(parser: Any, top: int, name: str) -> None:
-    """Raise ConfigError for merged cells from row `top` on: all but one would read as empty."""
-    for merged in parser.merged_cells.mergeCell if parser.merged_cells and top else ():
-        if merged.max_row >= top:
+    kept = array("q")
+    for where, row in table.table_rows(
+        cells(), name, layout, notify, sparse=True, formulas=formulas
+    ):
+        kept.append(int(where.rpartition(" ")[2]))
+        if kept[-1] in faults:
+            raise faults[kept[-1]]
+        yield where, row
+    for merged in map(CellRange, reader.merged):  # all but one of the cells read as empty
+        if bisect_left(kept, merged.min_row) < bisect_right(kept, merged.max_row):
             raise ConfigError(
-                f"{name}: row {merged.min_row}: the cells {merged.ref} are merged. "
+                f"{name}: row {merged.min_row}: the cells {merged.coord} are merged. "
                 "Unmerge them, and give each its own value."
             )

@@ -89,6 +89,11 @@ class Importer:
 
     def _review(self, row: dict[str, str], where: str) -> tuple[Review, list[Review]]:
         """A row's review, and those that it would replace."""
+        if not (row["case"] or row["reply_id"]):
+            raise ConfigError(
+                f"{where} names no case. If it is a total or a note, delete it. If it is a review, "
+                'fill in "case".'
+            )
         name = usual_spelling(
             row["reviewer"] or self._reviewer or "", self._names, f"{where}: reviewer"
         )

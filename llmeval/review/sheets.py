@@ -104,8 +104,10 @@ def sheet_rows(
     notify: Notify = lambda text: None,
 ) -> Iterator[tuple[str, list[str], dict[str, str]]]:
     """Each row's place, its columns, and its text for every column that a review may have."""
+    # A doubtful row is let through, since an import refuses any that is about no stored reply.
+    layout = {"wanted": _READ, "inputs": ("case", "reply_id"), "refuses_doubts": False}
     for where, cells in read_rows(
-        path, str(path), wanted=_READ, sheet=sheet, encoding=encoding, notify=notify
+        path, str(path), notify=notify, sheet=sheet, encoding=encoding, **layout
     ):
         row = {name: _text(cells.get(name)) for name in _READ}
         row |= {k: v.replace("\r\n", "\n").strip() for k, v in row.items() if k not in _EXACT}
