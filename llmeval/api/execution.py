@@ -15,7 +15,7 @@ from llmeval.api.blocking import GRACE, wait_for
 from llmeval.api.planning import Plan
 from llmeval.api.results import Results
 from llmeval.api.waiting_jobs import job_notices, runs_to_adopt
-from llmeval.core.errors import ConfigError, StoreError
+from llmeval.core.errors import ConfigError, Notify, StoreError
 from llmeval.core.events import Event, Listener, Progress, broadcast
 from llmeval.core.garbage import collected_less_often
 from llmeval.core.runs import RunState
@@ -75,7 +75,7 @@ class OpenRun:
         prepared: Prepared,
         *,
         progress: Listener | None = None,
-        notify: Callable[[str], None] = lambda text: None,
+        notify: Notify = lambda text: None,
     ) -> None:
         self._prepared, self._notify = prepared, notify
         plan, start = prepared.plan, prepared.start

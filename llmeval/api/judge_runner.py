@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from llmeval.core.calls import Ledger, NoLedger, Purpose
+from llmeval.core.errors import Notify
 from llmeval.core.settings import Settings
 from llmeval.engine import Budget, Client
 from llmeval.engine.budget import require_price
@@ -34,7 +35,7 @@ class JudgeRunner:
         settings: Settings,
         ledger: Ledger | None = None,
         purpose: Purpose = "judge",
-        notify: Callable[[str], None] = lambda text: None,
+        notify: Notify = lambda text: None,
     ) -> None:
         self._root, self.settings, self._notify = root, settings, notify
         self._ledger, self._purpose = ledger or NoLedger(), purpose

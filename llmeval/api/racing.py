@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from llmeval.api.execution import Prepared
 from llmeval.api.projects import Folder
@@ -12,6 +12,7 @@ from llmeval.api.results import Results
 from llmeval.api.resuming import nothing_to_resume
 from llmeval.api.rounds import ShuffledRun
 from llmeval.api.tasks import task_forms
+from llmeval.core.errors import Notify
 from llmeval.core.events import Listener
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry, Verdict
@@ -34,7 +35,7 @@ class _GatedRace(ShuffledRun):
         strategy: RaceStrategy,
         *,
         progress: Listener | None,
-        notify: Callable[[str], None],
+        notify: Notify,
     ) -> None:
         super().__init__(prepared, strategy, progress=progress, notify=notify)
         self._done = defaultdict[str, set[int]](set)
@@ -148,7 +149,7 @@ class RaceTask:
         self.prepared.plan.load()
 
     def open(
-        self, progress: Listener | None = None, notify: Callable[[str], None] = lambda text: None
+        self, progress: Listener | None = None, notify: Notify = lambda text: None
     ) -> ShuffledRun:
         kind = _GatedRace if self.strategy.has_gates else ShuffledRun
         return kind(self.prepared, self.strategy, progress=progress, notify=notify)

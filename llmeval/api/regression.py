@@ -1,7 +1,7 @@
 """The whole regression gate: a run against a baseline, which stops once a fall is proven."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from llmeval.api.results import Results, WithVerdict
 from llmeval.api.resuming import nothing_to_resume
 from llmeval.api.rounds import MOST_ENTRIES, Round, Row, ShuffledRun
 from llmeval.api.tasks import task_forms
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.core.events import Listener
 from llmeval.core.reads import ABSENT, VARIABLE
 from llmeval.core.rules import worst
@@ -87,9 +87,7 @@ class BaselineRun:
         self._watcher = Watcher(self.baseline, planned)
         self.obstacles = self._watcher.obstacles
 
-    def open(
-        self, progress: Listener | None = None, notify: Callable[[str], None] = lambda text: None
-    ) -> OpenRun:
+    def open(self, progress: Listener | None = None, notify: Notify = lambda text: None) -> OpenRun:
         if self._watcher.can_stop_early and not uses_batches(self.prepared):
             return ShuffledRun(self.prepared, self, progress=progress, notify=notify)
         return OpenRun(self.prepared, progress=progress, notify=notify)

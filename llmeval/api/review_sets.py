@@ -1,11 +1,11 @@
 """Opens a project's store for the code that works with its reviews."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from llmeval.config import has_settings
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.review import sampling
 from llmeval.review.review_set import ReviewSet
 from llmeval.store import Store
@@ -22,7 +22,7 @@ def open_review_set(
     sample: int | None = None,
     *,
     needs_run: bool = True,
-    notify: Callable[[str], None] = lambda text: None,
+    notify: Notify = lambda text: None,
 ) -> Iterator[ReviewSet]:
     """A run's replies, by default the latest's, with the project's reviews.
 

@@ -1,14 +1,14 @@
 """The part of reviewing that needs a project's settings: drafts by its judge."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from llmeval.api.judge_runner import JudgeRunner
 from llmeval.api.projects import judging_settings
 from llmeval.config import settings as config
 from llmeval.config.environment import load_environment
 from llmeval.core.calls import PaidCall
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.core.settings import Settings
 from llmeval.judges import images_in, require_vision
 from llmeval.review.drafting import DraftJudge
@@ -36,7 +36,7 @@ class Drafting:
     All of its calls share one budget. `overrides` change the settings, as on the command line.
     """
 
-    def __init__(self, queue: Queue, overrides: Sequence[str], notify: Callable[[str], None]):
+    def __init__(self, queue: Queue, overrides: Sequence[str], notify: Notify):
         self._queue, self._overrides, self._notify = queue, overrides, notify
         store, run = queue.review_set.store, queue.review_set.run
         assert store.root and run

@@ -8,12 +8,12 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from llmeval.api.execution import OpenRun, Prepared
 from llmeval.api.results import Results
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.core.events import Event, Listener, broadcast
 from llmeval.core.types import Entry
 from llmeval.engine import Work
@@ -89,7 +89,7 @@ class ShuffledRun(OpenRun):
         strategy: Strategy,
         *,
         progress: Listener | None = None,
-        notify: Callable[[str], None] = lambda text: None,
+        notify: Notify = lambda text: None,
     ) -> None:
         if prepared.plan.batch:
             raise ConfigError(

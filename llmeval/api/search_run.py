@@ -1,7 +1,7 @@
 """An open run that takes new prompts as a search proposes them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from llmeval.api.execution import OpenRun
 from llmeval.api.optimize_planning import OptimizePlan
 from llmeval.api.planning import Planned
-from llmeval.core.errors import ConfigError, ModelError, Stopped
+from llmeval.core.errors import ConfigError, ModelError, Notify, Stopped
 from llmeval.core.events import Event, Listener, broadcast
 from llmeval.core.types import Case
 from llmeval.core.variants import Prompt
@@ -43,7 +43,7 @@ class SearchRun(OpenRun):
         plan: OptimizePlan,
         *,
         progress: Listener | None = None,
-        notify: Callable[[str], None] = lambda text: None,
+        notify: Notify = lambda text: None,
     ) -> None:
         plan.load()
         self.notes: list[str] = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from llmeval.api.reviewing import Drafting
 from llmeval.config import has_settings
-from llmeval.core.errors import ConfigError, JudgeError
+from llmeval.core.errors import ConfigError, JudgeError, Notify
 from llmeval.review.queue import Queue
 from llmeval.review.replies import Replies
 from llmeval.review.review_set import ReviewSet
@@ -22,8 +22,6 @@ from llmeval.web.review_page import ReviewPage
 from llmeval.web.reviews import ReviewRoutes
 from llmeval.web.runs import RunRoutes
 from llmeval.web.server import Server, listen
-
-Notify = Callable[[str], None]
 
 
 class Reviewing(NamedTuple):

@@ -6,8 +6,8 @@ import threading
 from pathlib import Path
 
 from llmeval.core import secrets
-from llmeval.core.decoding import Notify, decoded
-from llmeval.core.errors import ConfigError
+from llmeval.core.decoding import decoded
+from llmeval.core.errors import ConfigError, Notify
 
 
 class _DotEnv:

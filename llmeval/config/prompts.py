@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from llmeval.core import other_tools
-from llmeval.core.decoding import Notify, decoded
-from llmeval.core.errors import ConfigError
+from llmeval.core.decoding import decoded
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options
 from llmeval.core.types import ROLE_ALIASES

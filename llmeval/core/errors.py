@@ -1,9 +1,12 @@
 """The errors that llmeval explains to its user, and the helpers that word them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from llmeval.core.secrets import redact
+
+Notify = Callable[[str], object]
+"""Takes a sentence that the user should see."""
 
 
 class LlmevalError(Exception):

@@ -9,8 +9,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from llmeval.core import other_tools, steps
-from llmeval.core.decoding import Notify
-from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.errors import ConfigError, Notify, shown, suggest
 from llmeval.core.jsontext import as_text
 from llmeval.core.parse import about, inside, parse
 from llmeval.core.settings import Options

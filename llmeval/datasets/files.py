@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-from llmeval.core.decoding import Notify, encoding_of
-from llmeval.core.errors import ConfigError, shown
+from llmeval.core.decoding import encoding_of
+from llmeval.core.errors import ConfigError, Notify, shown
 from llmeval.core.yamltext import as_typed
 from llmeval.datasets import nested
 from llmeval.datasets.delimited import delimited_rows

@@ -1,12 +1,12 @@
 """What a run tells its user besides its results."""
 
-from collections.abc import Callable
+from llmeval.core.errors import Notify
 
 
 class Notices:
     """Passes each warning, and each reason why work was stopped, to `listener` once."""
 
-    def __init__(self, listener: Callable[[str], object] = lambda text: None) -> None:
+    def __init__(self, listener: Notify = lambda text: None) -> None:
         self._listener = listener
         self._told: set[str] = set()
         self.stopped = False

@@ -7,8 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from llmeval.core.decoding import Notify
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.core.jsontext import as_text
 from llmeval.datasets import read_rows
 from llmeval.reports.records import cell

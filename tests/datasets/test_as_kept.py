@@ -379,9 +379,9 @@ def test_settings_prompts_and_env_are_read_in_any_encoding(project, server, enco
 
 
 @pytest.mark.parametrize(
-    "encodings", [["utf-8", "cp1252"], ["cp1252", "utf-8"], [*["cp1252"] * 300, "utf-8"]]
+    "encodings", [["utf-8", "cp1252"], ["cp1252", "utf-8"], [*["utf-8"] * 300, "cp1252"]]
 )
-def test_a_file_that_mixes_two_encodings_is_refused(project, encodings):
+def test_a_stray_line_does_not_garble_a_utf8_file(project, encodings):
     rows = ["São Paulo,Zürich\n".encode(encoding) for encoding in encodings]
     project.write("d.csv", b"x,expected\n" + b"".join(rows))
     project.prompt(cases=[], dataset="d.csv")
