@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from llmeval.analysis.entries import ENOUGH_SCORED, matched_tries
 from llmeval.analysis.measures import Measure, Scored, ScoreReader, direction, measured
 from llmeval.core import stats
+from llmeval.core.errors import plural
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Data, Entry, Try
 
@@ -245,7 +246,7 @@ class ChangesTally:
         """A case that one metric fails has its verdict, even if another metric broke on it."""
         for name, tally in self._metrics.items():
             if tally.gating and tally.cases - tally.unscored < ENOUGH_SCORED * tally.cases:
-                cases = f"{tally.errors:,} of {tally.cases:,} shared cases"
+                cases = f"{tally.errors:,} of {plural(tally.cases, 'shared case')}"
                 yield f'The metric "{name}" now ends in an error on {cases}.'
 
 

@@ -115,7 +115,8 @@ class Proof:
         if any(self._worst_changes):
             too_few = scored < max(fewest, ENOUGH_SCORED * self._shared)
             if too_few or _falls(self._changes + self._worst_changes, tests):
-                yield f"Only {scored:,} of {self._shared:,} shared cases were scored on both sides."
+                shared, verb = plural(self._shared, "shared case"), "was" if scored == 1 else "were"
+                yield f"Only {scored:,} of {shared} {verb} scored on both sides."
         fixed, broken = self._verdicts["fail", "pass"], self._verdicts["pass", "fail"]
         passed = broken + self._verdicts["pass", "pass"]
         among = f" among {math.ceil(tests):,} comparisons" if tests > 1 else ""
@@ -126,7 +127,8 @@ class Proof:
             yield f"Something broke, and only {cases} had passed: too few to be significant{among}."
         # Verdicts can fall while rates hold, as under early stopping or a Python rule.
         if broken and _falls(+Counter({1.0: fixed, -1.0: broken}), tests):
-            yield f"{broken:,} cases broke and {fixed:,} were fixed, which the pass rate hides."
+            verb = "was" if fixed == 1 else "were"
+            yield f"{broken:,} cases broke and {fixed:,} {verb} fixed, which the pass rate hides."
         if self._added_errors > 0 and _falls(self._with_errors, tests):
             tries = plural(self._added_errors, "try")
             yield f"Errors rose by {tries}, which could hide a significant fall."

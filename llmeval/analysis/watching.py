@@ -8,6 +8,7 @@ from llmeval.analysis import sequential
 from llmeval.analysis.case_pairing import paired_entries
 from llmeval.analysis.gate import Proof, variant_doubts
 from llmeval.analysis.pairing import Side, paired_variants
+from llmeval.core.errors import plural
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry
 from llmeval.store.spilling import LoneCases
@@ -79,7 +80,7 @@ class Watcher:
             if entry := entries.get(pair.new.label):
                 pair.take(entry)
                 if sequential.is_proven(pair.evidence, len(self._pairs)):
-                    cases = f"{pair.evidence.cases:,} of {pair.cases:,} cases"
+                    cases = f"{pair.evidence.cases:,} of {plural(pair.cases, 'case')}"
                     return f"a regression in {pair.new.name} was proven after {cases}."
         return None
 

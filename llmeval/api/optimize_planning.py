@@ -65,8 +65,8 @@ class OptimizePlan(NamedTuple):
         train, val, test = map(len, self.split[:3])
         budget = self.prepared.plan.budget
         return (
-            f"{self.original.variant.label}: {train:,} train, {val:,} val and {test:,} test cases; "
-            f"at most {plural(self.max_calls, 'call')}"
+            f"{self.original.variant.label}: {train:,} train, {val:,} val and "
+            f"{plural(test, 'test case')}; at most {plural(self.max_calls, 'call')}"
         ) + ("" if budget is None else f" and ${budget:g}")
 
 
@@ -191,9 +191,10 @@ def _fitted(sides: Split, per_case: float, max_calls: int | None) -> tuple[Split
     val = val[: max(FEWEST["val"], room // _FEWEST_PASSES)]
     if room < (fewest := 2 * len(val) + ROUND):
         raise ConfigError(
-            f"--max-calls is {max_calls:,}, but testing two prompts on {len(test):,} test cases "
-            f"takes up to {for_test:,} calls, and the smallest search "
-            f'{math.ceil(fewest * per_case):,} more. Raise it, or take fewer cases with "sample=".'
+            f"--max-calls is {max_calls:,}, but testing two prompts on "
+            f"{plural(len(test), 'test case')} takes up to {for_test:,} calls, and the smallest "
+            f"search {math.ceil(fewest * per_case):,} more. Raise it, or take fewer cases with "
+            '"sample=".'
         )
     return sides._replace(train=train, val=val, test=test), max_calls
 

@@ -11,7 +11,7 @@ from llmeval.analysis.summary import GateSummary, Spend
 from llmeval.api.planning import Plan
 from llmeval.api.rounds import NOT_NEEDED, Round, Row
 from llmeval.core.rules import worst
-from llmeval.core.runs import VariantInfo
+from llmeval.core.runs import RACE_WON, VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Entry, Verdict, total_usage
 from llmeval.optimize.race import CaseScore, Entrant, Race
@@ -19,9 +19,8 @@ from llmeval.optimize.standings import RaceResult, Standing
 from llmeval.reports.gates import sentence
 from llmeval.store import Store
 
-DECIDED = "the race has a winner."
 _CUT_SHORT = "a race needs every try of the variants that remain."  # another notice says why
-_SAID_OTHERWISE = DECIDED, _CUT_SHORT, NOT_NEEDED
+_SAID_OTHERWISE = RACE_WON, _CUT_SHORT, NOT_NEEDED
 _UNGRADED = "No metric gave a pass or a fail. A race compares pass rates, so set a threshold."
 
 
@@ -131,7 +130,7 @@ class RaceStrategy:
         if obstacle := self.race.obstacle:
             name = self._totals[obstacle.label].info.name
             return f"too many tries have no score to rule out {name}."
-        return DECIDED if self.race.winner else None
+        return RACE_WON if self.race.winner else None
 
     def standings(self) -> list[Standing]:
         """The survivors by rank, the dropped with the latest first, and then the disqualified."""

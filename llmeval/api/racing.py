@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from llmeval.api.execution import Prepared
 from llmeval.api.projects import Folder
 from llmeval.api.race_planning import prepare_race
-from llmeval.api.race_strategy import DECIDED, RaceStrategy
+from llmeval.api.race_strategy import RaceStrategy
 from llmeval.api.results import Results
 from llmeval.api.resuming import nothing_to_resume
 from llmeval.api.rounds import ShuffledRun
 from llmeval.api.tasks import task_forms
 from llmeval.core.errors import Notify
 from llmeval.core.events import Listener
-from llmeval.core.runs import VariantInfo
+from llmeval.core.runs import RACE_WON, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.engine import Work
 from llmeval.optimize.standings import RaceResult
@@ -24,7 +24,16 @@ _READ_AHEAD = 200  # cases read from the store at a time
 _FIRST_GATE_CASES = 20  # and then twice as many each time, until the gates are decided
 
 
-class _GatedRace(ShuffledRun):
+class _Race(ShuffledRun):
+    """A shuffled run that stores a notice of its winner, even if no work was left to stop."""
+
+    def _end(self, cause: str) -> None:
+        if cause == RACE_WON and not self._unfinished:
+            self.notices.warn(f"Every case was run, and {RACE_WON}")
+        super()._end(cause)
+
+
+class _GatedRace(_Race):
     """A race that runs its favourite on the cases of its gates, and goes on if it breaks one."""
 
     _strategy: RaceStrategy
@@ -54,7 +63,7 @@ class _GatedRace(ShuffledRun):
             if verdict == "fail":
                 self._strategy.disqualify()
         if self._strategy.winner:
-            super()._end(DECIDED)
+            super()._end(RACE_WON)
 
     async def _check_gates(self, favourite: Work) -> Verdict:
         job, info, _ = favourite
@@ -151,7 +160,7 @@ class RaceTask:
     def open(
         self, progress: Listener | None = None, notify: Notify = lambda text: None
     ) -> ShuffledRun:
-        kind = _GatedRace if self.strategy.has_gates else ShuffledRun
+        kind = _GatedRace if self.strategy.has_gates else _Race
         return kind(self.prepared, self.strategy, progress=progress, notify=notify)
 
     def conclude(self, results: Results) -> RaceResult:

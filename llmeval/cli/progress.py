@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
+from llmeval.core.errors import plural
 from llmeval.core.events import Event
 from llmeval.core.secrets import redact
 from llmeval.reports.wording import inert, visible
@@ -60,7 +61,7 @@ class ProgressDisplay:
     def line(self) -> str:
         """What a log is told now and then."""
         done, tally = self._state()
-        return f"{done:,} of {self._total:,} tries: {tally}"
+        return f"{done:,} of {plural(self._total, 'try')}: {tally}"
 
     def picture(self, console: "Console") -> "Callable[[], RenderableType]":
         """A function that draws what a terminal shows at the moment."""

@@ -81,6 +81,9 @@ class VariantInfo(Data, frozen=True, kw_only=True):
 Origin = Literal["run", "rescore", "experiment", "pytest", "race", "optimize"]
 RunState = Literal["running", "finished", "stopped", "interrupted"]
 
+RACE_WON = "the race has a winner."
+"""Ends a notice of each race that found one."""
+
 
 class Revision(NamedTuple):
     """A git commit, and whether the working tree differed from it."""
@@ -124,6 +127,11 @@ class RunInfo(Data, frozen=True, kw_only=True):
         was made elsewhere.
         """
         return self.origin not in ("race", "optimize") and not self.imported
+
+    @property
+    def has_winner(self) -> bool:
+        """Whether it is a race that found its winner, which is usually before its last case."""
+        return self.origin == "race" and any(text.endswith(RACE_WON) for text in self.notices)
 
     @property
     def continues(self) -> int | None:

@@ -24,6 +24,7 @@ class _Limit(Check, frozen=True, kw_only=True):
     def __call__(self, sample: Sample, target: None) -> CheckResult:
         amount, unit = self.measure(sample)
         passed = amount >= self.limit if self.lower else amount <= self.limit
+        unit = unit.removesuffix("s") if amount == 1 else unit
         bound = "minimum" if self.lower else "limit"
         return CheckResult(
             passed, amount, f"{amount:g} {unit}, against a {bound} of {self.limit:g}"

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from llmeval.core import jsontext, yamltext
-from llmeval.core.errors import ConfigError, shown
+from llmeval.core.errors import ConfigError, plural, shown
 from llmeval.core.parse import about
 from llmeval.core.placeholders import Template
 from llmeval.core.schemas import Schema
@@ -36,7 +36,7 @@ def difference(
         pairs = [(actual[key], expected[key], f"{path}.{key}") for key in expected]
     elif isinstance(actual, list) and isinstance(expected, list | tuple):
         if len(actual) != len(expected):
-            return f"{path} has {len(actual)} items, not {len(expected)}"
+            return f"{path} has {plural(len(actual), 'item')}, not {len(expected)}"
         pairs = [(item, expected[index], f"{path}[{index}]") for index, item in enumerate(actual)]
     else:
         if isinstance(expected, str) and not isinstance(actual, str):

@@ -107,7 +107,7 @@ def comparison_blocks(
         yield Note(f"The results of {name} are partial.", "inconclusive")
     if gate or not pairs:
         yield gate_banner(result, preferences)
-    if gate and baseline_is_outdated(result):
+    if gate and result.verdict_with(preferences) != "fail" and baseline_is_outdated(result):
         yield Note(how_to_update(result.before, result.after.run.id), "muted")
 
 
@@ -164,7 +164,7 @@ def _finding(pair: Comparison) -> Iterator[Block]:
 
 
 def first_few(
-    sentences: Sequence[str], limit: int, rest: str = '{count:,} more are in "--format json".'
+    sentences: Sequence[str], limit: int, rest: str = 'And {count:,} more in "--format json".'
 ) -> list[str]:
     """Up to `limit` sentences, and one more that counts the rest."""
     count = len(sentences) - limit
@@ -244,8 +244,11 @@ def gate_banner(result: Comparisons, preferences: Sequence[PreferenceSummary] = 
 
 
 def baseline_is_outdated(result: Comparisons) -> bool:
-    """Whether the gate did not pass, and the checks or cases are no longer the baseline's."""
-    if result.verdict == "pass" or result.after.run.state != "finished":
+    """Whether the gate is inconclusive, and the checks or cases are no longer the baseline's.
+
+    A proven regression calls for a fix, not for a new baseline.
+    """
+    if result.verdict != "inconclusive" or result.after.run.state != "finished":
         return False
     if is_own_run(result.before, result.after):
         return False

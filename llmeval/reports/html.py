@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from llmeval.analysis.compare import Comparisons
 from llmeval.analysis.preference import PreferenceSummary
 from llmeval.analysis.summary import Summary
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, plural
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Case
 from llmeval.reports import cells, outline, overview, rerun
@@ -93,7 +93,8 @@ def comparison_page(
     for changed in overview.ChangedCases(result):
         tries += sum(len(entry.tries) for entry in changed.entries)
         if tries > MAX_TRIES:
-            text = f'This file has the first {len(rows):,} changed cases. "llmeval view" has all.'
+            cases = plural(len(rows), "changed case")
+            text = f'This file has the first {cases}. "llmeval view" has all.'
             data["blocks"].append(Note(text, "inconclusive"))
             break
         row = changed.data()

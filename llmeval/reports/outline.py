@@ -106,6 +106,8 @@ def partial(store: Store, run: RunInfo) -> str | None:
         advice = f" Run {later} continues it."
     elif run.origin == "race" and run.state != "running":
         resume = wording.command(f"race --resume {run.id}", store.root)
+        if run.has_winner:
+            return f'Partial results: the race ended once it had a winner. "{resume}" names it.'
         advice = f' It is a race: "{resume}" shows its winner, or goes on to find one.'
     elif command := _resume_command(store, run):
         advice = f' Go on with "{command}".'

@@ -216,12 +216,11 @@ def run_table(history: Sequence[Summary]) -> Table:
             what = f"continues run {run.continues}: {what}"
         elif run.origin != "run":
             what = f"{run.origin}{f' of {run.source}' if run.source else ':'} {what}"
-        finished = run.state == "finished"
         rows.append(
             {
                 "Run": str(run.id),
                 "Started": wording.moment(run.started),
-                "Verdict": summary.verdict.upper() + ("" if finished else " (partial)"),
+                "Verdict": _outcome(summary),
                 "What": wording.clipped(what, 28),
                 "Commit": run.commit[:7] + ("*" if run.dirty else "") if run.commit else "-",
                 "Cases": f"{sum(v.cases.passed for v in gating):,}"
@@ -229,3 +228,12 @@ def run_table(history: Sequence[Summary]) -> Table:
             }
         )
     return Table.of(rows, names=4 + any(summary.run.commit for summary in history))
+
+
+def _outcome(summary: Summary) -> str:
+    """A race is meant to have losers and to stop early, so it shows no verdict."""
+    run = summary.run
+    if run.has_winner:
+        return "WINNER"
+    word = "NO WINNER" if run.origin == "race" else summary.verdict.upper()
+    return word if run.state == "finished" else f"{word} (partial)"

@@ -74,7 +74,7 @@ def agreement_blocks(found: Agreement, *, for_page: bool) -> Iterator[Block]:
         yield Heading("Reviewers against each other")
         yield _figures("Reviewers", found.reviewers[:_PAIRS])
         if (more := len(found.reviewers) - _PAIRS) > 0:
-            yield Note(f"{plural(more, 'more pair')} are in the JSON format.", "muted")
+            yield Note(f"The JSON format has {plural(more, 'more pair')}.", "muted")
         if len(found.reviewers) == 1:
             yield from _details(found.reviewers[0], "First \\ second", "the other", excerpt)
     yield from _suggestions(found.suggestions)
@@ -164,7 +164,7 @@ def suggestion_blocks(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> 
         ]
         yield Detail("SUGGESTED", f"{item.case}: {label(suggestion.score)}", "muted", rows)
     if len(made) > 10:
-        yield Note(f"{len(made) - 10:,} more are in the page, and in the JSON format.", "muted")
+        yield Note(f"The page and the JSON format have {len(made) - 10:,} more.", "muted")
 
 
 def suggestion_data(queue: Queue, made: Sequence[tuple[Item, Suggestion]]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from llmeval.core.errors import plural
 from llmeval.core.runs import VariantInfo
 from llmeval.core.types import Entry
 from llmeval.store import Store
@@ -84,7 +85,7 @@ class Jobs(Generic[T]):
                     job.running = None
                 job.done = started_at, future.result()
         if not job.done:
-            progress = f" ({job.tries_read:,} tries read)" if job.tries_read else ""
+            progress = f" ({plural(job.tries_read, 'try')} read)" if job.tries_read else ""
             raise NotReady(self._doing + progress)
         return Outcome(job.done[1], job.done[0] == stamp)
 

@@ -111,9 +111,12 @@ def _row(run: RunInfo, summary: Summary | None) -> Json:
     texts = dict(zip(table.columns, table.rows[0], strict=True))
     counts = [variant.cases for variant in summary.variants if variant.gating]
     cost = wording.spend(summary.subject_cost)
+    tone = summary.verdict
+    if run.origin == "race":
+        tone = "pass" if run.has_winner else "inconclusive"
     is_plain = run.origin == "run" and not (run.continues or run.name or run.imported)
     return row | {
-        "verdict": summary.verdict,
+        "verdict": tone,
         "word": texts["Verdict"],
         "what": (" ".join(run.overrides) if is_plain else "") or texts["What"],
         "commit": texts.get("Commit", "") if run.commit else "",

@@ -125,6 +125,11 @@ export function count(number) {
   return number.toLocaleString("en");
 }
 
+/** Such as "1 try" or "2 tries". @param {number} number @param {string} one @param {string} several */
+export function plural(number, one, several) {
+  return `${count(number)} ${number === 1 ? one : several}`;
+}
+
 /** An element of page.html. @param {string} selector */
 export function part(selector) {
   return /** @type {HTMLElement} */ (document.querySelector(selector));

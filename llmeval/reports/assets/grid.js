@@ -2,7 +2,7 @@
 
 import { go, param, whole } from "./address.js";
 import { named } from "./charts.js";
-import { badge, button, count, el, redraw, select } from "./dom.js";
+import { badge, button, count, el, plural, redraw, select } from "./dom.js";
 import { opening, toneOf } from "./entry.js";
 import { listing } from "./listing.js";
 
@@ -39,7 +39,7 @@ function drawCell(row, { number, name }) {
 function drawRow(row, columns) {
   const input = row.input.map(([, value]) => value.slice(0, 200)).join(" · ");
   const tags = row.tags.map((tag) => [" ", badge(tag, "muted")]);
-  const more = row.more ? [" ", badge(`${count(row.more)} more variants inside`, "accent")] : null;
+  const more = row.more ? [" ", badge(`${plural(row.more, "more variant", "more variants")} inside`, "accent")] : null;
   const head = el("th", { scope: "row" }, el("div", {}, row.name, tags, more), el("div", {}, input));
   return el(
     "tr",

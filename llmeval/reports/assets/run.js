@@ -2,14 +2,14 @@
 
 import { drawBlock, drawCards } from "./blocks.js";
 import { costCard, historyCard, rankingCard } from "./charts.js";
-import { count, el, meter, redraw, setTitle } from "./dom.js";
+import { count, el, meter, plural, redraw, setTitle } from "./dom.js";
 import { caseDialog } from "./entry.js";
 import { casesCard } from "./grid.js";
 import { loaded } from "./loading.js";
 
 /** @param {[number, number]} progress */
 export function progressBar([done, total]) {
-  const text = el("span", { class: "live" }, `Running: ${count(done)} of ${count(total)} tries`);
+  const text = el("span", { class: "live" }, `Running: ${count(done)} of ${plural(total, "try", "tries")}`);
   return el("div", { class: "progress" }, text, meter(done, total));
 }
 
