@@ -89,11 +89,12 @@ class Figures:
         if self._group.rows:
             self._last_group, self._group = self._group, Tally()
 
-    def telling(self, numbers: dict[int, str]) -> int | None:
-        """How many of a row's numbers tell that it sums up the rows above; None if any does not."""
+    def compare(self, numbers: dict[int, str]) -> tuple[bool, int]:
+        """Whether all of a row's numbers sum up the rows above, and how many are telling."""
         self._add_batch()
+        results = [(False, 0)]
         for tally in self._whole, self._group if self._group.rows else self._last_group:
-            matches = [tally.match(column, number) for column, number in numbers.items()]
-            if matches and tally.rows and None not in matches:
-                return matches.count(True)
-        return None
+            if numbers and tally.rows:
+                matches = [tally.match(column, number) for column, number in numbers.items()]
+                results.append((None not in matches, matches.count(True)))
+        return max(results)

@@ -34,6 +34,7 @@ _UNIT = re.compile(
 )
 _RULE = re.compile(r":?[-=]{3,}:?")
 _NOTHING = ("", "-", "–", "—")
+_NAMING = ("id", "case", "")
 _NOT_ASKED = ("expected", "output", "tags")
 
 
@@ -99,7 +100,7 @@ class Sieve:
         }
         self._figures = Figures(self._numeric)
         # The first and last rows may be units and totals, unless they are all there is to go by.
-        inner = self._head[1:-1] or self._head[:1]
+        inner = self._head[1:-1] or sorted(self._head, key=lambda cells: -len(_texts(cells)))[:1]
         plain = [
             cells
             for cells in inner
@@ -165,12 +166,16 @@ class Sieve:
         if is_first and len(texts) > 1 and all(map(_RULE.fullmatch, texts.values())):
             return Proof.CERTAIN, "a line under the header"
         empty = [index for index in self._usual if cells[index].strip() in _NOTHING]
-        lacks_input = any(index in self._inputs for index in empty)
+        first = texts[start := min(texts)]
+        # A case may leave one input empty, such as its context, if it starts with text in another.
+        asks = (
+            start in self._inputs and self._names[start] not in _NAMING and not plain_number(first)
+        )
+        lacks_input = not asks and any(index in self._inputs for index in empty)
         if proof := self._as_totals(number, texts, bool(empty), lacks_input, is_apart):
             return proof, _TOTALS
         if is_first and self._layout.header is True and self._describes(texts, lacks_input):
             return Proof.LIKELY, "a row of units or descriptions"
-        first = texts[min(texts)]
         is_lone, is_marked = len(texts) == 1 and bool(empty), bool(_NOTE.match(first))
         if not (is_marked or " " in first):
             return None
@@ -203,24 +208,24 @@ class Sieve:
             return Proof.CERTAIN
         numbers = {i: plain for i, text in texts.items() if (plain := plain_number(text))}
         labels = [text for i, text in texts.items() if i not in numbers and text not in _NOTHING]
-        if len(labels) > 1:
-            return None
         first = texts[min(texts)]
         # A subtotal is labelled as in "Hard Total", but so may a question be.
         is_labelled = _is_label(first) or (lacks_input and bool(_IN_LABEL.search(first[:80])))
+        if len(labels) > 1:
+            adds_up = is_labelled and has_gap and self._figures.compare(numbers)[1]
+            return Proof.LIKELY if adds_up else None
         if number in self._formulas:
             return Proof.CERTAIN if is_labelled or lacks_input else Proof.AT_FOOT
-        if not (is_labelled or lacks_input):
+        has_number_as_name = any(
+            name in _NAMING for i, name in enumerate(self._names) if i in numbers
+        )
+        if not is_labelled and (has_number_as_name or not has_gap):
             return None
-        if not is_labelled and any(self._names[i : i + 1] in (["id"], [""]) for i in numbers):
-            return None
-        telling = self._figures.telling(numbers)
-        if telling is not None:
-            if (is_labelled and lacks_input) or is_labelled + has_gap + telling > 2:
-                return Proof.CERTAIN
-            if telling:
-                return Proof.LIKELY
-        if is_labelled and lacks_input and numbers:
+        all_agree, telling = self._figures.compare(numbers)
+        signs = is_labelled + lacks_input
+        if all_agree and (signs == 2 or (signs and is_labelled + has_gap + telling > 2)):
+            return Proof.CERTAIN
+        if (signs == 2 and numbers) or (signs + telling > 1 and (is_labelled or all_agree)):
             return Proof.LIKELY
         return Proof.AT_FOOT if is_labelled and (has_gap or is_apart) else None
 
@@ -239,7 +244,7 @@ class Sieve:
                 if test(text) and not any(map(test, column)):
                     odd.add(index)
         count = len(odd | wordy)
-        if len(below) < 2 or not count:
+        if not below or not count:
             return False
         if lacks_input and count == len(cells):
             return True

@@ -91,6 +91,10 @@ def test_a_row_that_is_proven_no_case_is_left_out_with_a_word(read, text, said, 
         (TABLE + "Pass rate,,,75%\n", 6, "a row of totals"),
         (TABLE + ",,,138\n", 6, "a row of totals"),
         (HEADER + "Total,,7.5,138\n" + EASY + HARD, 2, "a row of totals"),
+        (TABLE + "Total,4 cases,,138\n", 6, "a row of totals"),
+        ("id,question,b\nx,4,5\ny,58,67\nz,1,1\n,63,73\n", 5, "a row of totals"),
+        ("id,question,b\nx,4,5\ny,58,67\nz,1,1\nTotal,63,70\n", 5, "a row of totals"),
+        ("id,question,b\n,,kg\nx,a,5\n", 2, "a row of units"),
         (WORDS + "Total,10\n", 5, "a row of totals"),
         (WORDS + "Average,3.33\n", 5, "a row of totals"),
         (WORDS + "\nTotal,11\n", 6, "a row of totals"),
@@ -151,6 +155,13 @@ def test_a_doubtful_row_is_refused_until_it_is_kept(read, text, number, what):
 def test_a_case_that_resembles_one_is_still_a_case(read, text):
     found, notices = read(text)
     assert (len(found), notices) == (sum(map(bool, text.splitlines())) - 1, [])
+
+
+@pytest.mark.parametrize("variables", [["question", "context"], []], ids=["prompt", "application"])
+@pytest.mark.parametrize("row", ["What is the total?,,3", "Who are you?,,", "Total,,2", "Sum,,"])
+def test_a_case_may_leave_one_of_its_inputs_empty(read, row, variables):
+    text = f"question,context,expected\ncat,a,1\ndog,b,2\n{row}\nox,c,1\n"
+    assert read(text, variables) == (["cat", "dog", row.split(",")[0], "ox"], [])
 
 
 def test_a_row_that_was_left_out_can_be_kept(read):
