@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from llmeval.core.decoding import Notify
-from llmeval.core.errors import ConfigError
+from llmeval.core.errors import ConfigError, Notify
 from llmeval.datasets import table
 from llmeval.datasets.layout import Layout
 from llmeval.datasets.noncases import Cells

@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 
-from llmeval.core.decoding import Notify
-from llmeval.core.errors import ConfigError, listed, shown
+from llmeval.core.errors import ConfigError, Notify, listed, shown
 from llmeval.datasets.figures import Figures, plain_number
 from llmeval.datasets.layout import Layout
 

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from llmeval.core.decoding import Notify
-from llmeval.core.errors import ConfigError, plural, shown
+from llmeval.core.errors import ConfigError, Notify, plural, shown
 from llmeval.datasets.layout import Layout
 from llmeval.datasets.noncases import Cells, Sieve
 

@@ -13,8 +13,7 @@ from typing import Any
 import openpyxl
 from openpyxl.worksheet.cell_range import CellRange
 
-from llmeval.core.decoding import Notify
-from llmeval.core.errors import ConfigError, shown, suggest
+from llmeval.core.errors import ConfigError, Notify, shown, suggest
 from llmeval.datasets import table
 from llmeval.datasets.layout import Layout
 from llmeval.datasets.noncases import Cells
