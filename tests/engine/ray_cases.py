@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from llmeval.models.applications.python import THREADS
 from tests.helpers.agents import in_order, tool
 from tests.helpers.isolation import is_isolated
 from tests.helpers.project import many, until
@@ -29,12 +30,19 @@ def answer(call):
 def asks(sample):
     return llmeval.ask(f"SAY {sample.response}").text == sample.response
 
+def begun():
+    with open(os.environ["LOG"]) as log:
+        return log.read().split()
+
 def where(sample):
     import ray
 
     with open(os.environ["LOG"], "a") as log:
         print(os.getpid(), file=log)
-    time.sleep(0.3)
+    # The first tasks wait for both workers, and the later ones for the kill.
+    is_late = len(begun()) > 150
+    while len(set(begun())) < 2 or (is_late and not os.path.exists(os.environ["LOG"] + ".killed")):
+        time.sleep(0.1)
     node = ray.get_runtime_context().get_node_id()
     return llmeval.Grade([node, sorted(os.listdir())], passed=True)
 """
@@ -129,11 +137,17 @@ def test_nothing_is_lost_or_counted_twice_when_killed(project, server, cluster, 
     many(project, 300, metrics=[{"python": "code/mine.py:where"}])
     log = project.write("log", "")
     process = project.spawn("run", *on(cluster))
-    until(lambda: len(log.read_text().split()) > 64 and len(set(log.read_text().split())) == 2)
+
+    def both_have_finished_some_and_hold_more():
+        begun = log.read_text().split()
+        return len(set(begun[150:])) == 2 and min(Counter(begun).values()) > THREADS
+
+    until(both_have_finished_some_and_hold_more)
     if victim == "worker":
         os.kill(int(log.read_text().split()[0]), signal.SIGKILL)
     else:
         cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    project.write("log.killed", "")
     out, err = process.communicate(timeout=300)
     assert process.returncode == 0, out + err
     rows = project.rows()
