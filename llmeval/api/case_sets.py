@@ -31,8 +31,8 @@ class CaseSets:
         self._chosen_from: dict[Any, set[CaseSet]] = defaultdict(set)
         self._whole: dict[CaseSet, CaseSet] = {}
         self._inline_metrics: dict[int, list[Any]] = {}
-        self.guessed_encodings: set[str] = set()
-        """A notice for each file that is not Unicode."""
+        self.file_notices: set[str] = set()
+        """Which encodings were guessed, and which rows were not cases."""
         self.notices: list[str] = []
         """Which cases were left out without the user naming them."""
         self._passes = functools.cache(lambda run: Passed(root, run))
@@ -118,7 +118,7 @@ class CaseSets:
                 settings.dataset,
                 variables=names,
                 columns=settings.columns,
-                notify=self.guessed_encodings.add,
+                notify=self.file_notices.add,
                 **_layout(settings),
             )
             cases = itertools.chain(cases, rows)

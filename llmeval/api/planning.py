@@ -189,7 +189,7 @@ class Plan:
         notices = {model.info.notice for model in called if model and model.info.notice}
         notices.update(text for job in self.jobs for text in job.variant.prompt.notices)
         unchecked = left_out([(job, info) for job, info, _ in self.items])
-        notices.update(self._case_sets.notices, self._case_sets.guessed_encodings)
+        notices.update(self._case_sets.notices, self._case_sets.file_notices)
         return [*map(self_judging, sorted(own)), *sorted(notices), *unchecked]
 
     @property

@@ -222,7 +222,8 @@ class Sieve:
             return None
         all_agree, telling = self._figures.compare(numbers)
         signs = is_labelled + lacks_input
-        if all_agree and (signs == 2 or (signs and is_labelled + has_gap + telling > 2)):
+        # Leaving out a real case could hide its failure, so small numbers that agree are no proof.
+        if all_agree and is_labelled and telling and (lacks_input or has_gap + telling > 1):
             return Proof.CERTAIN
         if (signs == 2 and numbers) or (signs + telling > 1 and (is_labelled or all_agree)):
             return Proof.LIKELY

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import UNSET
 
 from llmeval.core import keys
-from llmeval.core.errors import ConfigError, suggest
+from llmeval.core.errors import ConfigError, plural, suggest
 from llmeval.core.parse import inside
 from llmeval.core.types import ROW_COLUMNS, Case
 from llmeval.engine.evidence import EvidenceCheck
@@ -133,6 +133,6 @@ def _check_recorded(job: Job, case: Case) -> None:
     count = len(case.outputs) if case.outputs else 1
     if count < job.settings.n_tries:
         raise ConfigError(
-            f"{case.where} has {count} recorded replies, but other cases have "
+            f"{case.where} has {plural(count, 'recorded reply')}, but other cases have "
             f'more. Add the rest, or set "n_tries" to {count}.'
         )

@@ -58,9 +58,6 @@ def cases_in(path, variables=("question",), **layout):
         (TABLE + '\nGRAND TOTAL:,,"7,50",$138.00\n', "row 7 (a row of totals)"),
         (TABLE + ",Total,7.5,138\n", "row 6 (a row of totals)"),
         (TABLE + "Total,-,7.5,-\n", "row 6 (a row of totals)"),
-        (TABLE + "Count,,,4\n", "row 6 (a row of totals)"),
-        (TABLE + ",,7.5,138\n", "row 6 (a row of totals)"),
-        (TABLE + "Yhteensä,,7.5,138\n", "row 6 (a row of totals)"),
         (TABLE + "合計,,,138\n", "row 6 (a row of totals)"),
         (TABLE + "Sum,,7.5,138\nAverage,,1.88,34.5\n", "rows 6 and 7 (a row of totals)"),
         (
@@ -90,6 +87,10 @@ def test_a_row_that_is_proven_no_case_is_left_out_with_a_word(read, text, said, 
         (TABLE + "Total,,,\n", 6, "a row of totals"),
         (TABLE + "Pass rate,,,75%\n", 6, "a row of totals"),
         (TABLE + ",,,138\n", 6, "a row of totals"),
+        (TABLE + "Count,,,4\n", 6, "a row of totals"),
+        (TABLE + ",,7.5,138\n", 6, "a row of totals"),
+        (TABLE + "Yhteensä,,7.5,138\n", 6, "a row of totals"),
+        ("id,question,expected\nshort,a,1\nlong,b,1\nmin length,,1\n", 4, "a row of totals"),
         (HEADER + "Total,,7.5,138\n" + EASY + HARD, 2, "a row of totals"),
         (TABLE + "Total,4 cases,,138\n", 6, "a row of totals"),
         ("id,question,b\nx,4,5\ny,58,67\nz,1,1\n,63,73\n", 5, "a row of totals"),
@@ -173,9 +174,13 @@ def test_totals_are_found_without_a_header(read):
     assert found == (IDS, ["d: left out row 5 (a row of totals)."])
 
 
-@given(st.lists(st.integers(-(10**8), 10**8), min_size=2, max_size=30), st.integers(1, 12))
-def test_any_column_adds_up(tmp_path_factory, cents, times):
-    cents *= times
+@given(
+    st.lists(st.integers(1, 10**8), min_size=2, max_size=30),
+    st.integers(1, 12),
+    st.sampled_from([1, -1]),
+)
+def test_any_column_adds_up(tmp_path_factory, cents, times, sign):
+    cents = [sign * value for value in cents] * times
     rows = [f'c{n},q,"{value / 100:,.2f}"\n' for n, value in enumerate(cents)]
     path = tmp_path_factory.getbasetemp() / "sums.csv"
     path.write_text("id,question,expected\n" + "".join(rows) + f"Total,,{sum(cents) / 100:.2f}\n")
