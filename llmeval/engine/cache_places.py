@@ -45,7 +45,8 @@ def _places(caching: Caching, messages: list[Message]) -> Iterator[Place]:
     for index, message in enumerate(messages):
         role, text = message["role"], message.get("content")
         is_markable = _takes_marks(caching, message)
-        if is_markable and isinstance(text, str) and message.keys() <= _PLAIN_KEYS:
+        is_plain = role != "tool" and message.keys() <= _PLAIN_KEYS  # a result is one block
+        if is_markable and is_plain and isinstance(text, str):
             yield from _places_in_text(hash((key, role)), index, size, text)
             key = hash((key, role, text, dumps(message.get("images"))))
         else:

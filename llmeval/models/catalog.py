@@ -104,6 +104,28 @@ def entry(provider: str, name: str) -> dict[str, Any]:
     return found if found.get("litellm_provider", "").startswith(provider) else {}
 
 
+def billing_entry(provider: str, name: str) -> dict[str, Any]:
+    """The entry that says what a model costs and whether it caches, if under another name.
+
+    >>> haiku = entry("anthropic", "claude-haiku-4-5")
+    >>> billing_entry("openrouter", "anthropic/claude-haiku-4.5") == haiku
+    True
+    """
+    if known := entry(provider, name):
+        return known
+    if provider == "bedrock":
+        return entry(provider, re.sub(r"^(converse|invoke)/", "", name))  # these choose an API
+    if provider == "openrouter" and name.startswith("anthropic/"):  # the table lists few of them
+        return entry("anthropic", name.removeprefix("anthropic/").replace(".", "-"))
+    return {}
+
+
+def with_writes_for_an_hour(known: dict[str, Any]) -> dict[str, Any]:
+    """An entry with the prices of cache writes that last an hour, in place of the usual ones."""
+    suffix = "_above_1hr"
+    return known | {key.replace(suffix, ""): known[key] for key in known if suffix in key}
+
+
 def end_notice(name: str, known: dict[str, Any]) -> str | None:
     """A warning for a model that the table says has ended, or soon will."""
     if not known.get("deprecation_date"):

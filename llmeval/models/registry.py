@@ -148,7 +148,7 @@ class Models:
             name=name,
             endpoint=routing.endpoint(name, route.base),
             identity=route.identity,
-            rates=catalog.rates(settings, name, known),
+            rates=catalog.rates(settings, name, route.billing),
             reasons=bool(known.get("supports_reasoning")),
             optional=optional,
             longest_reply=known.get("max_output_tokens"),

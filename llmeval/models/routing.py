@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import digest, dumps
 from llmeval.core.settings import SAMPLING, ModelSettings
 from llmeval.core.types import Data
-from llmeval.models import catalog, credentials
+from llmeval.models import cache_marks, catalog, credentials
 from llmeval.models.base import Caching
 from llmeval.models.providers import (
     anthropic,
@@ -30,7 +31,6 @@ OPENAI = openai_chat.OPENAI
 # Providers that document a parameter for several samples, with the most that they allow.
 _GROUPS = {"openai": 128, "azure": 128, "hosted_vllm": 128, "gemini": 8, "vertex_ai": 8}
 _SHORTEST_CACHED = {"gemini": 4096}  # tokens, where the table does not say
-_UNMARKED_ROLES: dict[object, str] = {openai_responses: "assistant", openai_chat: "tool"}
 _GPT_ABILITIES = "reasoning", "function_calling", "system_messages"
 _COMPATIBLE = ("openai", "hosted_vllm")
 _OPENAI_FAMILY = re.compile(r"(ft:)?(gpt-[3-9]|o\d|chatgpt|responses/|chat_completions/)|.*gpt-5")
@@ -71,23 +71,41 @@ class Route(Data, frozen=True, kw_only=True):
         return keys.hosted_model_key(self.provider, self.base, self.name, form)
 
     @property
+    def billing(self) -> dict[str, Any]:
+        """The table's entry with the prices that these requests pay."""
+        known = catalog.billing_entry(self.provider, self.name)
+        if cache_marks.last_an_hour(self.parameters):
+            return catalog.with_writes_for_an_hour(known)
+        return known
+
+    @property
     def caching(self) -> Caching | None:
-        """None unless llmeval speaks to the provider itself, and the model caches prompts."""
-        known = catalog.entry(self.provider, self.name)
-        if not (self.direct and known.get("supports_prompt_caching")):
+        """None unless the model caches prompts, and it is for llmeval to say which."""
+        known, parameters = self.billing, self.parameters
+        if not known.get("supports_prompt_caching") or cache_marks.are_set_by_user(parameters):
             return None
-        parameters = self.parameters
+        if not (self.direct or self._litellm_carries_marks()):
+            return None
         # These stand before the messages, or change how a provider renders them.
         head = parameters.tools, parameters.schema, parameters.sampling.get("reasoning_effort")
         usual = _SHORTEST_CACHED.get(self.provider, 1024)
+        # Responses has no mark for a reply. litellm moves one, or trims the text before it.
+        marks_replies = self.direct and self.api is not openai_responses
         return Caching(
-            scope=digest((self.provider, self.base, self.name, head)),
+            scope=digest((self.provider, self.base, self.name, head, parameters.extra)),
             shortest=int(known.get("prompt_cache_min_tokens") or usual),
             token_price=known.get("input_cost_per_token") or 0,
-            unmarked_role=_UNMARKED_ROLES.get(self.api),
+            unmarked_role=None if marks_replies else "assistant",
             works_in_batches=self.provider == "anthropic",
             tools_size=len(dumps(parameters.tools)) if parameters.tools else 0,
         )
+
+    def _litellm_carries_marks(self) -> bool:
+        if self.provider != "openai":
+            return via_litellm.is_claude(self.provider, self.name)
+        # For Responses, litellm puts a system prompt in another place once it has a mark.
+        is_chat = not _needs_responses(self.provider, self.name, self.parameters, self.base)
+        return is_chat and cache_marks.openai_takes(self.name)
 
     @property
     def lowest_limit(self) -> int:

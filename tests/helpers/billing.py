@@ -21,7 +21,8 @@ class CachingStandin(Standin):
             return raw
         total, marks = _tokens_and_marks(asked.body)
         is_claude = asked.path.endswith("/messages")
-        if not is_claude and asked.body.get("prompt_cache_options") != {"mode": "explicit"}:
+        is_gpt = not is_claude and "claude" not in asked.body["model"]  # as at OpenRouter
+        if is_gpt and asked.body.get("prompt_cache_options") != {"mode": "explicit"}:
             marks.append((json.dumps(asked.body), total))
         assert len(marks) <= 4
         marks = [(prefix, tokens) for prefix, tokens in marks if tokens >= self.shortest]

@@ -22,6 +22,11 @@ from dataclasses import dataclass, field
 SIGNATURE = "c2lnbmVk"
 """On the reasoning that a provider wants to be sent again."""
 
+_ROUTES = (
+    r"/chat/completions|/responses|/messages|:generateContent|/api/chat"
+    r"|/converse|/invoke|:rawPredict"  # which tests/helpers/claude_hosts.py answers
+)
+
 
 @dataclass
 class Raw:
@@ -308,9 +313,7 @@ class _Connection(asyncio.Protocol):
         self.buffer, path = b"", first.split()[1]
         if path == "/stats":
             self.send(Raw(200, self.server.stats))
-        elif path.endswith("/embeddings") or re.search(
-            r"/chat/completions|/responses|/messages|:generateContent|/api/chat", path
-        ):
+        elif path.endswith("/embeddings") or re.search(_ROUTES, path):
             asked = Asked(path, headers, json.loads(body), time.monotonic())
             self.server.receive(asked, self.send)
         else:

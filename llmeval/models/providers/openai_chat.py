@@ -11,6 +11,7 @@ from llmeval.core.jsontext import as_text
 from llmeval.core.steps import read_tool_call
 from llmeval.core.types import Message, Reply, Usage
 from llmeval.models import cache_marks, messages
+from llmeval.models.cache_marks import Part
 from llmeval.models.errors import MALFORMED, detail, no_completion
 from llmeval.models.providers import openai_models
 from llmeval.models.replies import NO_FINISH_REASON, blocked
@@ -51,12 +52,19 @@ def lowest_limit(model: str, parameters: Parameters) -> int:
 
 def encode(request: ChatRequest) -> dict[str, Any]:
     """A request's body."""
-    body = {"model": request.model, **encode_parameters(request.parameters)}
-    conversation = request.messages
     if cache_marks.are_for_openai(request):
-        conversation = cache_marks.marked_messages(request)
-        body |= cache_marks.ONLY_WHERE_MARKED
-    body["messages"] = [_message(message) for message in messages.with_call_ids(conversation)]
+        return encode_with_marks(request, cache_marks.OPENAI) | cache_marks.ONLY_WHERE_MARKED
+    return _body(request, request.messages, {})
+
+
+def encode_with_marks(request: ChatRequest, mark: Part) -> dict[str, Any]:
+    """A request's body, with `mark` on each part of a message that ends a prefix to be cached."""
+    return _body(request, cache_marks.marked_messages(request), mark)
+
+
+def _body(request: ChatRequest, conversation: list[Message], mark: Part) -> dict[str, Any]:
+    body = {"model": request.model, **encode_parameters(request.parameters)}
+    body["messages"] = [_message(message, mark) for message in messages.with_call_ids(conversation)]
     if request.samples > 1:
         body["n"] = request.samples
     return body
@@ -75,18 +83,19 @@ def encode_parameters(parameters: Parameters) -> dict[str, Any]:
     return body | parameters.extra
 
 
-def _message(message: Message) -> Mapping[str, Any]:
+def _message(message: Message, mark: Part) -> Mapping[str, Any]:
     if message["role"] == "tool":  # the format has no `name` here
-        return {key: value for key, value in message.items() if key != "name"}
+        message = message.copy()
+        del message["name"]
     if "provider_data" in message:
         return _as_received(message)
     if "images" not in message and "cache_marks" not in message:
         return message
-    parts = cache_marks.text_parts(message, "text", cache_marks.OPENAI)
+    parts = cache_marks.text_parts(message, "text", mark)
     for image in message.get("images", ()):
         parts.append({"type": "image_url", "image_url": {"url": data_url(image)}})
     others = {k: value for k, value in message.items() if k not in ("images", "cache_marks")}
-    return others | {"content": cache_marks.with_end_marked(message, parts, cache_marks.OPENAI)}
+    return others | {"content": cache_marks.with_end_marked(message, parts, mark)}
 
 
 def _as_received(message: Message) -> dict[str, Any]:

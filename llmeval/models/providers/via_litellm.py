@@ -14,13 +14,15 @@ from urllib.parse import urlsplit
 from llmeval.core.errors import ConfigError, ModelError, shown, suggest
 from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Reply
-from llmeval.models import catalog, errors, messages
+from llmeval.models import cache_marks, catalog, errors, messages
+from llmeval.models.base import CacheMark
 from llmeval.models.providers import openai_chat
 from llmeval.models.requests import ChatRequest, Parameters
 
 _OPENAI_HANDLERS = ("openai", "custom_openai", "aiohttp_openai", "text-completion-openai")
 
 _ONE_SYSTEM_PROMPT = ("anthropic", "gemini", "vertex_ai", "vertex_ai_beta", "bedrock")
+_CLAUDES_HOSTS = ("anthropic", "bedrock", "bedrock_mantle", "vertex_ai", "azure_ai", "openrouter")
 # litellm's "ollama" joins the messages into one text in a template of its own.
 _HANDLERS = {"ollama": "ollama_chat"}
 
@@ -40,6 +42,11 @@ def _litellm() -> Any:
 
 def is_provider(name: str) -> bool:
     return name in _litellm().provider_list
+
+
+def is_claude(provider: str, name: str) -> bool:
+    """Whether a model is Claude, at a provider that litellm is known to carry its marks to."""
+    return provider in _CLAUDES_HOSTS and "claude" in name
 
 
 def provider_of(model: str, where: str) -> tuple[str, str]:
@@ -162,7 +169,8 @@ class ViaLitellm:
 
     async def send(self, request: ChatRequest) -> list[Reply]:
         self._refuse_rewriting(request)
-        body = openai_chat.encode(request)
+        is_for_claude = request.cache_marks and is_claude(self._provider, request.model)
+        body = _with_claudes_marks(request) if is_for_claude else openai_chat.encode(request)
         arguments = self._options | copy.deepcopy(body)  # litellm edits schemas and messages
         arguments["model"] = f"{self._provider}/{body['model']}"
         logged: dict[str, Any] = {}
@@ -232,6 +240,19 @@ class ViaLitellm:
         await GLOBAL_LOGGING_WORKER.flush()
         await _litellm().close_litellm_async_clients()
         _litellm().in_memory_llm_clients_cache.flush_cache()
+
+
+def _with_claudes_marks(request: ChatRequest) -> dict[str, Any]:
+    """A request's body, with Anthropic's cache marks in the places where litellm looks for them."""
+    mark = cache_marks.ANTHROPIC
+    body = openai_chat.encode_with_marks(request, mark)
+    for message in body["messages"]:
+        if message["role"] == "tool" and isinstance(message["content"], list):
+            # Anthropic takes a mark on a tool's result, and not on the text inside it.
+            message.update(mark, content=message["content"][0]["text"])
+    if CacheMark(-1, None) in (request.cache_marks or ()):
+        body["tools"] = [*body["tools"][:-1], body["tools"][-1] | mark]
+    return body
 
 
 def _restore_missing_endings(completion: dict[str, Any], received: Any) -> None:
