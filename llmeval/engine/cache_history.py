@@ -13,6 +13,7 @@ COMMON = 8  # uses after which a prefix is expected to be used again in any case
 
 _WRITE_PREMIUM, _READ_DISCOUNT = 0.25, 0.9  # as shares of the price of an uncached token
 _LEAST_EVIDENCE = 3  # prefixes that were used again, before that is expected of others
+_MOST_IN_A_ROW = 8  # uses that no other followed, after which none is expected
 _MISSES_PER_HIT = 3  # up to which marks pay
 
 
@@ -30,20 +31,25 @@ class History:
 
     def __init__(self) -> None:
         self._announced, self._answered = Counter[Use](), Counter[Use]()
+        self._since_followed = Counter[Use]()  # answers since such a use last led to another
         self._hits = self._misses = 0
 
     def announce(self, use: Use) -> None:
         if use.number <= COMMON:
             self._announced[use] += 1
+            self._since_followed[Use(use.kind, use.number - 1)] = 0
 
     def answer(self, use: Use) -> None:
         if use.number < COMMON:
             self._answered[use] += 1
+            self._since_followed[use] += 1
 
     def expects_another(self, use: Use) -> bool:
-        """Whether most such uses were followed by another. One in four would pay for the writes."""
+        """Whether most such uses, and one of the latest, were followed by another."""
         if use.number >= COMMON:
             return True
+        if self._since_followed[use] >= _MOST_IN_A_ROW:
+            return False
         again = self._announced[Use(use.kind, use.number + 1)]
         return again >= _LEAST_EVIDENCE and 2 * again > self._answered[use]
 
