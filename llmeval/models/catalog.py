@@ -111,7 +111,11 @@ def billing_entry(provider: str, name: str) -> dict[str, Any]:
     >>> billing_entry("openrouter", "anthropic/claude-haiku-4.5") == haiku
     True
     """
-    if known := entry(provider, name):
+    known = entry(provider, name)
+    listed = known or (entry("", name) if provider == "anthropic" else {})
+    if "alias_of" in listed:
+        return entry("", listed["alias_of"])
+    if known:
         return known
     if provider == "bedrock":
         return entry(provider, re.sub(r"^(converse|invoke)/", "", name))  # these choose an API

@@ -137,6 +137,19 @@ def test_prompts_that_share_nothing_pay_for_no_write(project, hosts, model):
 @pytest.mark.parametrize(
     "model",
     [
+        BEDROCK.replace("/", "/converse/"),
+        *(f"{provider}/claude-haiku-latest" for provider in ("anthropic", "bedrock", "vertex_ai")),
+    ],
+)
+def test_another_name_for_a_model_is_cached_and_priced_too(project, hosts, model):
+    shared_system(project, 3)
+    assert run(project, model)["cache_saving"] > 0
+    assert marks(hosts) == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
         "bedrock/us.anthropic.claude-3-5-sonnet-20240620-v1:0",
         "openrouter/anthropic/claude-of-the-future",
         "openrouter/deepseek/deepseek-v4-pro",

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from llmeval.config.settings import finished
 from llmeval.core.errors import ModelError
 from llmeval.models import catalog, routing
+from llmeval.models.base import CacheMark
 from llmeval.models.providers import anthropic, gemini, openai_chat, openai_responses, via_litellm
 from llmeval.models.requests import ChatRequest, Parameters
 from tests.helpers.project import KEY
@@ -253,3 +254,12 @@ def test_encoding_changes_nothing_that_it_is_given(model, settings):
     before = copy.deepcopy(request)
     assert route.api.encode(request) == route.api.encode(request)
     assert request == before
+
+
+def test_a_marked_result_of_a_tool_fits_the_sdk_on_chat_completions():
+    route, _ = prepared("gpt-6-luna", {"reasoning_effort": "none"} | TOOLS)
+    marks = (CacheMark(len(WITH_CALLS) - 1, None),)
+    body = route.api.encode(ChatRequest(route.name, WITH_CALLS, route.parameters, 1, marks))
+    marked = {"type": "text", "text": "wet 2", "prompt_cache_breakpoint": {"mode": "explicit"}}
+    assert [message["content"] for message in body["messages"][-2:]] == ["wet 1", [marked]]
+    assert route.caching.unmarked_role is None and fits_the_sdk(openai_chat, body)

@@ -27,12 +27,17 @@ _CLAUDES_HOSTS = ("anthropic", "bedrock", "bedrock_mantle", "vertex_ai", "azure_
 _HANDLERS = {"ollama": "ollama_chat"}
 
 
-@functools.cache
 def _litellm() -> Any:
-    """Imported so that it fetches nothing, reads no stray .env, and prints nothing."""
+    """litellm, set up so that it fetches nothing, reads no stray .env, and prints nothing."""
+    # It reads some of these long after its import, when a test may have restored the environment.
     for name in ("OFFLINE_MODE", "LOCAL_MODEL_COST_MAP", "LOCAL_ANTHROPIC_BETA_HEADERS"):
         os.environ.setdefault(f"LITELLM_{name}", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    return _imported()
+
+
+@functools.cache
+def _imported() -> Any:
     import litellm
 
     litellm.suppress_debug_info = True
@@ -250,7 +255,7 @@ def _with_claudes_marks(request: ChatRequest) -> dict[str, Any]:
         if message["role"] == "tool" and isinstance(message["content"], list):
             # Anthropic takes a mark on a tool's result, and not on the text inside it.
             message.update(mark, content=message["content"][0]["text"])
-    if CacheMark(-1, None) in (request.cache_marks or ()):
+    if body.get("tools") and CacheMark(-1, None) in (request.cache_marks or ()):
         body["tools"] = [*body["tools"][:-1], body["tools"][-1] | mark]
     return body
 
