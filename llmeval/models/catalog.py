@@ -15,7 +15,7 @@ from llmeval.core.settings import ModelSettings
 from llmeval.core.types import Data, Usage
 
 _TIER = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
-_SERVICE_TIERS = ("flex", "priority", "ultrafast")
+_SERVICE_TIERS = ("flex", "balanced", "priority", "ultrafast")
 _HALF = 0.5  # of the usual price: what a batch job costs, where the table does not say
 _NOTICE = datetime.timedelta(days=90)
 _KEYS = (
@@ -159,6 +159,7 @@ def rates(settings: ModelSettings, name: str, known: dict[str, Any]) -> Rates | 
     for tier in _SERVICE_TIERS:
         if listed := _listed_rates(_in_service_tier(known, tier)):
             tiers[tier] = listed
+    tiers["fast"] = tiers.get("priority", standard)  # OpenAI's other name for it
     asked = tiers.get(str(settings.extra.get("service_tier")), standard)
     return replace(
         asked,

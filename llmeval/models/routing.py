@@ -13,7 +13,7 @@ from llmeval.core.errors import ConfigError, shown
 from llmeval.core.jsontext import digest, dumps
 from llmeval.core.settings import SAMPLING, ModelSettings
 from llmeval.core.types import Data
-from llmeval.models import cache_marks, catalog, credentials
+from llmeval.models import cache_marks, catalog, credentials, surcharges
 from llmeval.models.base import Caching
 from llmeval.models.providers import (
     anthropic,
@@ -73,7 +73,8 @@ class Route(Data, frozen=True, kw_only=True):
     @property
     def billing(self) -> dict[str, Any]:
         """The table's entry with the prices that these requests pay."""
-        known = catalog.billing_entry(self.provider, self.name)
+        listed = catalog.billing_entry(self.provider, self.name)
+        known = surcharges.included(listed, self.base, self.parameters.extra)
         if cache_marks.last_an_hour(self.parameters):
             return catalog.with_writes_for_an_hour(known)
         return known
