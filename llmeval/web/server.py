@@ -109,7 +109,11 @@ class Server:
         if request.match_info["name"] not in self._routes:
             return _refusal(404, "There is no such page.")
         route, kind = self._routes[request.match_info["name"]]
-        answer = await route(msgspec.json.decode(await request.read(), type=kind))
+        try:
+            sent = await request.read()
+        except ConnectionError:  # a tab was closed or reloaded, which is no fault to print
+            return _refusal(400, "The request was cut off.")
+        answer = await route(msgspec.json.decode(sent, type=kind))
         body = dumps(answer).encode(errors="replace")
         return web.Response(body=body, content_type="application/json")
 
