@@ -150,20 +150,24 @@ def test_an_interrupted_experiment_hands_over_what_it_has():
 
 
 def test_one_timeout_leaves_an_applications_own_locks_working():
-    lock = asyncio.Semaphore(2)
+    lock = asyncio.Lock()
+
+    async def take_a_turn():
+        async with lock:
+            await asyncio.sleep(0)
 
     async def subject(call):
-        if call.input["n"] == 0:
+        if call.input["n"] == 2:
             await asyncio.sleep(60)
-        async with lock:
-            await asyncio.sleep(0.01)
+        await asyncio.gather(take_a_turn(), take_a_turn())  # a wait ties the lock to its loop
         return "9"
 
-    rows = [{"n": n, "expected": 9} for n in range(250)]
+    rows = [{"n": n, "expected": 9} for n in (1, 2, 3)]
+    limits = {"n_tries": 1, "concurrency": 1, "timeout": 2}
     results = llmeval.run_experiment(
-        models=subject, prompts="-", dataset=rows, metrics="number", n_tries=1, timeout=1
+        models=subject, prompts="-", dataset=rows, metrics="number", **limits
     )
-    assert [result.entry for result in results if result.error] == ["1"]
+    assert [result.entry for result in results if result.error] == ["2"]
 
 
 def test_experiments_and_projects_share_a_store(project):

@@ -116,11 +116,14 @@ def falls_through():
         (lambda: asserts_async("8"), "fail"),
         (lambda: pytest.fail("no"), "fail"),
         (scripted(SystemExit(0)), "inconclusive"),
-        (lambda: asyncio.sleep(60, True), "inconclusive"),
     ],
 )
 def test_ways_to_end(check, expected):
-    assert verdict(check, n_tries=1, timeout=0.5) == expected
+    assert verdict(check, n_tries=1) == expected
+
+
+def test_a_try_that_runs_out_of_time_is_inconclusive():
+    assert verdict(lambda: asyncio.sleep(60, True), n_tries=1, timeout=0.1) == "inconclusive"
 
 
 @pytest.mark.parametrize(

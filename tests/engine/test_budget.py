@@ -147,9 +147,10 @@ def test_whatever_the_kills(project, server, costly, seed):
 
 def test_a_generous_budget_holds_no_request_back(project, server, costly):
     meter, everyone = Meter(server, lambda asked: 20), 64
-    server.latency = 0.1
+    server.holds = lambda: server.stats["peak"] < everyone
     costly(400)
-    assert project("run", "budget=10", "n_tries=5", f"concurrency={everyone}").code == 0
+    limits = f"concurrency={everyone}", "timeout=30"
+    assert project("run", "budget=10", "n_tries=5", *limits).code == 0
     assert (server.stats["peak"], len(server.requests)) == (everyone, 400)
     assert meter.bill < 1
 
@@ -158,9 +159,12 @@ def test_a_generous_budget_holds_no_request_back(project, server, costly):
 def test_an_interrupt_waits_for_the_replies_in_flight(project, server, ending):
     server.latency = 1
     many(project, 100)
+    server.holds = lambda: True
     process = project.spawn("run", "concurrency=30")
     until(lambda: len(server.requests) == 30)
     process.send_signal(ending)
+    threading.Event().wait(0.5)  # by when a run that did not wait would have left
+    server.holds = lambda: False
     process.communicate()
     assert (process.returncode, len(project.rows())) == (130, len(server.requests))
     assert len(server.requests) < 100

@@ -46,11 +46,10 @@ def test_retries_are_the_only_retries(project, server, route):
     assert (project("run", "retries=2", *route).code, len(server.requests)) == (3, 3)
 
 
-def test_a_timeout_is_retried_and_named(project, server):
-    server.latency = 5
+def test_a_timeout_is_named(project, server):
+    server.latency = 60
     project.prompt()
     assert "no reply within 0.1 s" in project("run", "timeout=0.1", "retries=1").text
-    assert len(server.requests) == 2
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,12 @@ def test_retry_after_is_honoured_by_the_whole_endpoint():
     assert len(server.requests) == 34
 
 
+def test_a_timeout_is_retried():
+    server = Standin(latency=500)
+    assert simulated_run(server, 1, timeout=60, retries=1).verdict == "inconclusive"
+    assert len(server.requests) == 2
+
+
 def test_rpm_spaces_requests():
     server = Standin()
     assert simulated_run(server, 6, rpm=6)

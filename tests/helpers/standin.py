@@ -112,13 +112,15 @@ class Standin:
     answer, or a dict: OpenAI's `message`, with `finish_reason` beside its keys. Its text,
     `tool_calls` and `reasoning_content` are put into the format that was asked in.
 
-    `capacity` and `rps` answer 429 beyond them, while `slots` makes requests queue.
+    `capacity` and `rps` answer 429 beyond them, while `slots` makes requests queue. No reply
+    is sent while `holds()` is true, which orders events where a `latency` only makes that likely.
     """
 
     def __init__(self, latency=0.0, jitter=0.0, capacity=0, rps=0.0, faults=0.0, keep=100_000):
         self.latency, self.jitter, self.faults = latency, jitter, faults
         self.capacity, self.rps, self.slots = capacity, rps, 0
         self.script, self.most_choices = usual, 128
+        self.holds = lambda: False
         self.requests, self.stats = deque(maxlen=keep), Counter()
         self._random, self._in_flight = random.Random(0), 0
         self._admitted, self._free_at = deque(), 0.0
@@ -174,7 +176,13 @@ class Standin:
         if self.slots:
             self._free_at = max(self._free_at, asked.at) + delay / self.slots
             delay = self._free_at - asked.at
-        return self._loop.call_later(delay, lambda: send(self._answer(asked)))
+        return self._loop.call_later(delay, self._reply, asked, send)
+
+    def _reply(self, asked, send):
+        if self.holds():
+            self._loop.call_later(0.01, self._reply, asked, send)
+        else:
+            send(self._answer(asked))
 
     def _answer(self, asked):
         self._in_flight -= 1

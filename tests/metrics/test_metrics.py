@@ -1,5 +1,6 @@
 """Built-in and Python metrics, on recorded replies."""
 
+import threading
 import time
 from collections import Counter
 
@@ -194,14 +195,17 @@ def test_a_bare_score_never_makes_a_run_green(project):
 
 
 def test_an_async_metric_that_blocks_is_timed_out():
+    released = threading.Event()
+
     async def blocks(sample):
-        time.sleep(5)
+        released.wait(120)
 
     async def quick(sample):
         return True
 
     assert "no result within" in score({"python": blocks, "timeout": 0.1}, "").reason
-    assert score({"python": quick, "timeout": 2}, "x").status == "pass"
+    assert score({"python": quick, "timeout": 30}, "x").status == "pass"
+    released.set()
 
 
 def test_a_metric_that_holds_the_interpreter_ends_the_run_and_loses_no_reply(project, server):

@@ -34,7 +34,8 @@ def test_nothing_is_lost_to_a_rate_limit(project, service):
 
     async def limited(heard):
         windows[window := int(time.monotonic() * 10)] += 1
-        if windows[window] > 15:
+        # A busy machine may never reach the rate, so some are refused in any case.
+        if windows[window] > 15 or windows.total() % 50 == 0:
             return web.Response(status=429, headers={"Retry-After": "0.1"})
         await asyncio.sleep(0.01)
         served[heard.json["q"]] += 1

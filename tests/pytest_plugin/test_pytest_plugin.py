@@ -182,7 +182,7 @@ def test_expected_failure_does_not_stop_the_run(project):
 
 @EITHER_WAY
 def test_one_limit_holds_for_concurrent_cases(project, server, workers):
-    server.latency = 0.2
+    server.latency, server.holds = 0.2, lambda: server.stats["peak"] < 4
     project.prompt(cases=passing(12), concurrency=4)
     assert run("--llmeval", *workers).code == 0
     assert (server.stats["requests"], server.stats["peak"]) == (12, 4)

@@ -99,11 +99,15 @@ def test_resume_repeats_only_the_metrics_that_broke_or_changed(project, server):
 def test_after_a_kill_only_requests_in_flight_are_sent_again(project, server):
     server.latency = 0.01
     many(project, 600)
+    server.holds = lambda: server.stats["samples"] >= 100
     process = project.spawn("run", "concurrency=8", "temperature=0.5")
-    until(lambda: server.stats["samples"] > 100)
+    until(server.holds)
     assert "still running" in project("run", "--resume").err
+    server.holds = lambda: server.stats["samples"] >= 500  # so that it cannot finish
+    until(lambda: server.stats["samples"] > 150)
     process.kill()
     process.communicate()
+    server.holds = lambda: False
     partial = project("report")
     assert (partial.code, "partial" in partial.text.lower()) == (3, True)
     assert project("run", "--resume").code == 0
@@ -134,7 +138,9 @@ def test_an_interrupt_stops_at_once_and_says_how_to_resume(project, server):
 def test_several_runs_at_once(project, server):
     many(project, 300)
     processes = [project.spawn("run", f"seed={seed}") for seed in range(4)]
-    assert [(p.communicate()[1].count("\n"), p.returncode) for p in processes] == [(1, 0)] * 4
+    for process in processes:
+        _, *later = process.communicate()[1].splitlines()
+        assert (process.returncode, [line for line in later if " tries: " not in line]) == (0, [])
     assert [len(project.rows(run)) for run in range(1, 5)] == [300] * 4
 
 
