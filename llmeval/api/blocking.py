@@ -53,8 +53,8 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
             runner.close()
 
     thread = threading.Thread(target=drive, daemon=True, name="llmeval")
-    thread.start()
     try:
+        thread.start()  # the work may be well under way before this returns
         while not done.wait(0.2):  # an endless wait cannot be interrupted on Windows
             pass
     except KeyboardInterrupt:

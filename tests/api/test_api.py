@@ -9,6 +9,7 @@ import threading
 import pytest
 
 import llmeval
+from llmeval.api.blocking import wait_for
 
 SUMS = [
     {"id": "small", "a": 4, "b": 5, "expected": 9},
@@ -147,6 +148,22 @@ def test_an_interrupted_experiment_hands_over_what_it_has():
             models=subject, prompts="-", dataset=SUMS, metrics="number", n_tries=1
         )
     assert [result.response for result in interrupt.value.results] == ["9"]
+
+
+def test_an_interrupt_at_the_very_start_leaves_nothing_running():
+    ended = []
+
+    async def work():
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            await asyncio.Event().wait()
+        finally:
+            ended.append(True)
+
+    for count in range(1, 11):
+        with pytest.raises(KeyboardInterrupt):
+            wait_for(work())
+        assert len(ended) == count
 
 
 def test_one_timeout_leaves_an_applications_own_locks_working():
