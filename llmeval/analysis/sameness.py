@@ -17,7 +17,7 @@ from llmeval.core import reads
 from llmeval.core.errors import ConfigError, listed, plural
 from llmeval.core.jsontext import as_text, digest, dumps
 from llmeval.core.rules import Rule
-from llmeval.core.runs import SUBJECT, Source, VariantInfo
+from llmeval.core.runs import RULE, SUBJECT, Source, VariantInfo
 from llmeval.core.types import Case, Entry
 from llmeval.store.spilling import Labels
 
@@ -196,11 +196,17 @@ class Sameness:
 
     def _changed_files(self) -> Iterator[str]:
         """A metric may have been renamed, so any metric's reading counts on the later side."""
-        later = [files for reader, files in self._after.files.items() if reader != SUBJECT]
-        for reader, files in sorted(self._before.files.items()):
-            if reader != SUBJECT and (self._gates.get(reader, True) or self._before.python_rule):
-                for key in sorted({key for own in later for key in reads.differing(files, own)}):
-                    yield f'{reads.described(key)}, which the metric "{reader}" reads, changed.'
+        before = self._before.files
+        later = {name: files for name, files in self._after.files.items() if name != SUBJECT}
+        for reader, files in sorted(before.items()):
+            if reader == SUBJECT or not (self._gates.get(reader, True) or self._before.python_rule):
+                continue
+            keys = set[str]()
+            for name, own in later.items():
+                may_be_same = name == reader if reader in later else name not in before
+                keys.update(reads.differing(files, own, same_reader=may_be_same))
+            who = "the Python rule" if reader == RULE else f'the metric "{reader}"'
+            yield from (f"{reads.described(k)}, which {who} reads, changed." for k in sorted(keys))
 
 
 def _placed(variant: VariantInfo, own: Iterable[tuple[int | None, Any]]) -> list[_Placed]:

@@ -10,6 +10,11 @@ VARIABLE, LISTING, EXISTENCE = "/variable/", "/listing/", "/existence/"
 ENVIRONMENT = "/environment"
 """The code went through the whole environment, so a variable that has no key was not set."""
 
+DOTENV = "/dotenv/"
+"""A library took variables from this file. Their values count, wherever they come from."""
+
+OUTPUT = "output:"
+"""Starts the hash of something that other code of the run wrote, such as the application."""
 ABSENT = "absent"
 """The hash of something that the code looked for, but that was not there."""
 
@@ -25,9 +30,16 @@ def described(key: str) -> str:
     return f"The file {key}"
 
 
-def differing(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """The keys of what both sides read, and found different."""
+def differing(
+    before: Mapping[str, str], after: Mapping[str, str], *, same_reader: bool = True
+) -> list[str]:
+    """The keys of what both sides read, and found different. An earlier output may differ."""
     keys = before.keys() & after.keys()
-    if ENVIRONMENT in keys:
+    if ENVIRONMENT in keys and same_reader:
         keys |= {key for key in (*before, *after) if key.startswith(VARIABLE)}
-    return sorted(key for key in keys if before.get(key, ABSENT) != after.get(key, ABSENT))
+    hashes = ((key, before.get(key, ABSENT), after.get(key, ABSENT)) for key in sorted(keys))
+    return [
+        key
+        for key, then, now in hashes
+        if not then.startswith(OUTPUT) and then != now.removeprefix(OUTPUT)
+    ]

@@ -9,6 +9,8 @@ from llmeval.core.types import Data, Message, Try, Verdict
 
 SUBJECT = "subject"
 """The key in `VariantInfo.files` for what an application or a tool read."""
+RULE = "metrics_rollup"
+"""Likewise for a Python rule."""
 
 
 class Source(Data, frozen=True):

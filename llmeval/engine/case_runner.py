@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from llmeval.core.errors import WAITING, Deferred, LlmevalError, ModelError, Stopped, plural
 from llmeval.core.events import Event, Kind, Listener, Progress
 from llmeval.core.rules import status_of
-from llmeval.core.runs import SUBJECT, VariantInfo
+from llmeval.core.runs import RULE, SUBJECT, VariantInfo
 from llmeval.core.transcript import moments, with_opening_asked
 from llmeval.core.types import STEP_LIMIT, Case, Message, Reply, Score, Slot, Try
 from llmeval.engine import context
@@ -233,4 +233,5 @@ class CaseRunner:
             except LlmevalError as error:
                 name = progress.variant.rule_name
                 self._services.client.notices.warn(f"The rule {name} failed: {error}.")
+            self._services.note_files(progress.variant.id, RULE, rule.files)
         self._services.listener(Event("entry_completed", progress))

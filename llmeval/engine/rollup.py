@@ -40,6 +40,8 @@ class PythonRule:
     def __init__(self, rollup: Rollup, root: Path, where: str, timeout: float) -> None:
         self._snippet = usercode.Snippet(rollup.code, root, where)
         self._timeout, self._what = timeout, f'The rule "{rollup.name}"'
+        self._function = usercode.UserFunction(self._decide, root, self._snippet)
+        self.files = self._function.files
         self._known: dict[_Counts, Verdict] = {}
 
     async def verdict(self, tries: Collection[Try], total: int, *, skipped: bool) -> Verdict:
@@ -50,7 +52,7 @@ class PythonRule:
             return "inconclusive"
         counts = _Counts(passes, fails, total, None if skipped else _by_skipped(tries, total))
         if counts not in self._known:
-            self._known[counts] = await usercode.call(
+            self._known[counts] = await self._function.call_other(
                 self._decide, counts, self._timeout, self._what
             )
         return self._known[counts]

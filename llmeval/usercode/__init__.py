@@ -6,8 +6,7 @@ from llmeval.usercode.function import FileChange, UserFunction
 from llmeval.usercode.hashing import changed_reads, current_hash
 from llmeval.usercode.importing import end_run, start_run
 from llmeval.usercode.keywords import KeywordFunction
-from llmeval.usercode.loading import Snippet, explain, files_read_on_import, fingerprint, load
-from llmeval.usercode.reading import Reads
+from llmeval.usercode.loading import Snippet, explain, fingerprint, load
 from llmeval.usercode.watchdog import ADVICE
 
 __all__ = [
@@ -16,7 +15,6 @@ __all__ = [
     "FileChange",
     "Hung",
     "KeywordFunction",
-    "Reads",
     "Snippet",
     "UserFunction",
     "call",
@@ -25,7 +23,6 @@ __all__ = [
     "current_hash",
     "end_run",
     "explain",
-    "files_read_on_import",
     "fingerprint",
     "load",
     "start_run",

@@ -1,105 +1,82 @@
-"""Finds the user's code on whose behalf something is read, and the names that this code spells."""
+"""Finds the user's code on whose behalf something is read."""
 
-import ast
 import functools
+import inspect
 import os
 import sys
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 from llmeval.usercode.origins import OURS, is_library
-from llmeval.usercode.sources import sources
 
 _HOOKS = {f"llmeval.usercode.{name}" for name in ("callers", "hooks", "reading")}
 _GO_BETWEENS = {"os", "collections", "_collections_abc", "pathlib", "glob", "genericpath"}
 _IMPORTERS = {"importlib", "importlib_metadata", "pkgutil", "pkg_resources"}
 
-_is_library = functools.cache(is_library)
+
+class Place(NamedTuple):
+    """A line of the user's code that is being run."""
+
+    file: str
+    line: int
+    has_arguments: bool
+    """False for a module's top level and a function without any, which always read the same."""
 
 
 class Caller(NamedTuple):
-    """The innermost function of the user's that this thread is in."""
+    """The functions of the user's that this thread is in, from the innermost outwards."""
 
-    code: CodeType
+    places: tuple[Place, ...]
+    codes: list[CodeType]
     is_direct: bool
-    """False if it asked a library, which does the reading."""
+    """False if the innermost asked a library, which does the reading."""
     is_importing: bool
     """Whether that library is being imported, or is looking for modules."""
 
     @property
     def folder(self) -> Path | None:
-        """None for inline code."""
-        file = self.code.co_filename
+        """That of the innermost. None for inline code."""
+        file = self.places[0].file
         return Path(os.path.abspath(file)).parent if os.path.isabs(file) else None
 
 
-class Spelling(NamedTuple):
-    """The words of some code that a library could look up for it."""
-
-    texts: frozenset[str]
-    fields: frozenset[str]
-    """Those of its classes, in capitals."""
-
-    def names(self, variable: str) -> bool:
-        """Whether it has a variable's name as text, or as a field, perhaps after a prefix."""
-        if variable in self.texts:
-            return True
-        name = variable.upper()
-        prefixes = (text.upper() for text in ("", *self.texts) if name.startswith(text.upper()))
-        return any(name[len(prefix) :].partition("__")[0] in self.fields for prefix in prefixes)
-
-    def patterns(self) -> set[str]:
-        """Its patterns for the names of files, such as `*.txt`. An ending alone is one too."""
-        endings = {f"*{text}" for text in self.texts if text[:1] == "." and text[1:].isalnum()}
-        lasts = (text.rpartition("/")[2] for text in self.texts if " " not in text)
-        return endings | {last for last in lasts if "*" in last.replace("**", "")}
-
-
 def _frames() -> Iterator[FrameType]:
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return (frame for frame in frames if frame.f_globals.get("__name__") not in _HOOKS)
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals.get("__name__") not in _HOOKS:
+            yield frame
+        frame = frame.f_back
+
+
+@functools.cache
+def _is_users(file: str) -> bool:
+    return not (is_library(file) or file.startswith(("<frozen", "<string>")))
+
+
+def _has_arguments(code: CodeType) -> bool:
+    takes_any = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    return bool(code.co_argcount or code.co_kwonlyargcount or takes_any)
 
 
 def caller() -> Caller | None:
     """None if it is llmeval itself that reads, or if no code of the user's is in this thread."""
-    packages = set[str]()
+    packages, places, codes = set[str](), list[Place](), list[CodeType]()
     for frame in _frames():
-        file = frame.f_code.co_filename
-        if file.startswith(OURS):
+        code = frame.f_code
+        if (file := code.co_filename).startswith(OURS):
             break
-        if not (_is_library(file) or file.startswith(("<frozen", "<string>"))):
-            return Caller(frame.f_code, packages <= _GO_BETWEENS, bool(packages & _IMPORTERS))
-        packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
-    return None
+        if _is_users(file):
+            places.append(Place(file, frame.f_lineno, _has_arguments(code)))
+            codes.append(code)
+        elif not places:
+            packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
+    if not places:
+        return None
+    return Caller(tuple(places), codes, packages <= _GO_BETWEENS, bool(packages & _IMPORTERS))
 
 
 def is_in_llmeval() -> bool:
     """Whether any function that this thread is in is llmeval's."""
     return any(frame.f_code.co_filename.startswith(OURS) for frame in _frames())
-
-
-def spelling(code: CodeType, root: Path) -> Spelling:
-    """That of a function's file, and of the project's files that it imports."""
-    texts, fields = {text for text in code.co_consts if isinstance(text, str)}, set[str]()
-    for source in sources(root, [Path(code.co_filename)]):
-        found = _spelling(source)
-        texts |= found.texts
-        fields |= found.fields
-    return Spelling(frozenset(texts), frozenset(fields))
-
-
-@functools.lru_cache(maxsize=1024)
-def _spelling(source: bytes) -> Spelling:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
-        nodes = []
-    constants = (node.value for node in nodes if isinstance(node, ast.Constant))
-    members = (part for node in nodes if isinstance(node, ast.ClassDef) for part in node.body)
-    return Spelling(
-        frozenset(text for text in constants if isinstance(text, str)),
-        frozenset(ast.unparse(m.target).upper() for m in members if isinstance(m, ast.AnnAssign)),
-    )

@@ -3,12 +3,13 @@
 import fnmatch
 import functools
 import hashlib
+import io
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from llmeval.core.jsontext import DIGEST_LENGTH, digest
-from llmeval.core.reads import ABSENT, ENVIRONMENT, EXISTENCE, LISTING, VARIABLE
+from llmeval.core.reads import ABSENT, DOTENV, ENVIRONMENT, EXISTENCE, LISTING, OUTPUT, VARIABLE
 from llmeval.core.sensitivity import Sensitivity, sensitivity
 
 _PRESENT = "present"
@@ -18,12 +19,15 @@ _set_by_code: dict[str, tuple[str | None, str]] = {}
 """Each variable that the user's code has set itself: its value before that, and the new one."""
 
 
-def current_hash(root: Path, key: str) -> str | None:
-    """The hash that a key of `Reads.files` would get now. None for a pipe or a device."""
-    if key == ENVIRONMENT:
+def current_hash(root: Path, key: str, dotenvs: Collection[str] = ()) -> str | None:
+    """The hash that a key of `Reads.files` would get now. None for a pipe or a device.
+
+    `dotenvs` has the keys of the files that a variable may come from.
+    """
+    if key == ENVIRONMENT or key.startswith(DOTENV):
         return _PRESENT
     if key.startswith(VARIABLE):
-        return _variable_hash(root, key.removeprefix(VARIABLE))
+        return _variable_hash(root, key.removeprefix(VARIABLE), dotenvs)
     if key.startswith(LISTING):
         folder, _, pattern = key.removeprefix(LISTING).rpartition("/")
         return _listing_hash(root / folder, pattern)
@@ -36,7 +40,9 @@ def current_hash(root: Path, key: str) -> str | None:
 
 def changed_reads(root: Path, files: Mapping[str, str]) -> list[str]:
     """Those of `Reads.files` that now differ, or have come or gone."""
-    return sorted(key for key, then in files.items() if current_hash(root, key) != then)
+    dotenvs = [key for key in files if key.startswith(DOTENV)]
+    inputs = {key: then for key, then in files.items() if not then.startswith(OUTPUT)}
+    return sorted(key for key, then in inputs.items() if current_hash(root, key, dotenvs) != then)
 
 
 def file_hash(path: str) -> str | None:
@@ -82,20 +88,29 @@ def _outside_value(name: str) -> str | None:
     return before if value == own else value
 
 
-def _variable_hash(root: Path, name: str) -> str:
-    if (value := _outside_value(name)) is None:
-        return ABSENT
-    compared = _compared(root, name, value)
-    return _PRESENT if compared is None else _slow_hash(f"{name}={compared}")
+def _variable_hash(root: Path, name: str, dotenvs: Collection[str]) -> str:
+    """Which of several values wins is up to the user's library, so each of them counts."""
+    files = (root / key.removeprefix(DOTENV) for key in sorted(dotenvs))
+    values = [_outside_value(name), *(dotenv_values(file).get(name) for file in files)]
+    compared = [_compared(root, name, value) for value in values if value is not None]
+    if distinct := dict.fromkeys(value for value in compared if value is not None):
+        return _slow_hash("=".join([name, *distinct]))
+    return _PRESENT if compared else ABSENT
 
 
-def _dotenv_hash(root: Path, path: Path) -> str:
+def dotenv_values(path: Path) -> Mapping[str, str | None]:
+    """The variables of a dotenv file. There are none if it cannot be read."""
     import dotenv
 
     try:
-        values = dotenv.dotenv_values(path, encoding="latin-1", interpolate=False)
+        text = path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
     except OSError:
-        return ABSENT
+        text = ""
+    return dotenv.dotenv_values(stream=io.StringIO(text))
+
+
+def _dotenv_hash(root: Path, path: Path) -> str:
+    values = dotenv_values(path)
     return _slow_hash(digest({k: _compared(root, k, v or "") for k, v in values.items()}))
 
 

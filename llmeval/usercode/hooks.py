@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-Action = Literal["read", "write", "list", "look for", "get", "set", "scan", "copy"]
+Action = Literal["read", "write", "list", "look for", "get", "set", "scan"]
 """The first four come with a path. "get" comes with a variable's name, and "set" with its name and
-value. A "scan" goes through the whole environment, and "copy" is a "get" that is part of one.
+value. A "scan" goes through the whole environment, and stands for each "get" that is part of it.
 """
 Listener = Callable[[Action, Any], None]
 
@@ -54,8 +54,8 @@ def _wrap_environment(listener: Listener) -> None:
 
     class Environment(type(os.environ)):  # type: ignore[misc]
         def __getitem__(self, name: str) -> Any:
-            is_scanned = id(name) in getattr(scan, "names", ())
-            listener("copy" if is_scanned else "get", name)
+            if id(name) not in getattr(scan, "names", ()):
+                listener("get", name)
             return super().__getitem__(name)
 
         def __setitem__(self, name: str, value: str) -> None:

@@ -19,7 +19,7 @@ _first_seen: dict[str, tuple[ModuleSpec, bytes | None]] = {}
 
 def conflicting(folders: Sequence[str]) -> set[str]:
     """The host's modules that hide a different file in these folders, or have been edited."""
-    specs = dict(_host_specs())
+    specs = dict(host_specs())
     packages = {name.partition(".")[0] for name in specs}
     in_project = {name: spec for name in packages if (spec := PathFinder.find_spec(name, folders))}
     other, shared = set(), set()
@@ -34,7 +34,8 @@ def conflicting(folders: Sequence[str]) -> set[str]:
     return {name for name in list(sys.modules) if name.partition(".")[0] in other}
 
 
-def _host_specs() -> Iterator[tuple[str, ModuleSpec]]:
+def host_specs() -> Iterator[tuple[str, ModuleSpec]]:
+    """The imported modules that are files of the user's."""
     for name, module in list(sys.modules.items()):
         try:
             spec = object.__getattribute__(module, "__spec__")  # wakes no lazy module

@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 
 from llmeval.core.jsontext import digest
 from llmeval.core.reads import ENVIRONMENT
-from llmeval.usercode import host_modules
+from llmeval.usercode import host_modules, reach
 from llmeval.usercode.hashing import changed_reads
 from llmeval.usercode.origins import is_library
-from llmeval.usercode.reading import Reads
-from llmeval.usercode.sources import imported_names
+from llmeval.usercode.reading import Read, Reads
+from llmeval.usercode.relevance import Relevance
 
 _lock = threading.RLock()
 _projects: dict[Path, "ProjectModules"] = {}
@@ -51,12 +51,15 @@ class ProjectModules:
         """How many imports and calls of its code are going on."""
         self._added_to_path: list[str] = []
         self._displaced: dict[str, ModuleType] = {}
+        self._relevance: dict[Any, Relevance | None] = {}
         self._forget()
 
     def _forget(self) -> None:
         self.imported: dict[str, _Imported] = {}
         self.namespaces: set[str] = set()
-        self.call_reads = Reads(self.root)
+        self.log: list[Read] = []
+        """What its modules have read and written, on import or in any call."""
+        self.call_reads = Reads(self.root, self.log)
         self.set_aside: dict[str, ModuleType] = {}  # those that are out of sys.modules
         self._folders = [str(self.root)]
         self._conflicts: set[str] = set()
@@ -75,6 +78,7 @@ class ProjectModules:
     def check(self) -> None:
         """Drop all modules if any is out of date, as each may hold on to parts of the others."""
         self.is_checked = True
+        self._relevance.clear()
         self.uninstall()
         importlib.invalidate_caches()
         conflicts = host_modules.conflicting(self._folders)
@@ -181,7 +185,7 @@ class ProjectModules:
     def execute(self, module: ModuleType, path: Path) -> None:
         """Run a module from source. Bytecode would miss an edit made within the same second."""
         name, source = module.__name__, path.read_bytes()
-        reads, path_before = Reads(self.root, importing=True), set(sys.path)
+        reads, path_before = Reads(self.root, self.log, importing=True), set(sys.path)
         self.imported[name] = _Imported(path, source, reads)
         try:
             with reads.watching():
@@ -196,22 +200,13 @@ class ProjectModules:
                 self._folders.append(folder)
                 self._added_to_path.append(folder)
 
-    def files_read_by(self, modules: Sequence[str]) -> dict[str, str]:
-        """What was read on importing these modules, and those that they import."""
-        files: dict[str, str] = {}
-        pending, seen = list(modules), {""}
-        while pending:
-            if (name := pending.pop()) in seen:
-                continue
-            seen.add(name)
-            pending.append(name.rpartition(".")[0])
-            if imported := self.imported.get(name):
-                files |= imported.reads.files
-                parts = name.split(".")
-                packages = [parts[:depth] for depth in range(len(parts) + 1)]
-                others = imported_names(imported.source)
-                pending += [".".join([*up, other]) for other in others for up in packages]
-        return files
+    def relevance(self, code: str | frozenset[tuple[Path, str]]) -> Relevance | None:
+        """Judges reads for some code, as `reach.statements` takes it."""
+        if code not in self._relevance:
+            with self.active():
+                statements = reach.statements(code, self.root)
+            self._relevance[code] = Relevance(statements) if statements else None
+        return self._relevance[code]
 
 
 class _Loader(SourceFileLoader):

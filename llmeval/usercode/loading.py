@@ -8,19 +8,21 @@ import inspect
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from llmeval.core import keys
 from llmeval.core.errors import ConfigError, shown, suggest
 from llmeval.core.secrets import redact
-from llmeval.usercode.importing import modules_of, owner, set_owner
-from llmeval.usercode.origins import OURS
-from llmeval.usercode.sources import imported_names, sources
+from llmeval.usercode import reach
+from llmeval.usercode.importing import ProjectModules, modules_of, owner, set_owner
+from llmeval.usercode.origins import OURS, is_library
+from llmeval.usercode.relevance import Relevance
+from llmeval.usercode.sources import sources
 
-_NAMED_IN: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
-"""The modules that each function was taken from, which need not be where it is defined."""
+_NAMED_IN: "weakref.WeakKeyDictionary[Any, set[tuple[Path, str]]]" = weakref.WeakKeyDictionary()
+"""The files and names that each function was taken from, which need not be where it is defined."""
 
 
 def explain(error: BaseException) -> str:
@@ -96,21 +98,38 @@ def _find(target: str, root: Path, where: str) -> Any:
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise ConfigError(f'{where}: {file} has no "{name}". {suggest(name, functions)}')
     set_owner(function := getattr(module, name), project)
-    with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referenced
-        _NAMED_IN.setdefault(function, set()).add(module.__name__)
+    if (source := getattr(module, "__file__", None)) and not is_library(source):
+        with contextlib.suppress(TypeError):  # it cannot be hashed or weakly referenced
+            _NAMED_IN.setdefault(function, set()).add((Path(source), name))
     return function
 
 
-def files_read_on_import(code: Any) -> dict[str, str]:
-    """What a loaded function's modules, or a snippet's, read when imported.
+def origin(code: Any) -> tuple[ProjectModules | None, Relevance | None]:
+    """The project that loaded a function or a snippet, and what judges reads for that code.
 
-    They are as in `Reads.files`. What the calling program imported itself was not seen.
+    One that no file names, as when a provider returns it, may use anything of its module.
     """
     if isinstance(code, Snippet):
-        return code.project.files_read_by(imported_names(ast.unparse(code.tree).encode()))
+        return code.project, code.project.relevance(code.source)
     if (project := owner(code)) is None:
-        return {}
-    return project.files_read_by([getattr(code, "__module__", ""), *_NAMED_IN.get(code, ())])
+        return None, None
+    names = _NAMED_IN.get(code, set())
+    if not names and (module := project.imported.get(getattr(code, "__module__", ""))):
+        names = {(module.path, reach.EVERYTHING)}
+    return project, project.relevance(frozenset(names))
+
+
+def unseen_reads(code: Any, root: Path) -> Iterable[str]:
+    """The keys of what a function may rest on in modules that the host program imported."""
+    project, relevance = origin(code)
+    if project is None and inspect.isfunction(code) and not is_library(code.__code__.co_filename):
+        file, outermost = code.__code__.co_filename, code.__qualname__.partition(".")[0]
+        statements = reach.statements(frozenset({(Path(file), outermost)}), root)
+        # The values that it takes from its own module are part of its hash: see `live`.
+        return Relevance(statements).unseen(root, [file]) if statements else ()
+    if not (project and relevance):
+        return ()
+    return relevance.unseen(root, [str(module.path) for module in project.imported.values()])
 
 
 def fingerprint(code: Any, root: Path, target: Any = None) -> str:
@@ -133,7 +152,7 @@ class Snippet:
     """Inline Python. Bad syntax and missing packages are found before it first runs."""
 
     def __init__(self, source: str, root: Path, where: str) -> None:
-        self.where = where
+        self.source, self.where = source, where
         try:
             self.tree = ast.parse(source)
             self._code = compile(self.tree, where, "exec")

@@ -33,6 +33,17 @@ class _Import(NamedTuple):
     member: str | None = None
 
 
+class Reached(NamedTuple):
+    """A top-level statement that some code can reach."""
+
+    file: str | None
+    """Its real path. None for inline code."""
+    lines: range
+    node: ast.stmt
+    may_keep: bool
+    """Whether what it reads may outlive the call that made it read, as in a cache."""
+
+
 class _Statement:
     """One top-level statement."""
 
@@ -125,6 +136,14 @@ class _Module:
         self.reached.update(found)
         return found
 
+    def described(self, statement: _Statement, path: Path | None) -> Reached:
+        node, names = statement.node, statement.names
+        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        has_state = statement.binds_mutable or names.assigned_into or names.handed_on & self.mutable
+        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+        lines = range(first, (node.end_lineno or first) + 1)
+        return Reached(str(path) if path else None, lines, node, bool(has_state) or not is_function)
+
     def summary(self) -> str | None:
         """A hash of what has been reached; None if nothing has."""
         hashes = [statement.hash for statement in self.statements if statement in self.reached]
@@ -167,14 +186,26 @@ class _Walk:
         usable = loaded and not level and loaded.endswith(".py") and not is_library(loaded)
         return Path(str(loaded)) if usable else None
 
-    def hash(self) -> str:
+    def _finish(self) -> None:
         progress = None
         while progress != (progress := self._progress()):
             for module in list(self._modules.values()):
                 for statement in module.next_statements():
                     self._visit(module, statement)
                 self._follow_imports(module)
+
+    def hash(self) -> str:
+        self._finish()
         return digest(sorted(filter(None, (m.summary() for m in self._modules.values()))))
+
+    def reached(self) -> list[Reached]:
+        self._finish()
+        return [
+            module.described(statement, path)
+            for path, module in self._modules.items()
+            for statement in module.statements
+            if statement in module.reached or module.imports.intersection(statement.imports)
+        ]
 
     def _progress(self) -> list[int]:
         return [
@@ -218,6 +249,20 @@ class _Walk:
                 dotted = not item.member and item.name == parts[0] and depth > 1
                 names = {""} if dotted else attributes
             self.want(path, {name or EVERYTHING for name in names})
+
+
+def statements(code: str | frozenset[tuple[Path, str]], root: Path) -> list[Reached] | None:
+    """What inline code, or some names of some files, can reach. None if that cannot be read."""
+    walk = _Walk(root)
+    try:
+        if isinstance(code, str):
+            walk.snippet(code)
+        else:
+            for path, name in code:
+                walk.want(path, [name])
+        return walk.reached()
+    except UNREADABLE:
+        return None
 
 
 def of_snippet(source: str, root: Path) -> Source:

@@ -4,19 +4,18 @@ import contextlib
 import contextvars
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
-from llmeval.core.reads import ENVIRONMENT, EXISTENCE, LISTING, VARIABLE
+from llmeval.core.reads import DOTENV, ENVIRONMENT, EXISTENCE, LISTING, VARIABLE
 from llmeval.core.sensitivity import SYSTEM_NAME
-from llmeval.usercode import callers, hooks
-from llmeval.usercode.callers import Caller, Spelling
-from llmeval.usercode.hashing import current_hash, is_dotenv, note_setting
-from llmeval.usercode.origins import is_library
-
-_IGNORED_FOLDERS = frozenset({".llmeval", ".git", "__pycache__"})
+from llmeval.usercode import callers, hooks, spelling
+from llmeval.usercode.callers import Caller, Place
+from llmeval.usercode.hashing import current_hash, dotenv_values, is_dotenv, note_setting
+from llmeval.usercode.origins import is_data, relative, watched_name
+from llmeval.usercode.spelling import Spelling
 
 WATCHERS: contextvars.ContextVar[tuple["Reads", ...] | None] = contextvars.ContextVar(
     "watchers", default=None
@@ -24,9 +23,26 @@ WATCHERS: contextvars.ContextVar[tuple["Reads", ...] | None] = contextvars.Conte
 """The watchers of what is read in this context. None in a thread that llmeval did not start."""
 
 _active: dict[object, "Reads"] = {}
-_read_on_import: set[tuple[Path, str]] = set()
+_dotenvs: dict[Path, frozenset[str]] = {}
+"""By project: the keys of the dotenv files that its code has read."""
 _written_on_import: set[str] = set()
 _thread = threading.local()
+
+
+class Read(NamedTuple):
+    """Something that code has read or changed, and where in the code that was."""
+
+    key: str
+    """As in `core.reads`."""
+    hash: str | None
+    """None if the code changed it, as it does a log or a cache."""
+    places: tuple[Place, ...] = ()
+    is_asked_for: bool = True
+    """False if a library or a scan came upon it."""
+    is_named: bool = False
+    """Whether the files of that code have its name."""
+    is_stray: bool = False
+    """Whether it was in a thread of the user's, which may have been working for any call."""
 
 
 class Reads:
@@ -34,24 +50,17 @@ class Reads:
 
     `files` maps each key, as in `core.reads`, to the hash that it had when it was first read. It
     covers the project's folder, the git repository around it, and the folder of the reading code.
-    `on_change(key, hash)` is called, from any thread, for each new key. It is called with None
-    when the code changes what it had read, which is then a log or a cache.
+    `log` is appended to, from any thread, once for each key and each place that reads it.
     """
 
-    def __init__(
-        self,
-        root: Path,
-        on_change: Callable[[str, str | None], None] | None = None,
-        *,
-        importing: bool = False,
-    ) -> None:
+    def __init__(self, root: Path, log: list[Read], *, importing: bool = False) -> None:
         self.files: dict[str, str] = {}
-        self._root, self._on_change, self._importing = root, on_change, importing
-        self._seen: set[str] = set()
-        self._done: set[tuple[hooks.Action, str]] = set()
+        self._root, self._log, self._importing = root, log, importing
+        self._changed: set[str] = set()
+        self._done: set[tuple[hooks.Action, Any, object]] = set()
         self._to_recheck: dict[str, set[object]] = {}
         """Some keys, each with the calls that may have read it."""
-        self._spellings: dict[CodeType, Spelling] = {}
+        self._spellings: dict[tuple[CodeType, ...], Spelling] = {}
         self._lock = threading.RLock()
 
     @contextlib.contextmanager
@@ -78,111 +87,121 @@ class Reads:
                 if key in self.files and current_hash(self._root, key) != self.files[key]:
                     self._forget(key)
 
-    def _hear_of_path(self, action: hooks.Action, path: str) -> None:
-        if (action, path) in self._done:
+    def assume(self, keys: Iterable[str]) -> None:
+        """Note things as read, though no hook saw it."""
+        with self._lock, _unheard():
+            for key in keys:
+                self._note_dotenvs(None)
+                self._note(key, None)
+
+    def _hear(self, action: hooks.Action, target: Any, caller: Caller | None) -> None:
+        where = caller and (caller.places, caller.is_direct, caller.is_importing)
+        if (event := (action, target, where)) in self._done:
             return
-        caller = callers.caller()
         with self._lock:
             if action == "write":
-                self._wrote(path)
-            elif not _counts(action, path, caller, self._root):
+                self._wrote(target)
+            elif action not in ("get", "scan"):
+                self._hear_of_path(action, target, caller)
+            elif caller and not caller.is_importing:
+                if action == "scan":
+                    self._scanned(os.environ, caller)
+                elif caller.is_direct or self._spelling(caller).names(target):
+                    self._note_variable(target, caller, is_asked_for=caller.is_direct)
+            self._done.add(event)
+
+    def _hear_of_path(self, action: hooks.Action, path: str, caller: Caller | None) -> None:
+        if path in _written_on_import or not _counts(action, path, caller):
+            return
+        if caller and is_dotenv(path):
+            self._loaded_dotenv(path, caller)
+            if not caller.is_direct:
                 return
-            elif path not in _written_on_import and (name := self._name(path, caller)):
-                if action == "read":
-                    self._note(name)
-                elif action == "look for":
-                    self._note(EXISTENCE + name)
-                elif caller:
-                    self._listed(name, path, caller)
-            self._done.add((action, path))
-
-    def _hear_of_variable(self, name: str, *, is_copied: bool) -> None:
-        """A library's own variables do not count, nor all the others when code copies them."""
-        if VARIABLE + name in self._seen or SYSTEM_NAME.fullmatch(name):
+        if not (name := watched_name(path, self._root, caller.folder if caller else None)):
             return
-        if not (caller := callers.caller()) or caller.is_importing:
-            return
-        if (caller.is_direct and not is_copied) or self._spelling(caller).names(name):
-            self._note(VARIABLE + name)
+        if action == "look for":
+            self._note(EXISTENCE + name, caller)
+        elif action == "list" and caller:
+            self._listed(name, path, caller)
+        else:
+            self._note(name, caller, is_asked_for=caller is None or caller.is_direct)
 
-    def _hear_of_scan(self) -> None:
-        if ENVIRONMENT not in self._seen and (by := callers.caller()) and not by.is_importing:
-            self._note(ENVIRONMENT)
+    def _loaded_dotenv(self, path: str, caller: Caller) -> None:
+        """From now on a variable may get its value from this file."""
+        if (name := relative(path, self._root)) != ".env":  # that one is in the environment
+            _dotenvs[self._root] = _dotenvs.get(self._root, frozenset()) | {DOTENV + name}
+        self._scanned([*os.environ, *dotenv_values(Path(path))], caller)
+
+    def _scanned(self, names: Iterable[str], caller: Caller) -> None:
+        """Of all the variables that code goes through, only those that it names count."""
+        self._note(ENVIRONMENT, caller)
+        self._note_dotenvs(caller)
+        words = self._spelling(caller)
+        for name in set(names):
+            has_prefix = caller.is_direct and words.has_prefix_of(name)
+            if has_prefix or words.names(name):
+                self._note_variable(name, caller, is_asked_for=has_prefix)
+
+    def _note_variable(self, name: str, caller: Caller, *, is_asked_for: bool) -> None:
+        if not SYSTEM_NAME.fullmatch(name):
+            self._note_dotenvs(caller)
+            self._note(VARIABLE + name, caller, is_asked_for=is_asked_for)
+
+    def _note_dotenvs(self, caller: Caller | None) -> None:
+        for key in _dotenvs.get(self._root, ()):
+            self._note(key, caller)
 
     def _spelling(self, caller: Caller) -> Spelling:
-        if caller.code not in self._spellings:
-            self._spellings[caller.code] = callers.spelling(caller.code, self._root)
-        return self._spellings[caller.code]
+        if (codes := tuple(caller.codes)) not in self._spellings:
+            self._spellings[codes] = spelling.joined(spelling.of_code(c, self._root) for c in codes)
+        return self._spellings[codes]
 
     def _listed(self, name: str, path: str, caller: Caller) -> None:
         """The project's own folder also holds reports and baselines, which come and go."""
         patterns = self._spelling(caller).patterns() if self._root.is_relative_to(path) else None
         for pattern in patterns or {"*"}:
-            self._note(f"{LISTING}{name}/{pattern}")
+            self._note(f"{LISTING}{name}/{pattern}", caller)
 
-    def _note(self, key: str) -> None:
-        with self._lock:
-            if key not in self._seen and (content := current_hash(self._root, key)):
-                self.files[key] = content
-                if self._importing:
-                    _read_on_import.add((self._root, key))
-                if key.startswith((LISTING, EXISTENCE)):
-                    self._to_recheck[key] = {c for c, by in _active.copy().items() if by is self}
-                if self._on_change:
-                    self._on_change(key, content)
-            self._seen.add(key)
+    def _note(self, key: str, caller: Caller | None, *, is_asked_for: bool = True) -> None:
+        # A variable is hashed anew, as a dotenv file may have been read in the meantime.
+        is_variable = key.startswith(VARIABLE)
+        known = None if is_variable else self.files.get(key)
+        if key in self._changed:
+            return
+        if not (content := known or current_hash(self._root, key, _dotenvs.get(self._root, ()))):
+            return
+        if not known and key.startswith((LISTING, EXISTENCE)):
+            self._to_recheck[key] = {c for c, by in _active.copy().items() if by is self}
+        self.files[key] = content
+        read = Read(key, content, is_asked_for=is_asked_for, is_stray=WATCHERS.get() is None)
+        if caller:
+            words = self._spelling(caller)
+            is_named = words.names(key[len(VARIABLE) :]) if is_variable else words.names_file(key)
+            read = read._replace(places=caller.places, is_named=is_named)
+        self._log.append(read)
 
     def _wrote(self, path: str) -> None:
         if self._importing:
             _written_on_import.add(path)
-        name, folder = _relative(path, self._root), _relative(os.path.dirname(path), self._root)
+        name, folder = relative(path, self._root), relative(os.path.dirname(path), self._root)
         for key in name, EXISTENCE + name, f"{LISTING}{folder}/*":
             self._forget(key)
 
     def _forget(self, key: str) -> None:
-        self._seen.add(key)
-        was_read = self.files.pop(key, None) or (self._root, key) in _read_on_import
-        if was_read and self._on_change:
-            self._on_change(key, None)
-
-    def _name(self, path: str, caller: Caller | None) -> str | None:
-        """A path relative to the project, or None if it is outside the watched folders."""
-        beside = [caller.folder] if caller and caller.folder else []
-        folders = [self._root, *filter(_is_specific, [*_repository(self._root), *beside])]
-        if any(Path(path).is_relative_to(folder) for folder in folders):
-            return _relative(path, self._root)
-        if (real := Path(path).resolve()).is_relative_to(self._root):
-            return _relative(str(real), self._root)
-        return None
+        if key not in self._changed:
+            self._changed.add(key)
+            self.files.pop(key, None)
+            self._log.append(Read(key, None))
 
 
-def _counts(action: hooks.Action, path: str, caller: Caller | None, root: Path) -> bool:
+def _counts(action: hooks.Action, path: str, caller: Caller | None) -> bool:
     """Whether a read is one that the code's own results may rest on."""
     is_direct = caller is not None and caller.is_direct
-    # A library puts the project's own .env through the environment, where each variable is seen.
-    if is_dotenv(path) and (action == "look for" or path == str(root / ".env")):
-        return action == "read" and is_direct
+    if is_dotenv(path):  # one machine has the file, and another has real variables
+        return action == "read" and caller is not None
     if action == "list":
         return caller is not None and not caller.is_importing
     return action == "read" or is_direct
-
-
-def _relative(path: str, root: Path) -> str:
-    return Path(os.path.relpath(path, root)).as_posix()
-
-
-def _is_specific(folder: Path) -> bool:
-    """False for the home folder and those above it, which hold every program's settings."""
-    return not Path(os.path.expanduser("~")).is_relative_to(folder)
-
-
-def _repository(root: Path) -> list[Path]:
-    return [up for up in root.parents if (up / ".git").exists()][:1]
-
-
-def _is_data(path: str) -> bool:
-    is_ignored = not _IGNORED_FOLDERS.isdisjoint(path.split(os.sep))
-    return not (is_ignored or path.endswith((".py", ".pyc")) or is_library(path))
 
 
 @contextlib.contextmanager
@@ -203,15 +222,10 @@ def _hear(action: hooks.Action, target: Any) -> None:
         if action == "set":
             if callers.caller():
                 note_setting(*target)
-        elif action == "scan":
+        elif action in ("get", "scan") or is_data(target := os.path.abspath(os.fsdecode(target))):
+            caller = callers.caller()
             for watcher in watchers:
-                watcher._hear_of_scan()
-        elif action in ("get", "copy"):
-            for watcher in watchers:
-                watcher._hear_of_variable(target, is_copied=action == "copy")
-        elif _is_data(path := os.path.abspath(os.fsdecode(target))):
-            for watcher in watchers:
-                watcher._hear_of_path(action, path)
+                watcher._hear(action, target, caller)
 
 
 def _watchers() -> tuple[Reads, ...]:

@@ -94,7 +94,7 @@ WEAKENINGS = [
     ),
     weakening(
         "os.environ['LAX'] == 'yes'",
-        "The file .env.test",
+        "variable LAX",
         top="import dotenv\ndotenv.load_dotenv('.env.test', override=True)",
         first={".env.test": "LAX=no"},
         then={".env.test": "LAX=yes"},

@@ -125,18 +125,13 @@ def test_a_module_that_holds_an_edited_data_file_is_imported_again(project, sour
 
 
 def watched(project, source, root=None):
-    """The files that `app` reads in two calls, and what `on_change` hears."""
+    """The files that `app` reads in two calls, and the log of them."""
     project.write("app.py", "import asyncio, os, pathlib, concurrent.futures as f\n" + source)
-    function, heard = usercode.load("app.py:app", project.root, "here"), []
-    reads = usercode.Reads(root or project.root, lambda *change: heard.append(change))
-
-    async def call():
-        with reads.watching():
-            await usercode.call(function, None, 30)
-
-    asyncio.run(call())
-    asyncio.run(call())
-    return reads.files, heard
+    loaded = usercode.load("app.py:app", project.root, "here")
+    function = usercode.UserFunction(loaded, root or project.root)
+    asyncio.run(function(None, 30, "app"))
+    asyncio.run(function(None, 30, "app"))
+    return {key: now for key, now in dict(function.files).items() if now}, function.files
 
 
 @pytest.mark.parametrize(
@@ -197,7 +192,8 @@ def test_what_was_read_on_import_is_known_whoever_imported_it_first(project):
         usercode.start_run()
         usercode.load("metric.py:f", project.root, "here")
         function = usercode.load("app.py:f", project.root, "here")
-        assert sorted(usercode.files_read_on_import(function)) == ["own.txt", "shared.txt"]
+        files = usercode.UserFunction(function, project.root).files
+        assert sorted(dict(files)) == ["own.txt", "shared.txt"]
 
 
 def test_a_metric_that_changes_what_it_is_given_affects_nothing_else(project, server):

@@ -1,0 +1,95 @@
+"""The words of some code, which show what a library could look up on its behalf."""
+
+import ast
+import functools
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from types import CodeType
+from typing import NamedTuple
+
+from llmeval.usercode.sources import sources
+
+_TAKING_ALL_FIELDS = frozenset(
+    {"MODEL_DUMP", "MODEL_DUMP_JSON", "DICT", "__DICT__", "ASDICT", "ASTUPLE", "GETATTR", "VARS"}
+)
+
+
+class Spelling(NamedTuple):
+    """The words of some code."""
+
+    texts: frozenset[str] = frozenset()
+    words: frozenset[str] = frozenset()
+    """Its texts and the attributes that it takes, in capitals."""
+    fields: frozenset[str] = frozenset()
+    """Those of its classes, in capitals."""
+
+    def names(self, variable: str) -> bool:
+        """Whether it has a variable's name as text, as a field, or as a prefix and a word."""
+        if variable in self.texts:
+            return True
+        name = variable.upper()
+        for length in range(len(name)):
+            prefix, rest = name[:length], name[length:].partition("__")[0]
+            if rest in self.fields and (not prefix or prefix in self.words):
+                return True
+            is_prefix = prefix.endswith("_") and not self.texts.isdisjoint({prefix, prefix[:-1]})
+            if is_prefix and rest in self.words:
+                return True
+        return False
+
+    def has_prefix_of(self, variable: str) -> bool:
+        """Whether it has a text such as `RULE_`, with which a variable's name starts."""
+        ends = (place + 1 for place, letter in enumerate(variable) if place and letter == "_")
+        return any(variable[:end] in self.texts for end in ends)
+
+    def names_file(self, path: str, *, ending: bool = False) -> bool:
+        """Whether it has a file's name as text. Its `ending` need not be there unless asked for."""
+        file = PurePosixPath(path)
+        names = {file.name} if ending else {file.name, file.stem}
+        return any(text.rpartition("/")[2] in names for text in self.texts)
+
+    def without_unused_fields(self) -> "Spelling":
+        """A class of settings is often shared by code that needs only a few of them."""
+        if self.words & _TAKING_ALL_FIELDS:
+            return self
+        return self._replace(fields=self.fields & self.words)
+
+    def patterns(self) -> set[str]:
+        """Its patterns for the names of files, such as `*.txt`. An ending alone is one too."""
+        endings = {f"*{text}" for text in self.texts if text[:1] == "." and text[1:].isalnum()}
+        lasts = (text.rpartition("/")[2] for text in self.texts if " " not in text)
+        return endings | {last for last in lasts if "*" in last.replace("**", "")}
+
+
+def of_trees(trees: Iterable[ast.AST]) -> Spelling:
+    """The words of some statements."""
+    texts, words, fields = set[str](), set[str](), set[str]()
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        match node:
+            case ast.Constant(value=str(text)):
+                texts.add(text)
+            case ast.Attribute(attr=word) | ast.Name(id="getattr" | "vars" | "asdict" as word):
+                words.add(word)
+            case ast.ClassDef(body=body):
+                fields |= {ast.unparse(m.target) for m in body if isinstance(m, ast.AnnAssign)}
+    in_capitals = (frozenset(map(str.upper, found)) for found in (texts | words, fields))
+    return Spelling(frozenset(texts), *in_capitals)
+
+
+def of_code(code: CodeType, root: Path) -> Spelling:
+    """The words of a function's file, and of the project's files that it imports."""
+    inline = Spelling(frozenset(text for text in code.co_consts if isinstance(text, str)))
+    return joined([inline, *map(_of_source, sources(root, [Path(code.co_filename)]))])
+
+
+def joined(spellings: Iterable[Spelling]) -> Spelling:
+    """The words of several pieces of code together."""
+    return Spelling(*(frozenset[str]().union(*sets) for sets in zip(*spellings, strict=True)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _of_source(source: bytes) -> Spelling:
+    try:
+        return of_trees([ast.parse(source)])
+    except (SyntaxError, ValueError):
+        return Spelling()
