@@ -87,6 +87,7 @@ async def serve(
             **ComparisonRoutes(library).routes(),
             **ReviewRoutes(library, open_page, page).routes(),
         }
+        routes = {name: library.despite_deletion(route) for name, route in routes.items()}
         async with Server(routes).served(listen(root, port)) as (link, redirect_file):
             ready(link, redirect_file)
             await asyncio.Event().wait()

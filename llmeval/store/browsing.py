@@ -25,3 +25,9 @@ def position_of(store: Store, variant: VariantInfo, case: Case) -> int | None:
 def data_version(store: Store) -> int:
     """A number that changes whenever another connection writes to the store."""
     return int(store.db.one("PRAGMA data_version")[0])
+
+
+def runs_deleted(store: Store) -> int:
+    """A number that grows whenever a run is deleted, since no run's id is used again."""
+    last_id = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'runs'), 0)"
+    return int(store.db.one(f"SELECT {last_id} - count(*) FROM runs")[0])

@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -12,8 +12,9 @@ from llmeval.core.errors import ConfigError
 from llmeval.core.runs import RunInfo, VariantInfo
 from llmeval.reports.grid import Grid, build_grid
 from llmeval.store import Store
-from llmeval.store.browsing import data_version
+from llmeval.store.browsing import data_version, runs_deleted
 from llmeval.web.jobs import Jobs, Outcome
+from llmeval.web.server import Route
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 
@@ -33,6 +34,21 @@ class Library:
         """A value that changes whenever the results of one of these runs may have."""
         is_settled = all(run.state == "finished" for run in runs)
         return runs, None if is_settled else data_version(self.store)
+
+    def despite_deletion(self, route: Route) -> Route:
+        """The route, which starts over if it fails while a run is deleted between its reads."""
+
+        @functools.wraps(route)
+        async def answer(call: Any) -> Any:
+            while True:
+                before = runs_deleted(self.store)
+                try:
+                    return await route(call)
+                except Exception:
+                    if runs_deleted(self.store) == before:
+                        raise
+
+        return answer
 
     async def summary(self, run: RunInfo) -> Outcome[Summary]:
         if self.store.summary(run.id, tally.KIND):

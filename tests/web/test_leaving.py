@@ -1,10 +1,17 @@
-"""A tab may be closed, and the server stopped, at any moment. Neither prints a traceback."""
+"""A tab may be closed, or a run deleted, in mid-request. Neither prints a traceback."""
 
+import asyncio
+import contextlib
 import socket
 from urllib.parse import urlsplit
 
 import pytest
 
+from llmeval.core.errors import ConfigError
+from llmeval.store import Store
+from llmeval.web.cases import CaseRoutes, GridCall
+from llmeval.web.jobs import NotReady
+from llmeval.web.library import Library
 from tests.helpers.recorded import record
 from tests.helpers.viewing import ask
 
@@ -21,3 +28,21 @@ def test_a_request_whose_sender_has_left_is_dropped_quietly(project, start, body
             pass
     assert ask(link, "pulse")["latest"] == 1
     start.stop()
+
+
+def test_a_run_that_is_deleted_between_two_reads_is_said_to_be_gone(project):
+    record(project, ["+", "x"])
+
+    class Deleting(Library):
+        async def grid(self, run):
+            while True:
+                with contextlib.suppress(NotReady):
+                    found = await super().grid(run)
+                    assert project("delete", run.id).code == 0
+                    return found
+
+    with Store(project.root) as store:
+        library = Deleting(store)
+        route = library.despite_deletion(CaseRoutes(library).cases)
+        with pytest.raises(ConfigError, match="There is no run"):
+            asyncio.run(route(GridCall(run=1)))
