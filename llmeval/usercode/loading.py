@@ -124,7 +124,8 @@ def unseen_reads(code: Any, root: Path) -> Iterable[str]:
     project, relevance = origin(code)
     if project is None and inspect.isfunction(code) and not is_library(code.__code__.co_filename):
         file, outermost = code.__code__.co_filename, code.__qualname__.partition(".")[0]
-        statements = reach.statements(frozenset({(Path(file), outermost)}), root)
+        names = code.__code__.co_names if outermost == "<lambda>" else [outermost]
+        statements = reach.statements(frozenset((Path(file), name) for name in names), root)
         # The values that it takes from its own module are part of its hash: see `live`.
         return Relevance(statements).unseen(root, [file]) if statements else ()
     if not (project and relevance):

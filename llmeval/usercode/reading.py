@@ -119,8 +119,9 @@ class Reads:
                 return
         if not (name := watched_name(path, self._root, caller.folder if caller else None)):
             return
-        if action == "look for":
-            self._note(EXISTENCE + name, caller)
+        if action == "look for" and caller:
+            if caller.is_direct or self._spelling(caller).names_file(name, ending=True):
+                self._note(EXISTENCE + name, caller)
         elif action == "list" and caller:
             self._listed(name, path, caller)
         else:
@@ -196,12 +197,9 @@ class Reads:
 
 def _counts(action: hooks.Action, path: str, caller: Caller | None) -> bool:
     """Whether a read is one that the code's own results may rest on."""
-    is_direct = caller is not None and caller.is_direct
     if is_dotenv(path):  # one machine has the file, and another has real variables
         return action == "read" and caller is not None
-    if action == "list":
-        return caller is not None and not caller.is_importing
-    return action == "read" or is_direct
+    return action == "read" or (caller is not None and not caller.is_importing)
 
 
 @contextlib.contextmanager

@@ -32,7 +32,7 @@ class Relevance:
 
     def __init__(self, statements: list[Reached]) -> None:
         self._statements = statements
-        self._spelling = spelling.of_trees(s.node for s in statements).without_unused_fields()
+        self._spelling = spelling.with_used_fields([s.node for s in statements])
 
     def of_own(self, read: Read) -> bool:
         """Whether it rests on a read that was made during one of its calls."""

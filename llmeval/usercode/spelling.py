@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from types import CodeType
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from llmeval.usercode.sources import sources
 _TAKING_ALL_FIELDS = frozenset(
     {"MODEL_DUMP", "MODEL_DUMP_JSON", "DICT", "__DICT__", "ASDICT", "ASTUPLE", "GETATTR", "VARS"}
 )
+_OBJECTS = ast.Name, ast.Attribute, ast.Call
 
 
 class Spelling(NamedTuple):
@@ -48,12 +49,6 @@ class Spelling(NamedTuple):
         names = {file.name} if ending else {file.name, file.stem}
         return any(text.rpartition("/")[2] in names for text in self.texts)
 
-    def without_unused_fields(self) -> "Spelling":
-        """A class of settings is often shared by code that needs only a few of them."""
-        if self.words & _TAKING_ALL_FIELDS:
-            return self
-        return self._replace(fields=self.fields & self.words)
-
     def patterns(self) -> set[str]:
         """Its patterns for the names of files, such as `*.txt`. An ending alone is one too."""
         endings = {f"*{text}" for text in self.texts if text[:1] == "." and text[1:].isalnum()}
@@ -70,10 +65,36 @@ def of_trees(trees: Iterable[ast.AST]) -> Spelling:
                 texts.add(text)
             case ast.Attribute(attr=word) | ast.Name(id="getattr" | "vars" | "asdict" as word):
                 words.add(word)
-            case ast.ClassDef(body=body):
-                fields |= {ast.unparse(m.target) for m in body if isinstance(m, ast.AnnAssign)}
+            case ast.ClassDef():
+                fields |= _fields(node)
     in_capitals = (frozenset(map(str.upper, found)) for found in (texts | words, fields))
     return Spelling(frozenset(texts), *in_capitals)
+
+
+def with_used_fields(trees: Sequence[ast.AST]) -> Spelling:
+    """The same, without the fields of a class of which the statements plainly need only others.
+
+    A class of settings is often shared by code that needs only a few of them. But whatever is
+    handed the whole object, such as a template or a library, may read any.
+    """
+    whole = of_trees(trees)
+    if whole.words & _TAKING_ALL_FIELDS:
+        return whole
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    arguments = [a for call in calls for a in (*call.args, *(k.value for k in call.keywords))]
+    handed_on = {ast.unparse(a) for a in arguments if isinstance(a, _OBJECTS)}
+    used = set[str]()
+    for own in (_fields(node) for node in nodes if isinstance(node, ast.ClassDef)):
+        takings = (node for node in nodes if isinstance(node, ast.Attribute) and node.attr in own)
+        holders = {ast.unparse(taking.value) for taking in takings}
+        names = {field.upper() for field in own}
+        used |= names & whole.words if holders and holders.isdisjoint(handed_on) else names
+    return whole._replace(fields=frozenset(used))
+
+
+def _fields(node: ast.ClassDef) -> set[str]:
+    return {ast.unparse(part.target) for part in node.body if isinstance(part, ast.AnnAssign)}
 
 
 def of_code(code: CodeType, root: Path) -> Spelling:

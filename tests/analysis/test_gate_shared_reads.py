@@ -26,6 +26,9 @@ def prefixed(prefix):
     own = {k: v for k, v in os.environ.items() if k.startswith(prefix + "_")}
     return {k.removeprefix(prefix + "_").lower(): v for k, v in own.items()}
 
+def optional(file):
+    return open(file).read() if os.path.isfile(file) else ""
+
 def lazy(file):
     return functools.cache(lambda: open(file).read())
 """
@@ -91,6 +94,24 @@ def test_of_shared_variables_only_the_metrics_count(project, accept, code):
     assert project(*GATE).code == 0
     del os.environ["LEAST"]
     assert refuses(project, "variable LEAST")
+
+
+@pytest.mark.parametrize(
+    "metric",
+    ["'{s.least}'.format(s=config.S)", "config.S.tone, '{0.least}'.format(config.S)"],
+)
+def test_every_field_counts_of_settings_that_are_handed_on_whole(project, accept, metric):
+    os.environ["LEAST"] = "0.9"
+    accept(SHARED_VARIABLES["an object"][0], "None", metric)
+    os.environ["LEAST"] = "0.1"
+    assert refuses(project, "variable LEAST")
+
+
+def test_a_file_that_a_library_no_longer_finds_counts(project, accept):
+    project.write("rules.toml", "strict")
+    accept(SETTINGS, "None", "config.library.optional('rules.toml')")
+    (project.root / "rules.toml").unlink()
+    assert refuses(project, "existence of rules.toml")
 
 
 SHARED_FILES = {
@@ -190,11 +211,10 @@ def test_a_module_that_the_host_imported_first_counts_by_what_it_names(project, 
         sys.path.remove(str(project.root))
 
 
-def test_a_function_given_as_an_object_counts_what_its_modules_name(project, server):
+@pytest.mark.parametrize("definition", ["def good(s): return", "good = lambda s:"])
+def test_a_function_given_as_an_object_counts_what_its_modules_name(project, definition):
     project.write("least_config.py", HEAD + CONSTANTS)
-    project.write(
-        "least_metric.py", "import least_config\ndef good(s): return not least_config.LEAST"
-    )
+    project.write("least_metric.py", f"import least_config\n{definition} not least_config.LEAST")
 
     def run():
         """As a new process would."""
@@ -212,7 +232,8 @@ def test_a_function_given_as_an_object_counts_what_its_modules_name(project, ser
     os.environ["LEAST"] = ""
     run()
     sys.path.remove(str(project.root))
-    assert project("compare", 1, 2, "--fail-on-regression").code == 0
+    if "def" in definition:  # a lambda is taken to use all of a module
+        assert project("compare", 1, 2, "--fail-on-regression").code == 0
     outcome = project("compare", 1, 3, "--fail-on-regression")
     assert (outcome.code, "variable LEAST" in outcome.text) == (3, True)
 

@@ -135,7 +135,16 @@ def test_listeners_hear_each_step_in_order(server):
     assert "ValueError: mine" in results.summary.run.notices[0]
 
 
-def test_an_interrupted_experiment_hands_over_what_it_has():
+@pytest.fixture
+def interruptible():
+    """Python drops an interrupt that lands in a callback of the collector, such as Hypothesis's."""
+    gc.collect()  # or in a finalizer of what earlier tests left
+    callbacks, gc.callbacks[:] = [*gc.callbacks], []
+    yield
+    gc.callbacks[:] = callbacks
+
+
+def test_an_interrupted_experiment_hands_over_what_it_has(interruptible):
     async def subject(call):
         if call.input["a"] == 1:
             await asyncio.sleep(0.1)
@@ -150,7 +159,7 @@ def test_an_interrupted_experiment_hands_over_what_it_has():
     assert [result.response for result in interrupt.value.results] == ["9"]
 
 
-def test_an_interrupt_at_the_very_start_leaves_nothing_running():
+def test_an_interrupt_at_the_very_start_leaves_nothing_running(interruptible):
     ended = []
 
     async def work():
