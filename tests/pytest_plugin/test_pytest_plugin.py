@@ -211,11 +211,13 @@ def test_first_failure_stops_the_requests_and_keeps_replies_in_flight(project, s
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @EITHER_WAY
 def test_ctrl_c_keeps_what_arrived(project, server, workers):
-    server.latency = 0.1
+    # pytest keeps waiting for the first case. Interrupted in a report, it prints its own traceback.
+    busy = error(500, headers={"Retry-After": "100"})
+    server.latency, server.script = 0.1, lambda asked: busy if asked is server.requests[0] else None
     project.prompt(cases=passing(300), concurrency=1)
     heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     process = spawn("--llmeval", *workers, start_new_session=True, preexec_fn=heed)
-    while server.stats["requests"] < 4 and process.poll() is None:
+    while server.stats["requests"] < 6 and process.poll() is None:
         time.sleep(0.01)
     os.killpg(process.pid, signal.SIGINT)
     assert finish(process).code == 2
