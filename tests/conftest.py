@@ -1,6 +1,7 @@
 """A loopback model server, and a project folder to run the command line in."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -18,6 +19,8 @@ settings.register_profile("exploring", derandomize=False, max_examples=2_000)
 # Hypothesis also draws the literals of whatever modules are loaded by then. That would make a
 # seeded test's examples depend on the tests that ran before it.
 providers.is_local_module_file = lambda path: False
+# A shell starts a background job with Ctrl-C ignored, which the tests' processes would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
