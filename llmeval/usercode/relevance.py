@@ -55,7 +55,8 @@ class Relevance:
 
     def _keeps(self, place: Place, read: Read) -> bool:
         """Whether the function may get, from this line, what the line read for other code."""
-        if not (statement := self._reached(place)):
+        statement = self._reached(place)
+        if not (statement and statement.file):  # inline code shares no line with other code
             return False
         if isinstance(statement.node, ast.Import | ast.ImportFrom):
             return place is read.places[0]  # or else it is one of the project's, with its own lines
