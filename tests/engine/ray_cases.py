@@ -132,6 +132,13 @@ def test_limits_and_budget_hold_across_nodes(project, server, cluster):
     assert len(server.requests) == 40
 
 
+def is_alive(pid):
+    try:
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())
+    except OSError:
+        return False
+
+
 @pytest.mark.parametrize("victim", ["worker", "node"])
 def test_nothing_is_lost_or_counted_twice_when_killed(project, server, cluster, victim):
     many(project, 300, metrics=[{"python": "code/mine.py:where"}])
@@ -147,6 +154,8 @@ def test_nothing_is_lost_or_counted_twice_when_killed(project, server, cluster, 
         os.kill(int(log.read_text().split()[0]), signal.SIGKILL)
     else:
         cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    # A worker outlives its node for a moment.
+    until(lambda: not all(map(is_alive, set(log.read_text().split()))))
     project.write("log.killed", "")
     out, err = process.communicate(timeout=300)
     assert process.returncode == 0, out + err
