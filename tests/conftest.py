@@ -9,6 +9,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 from llmeval.core import secrets
+from llmeval.usercode import hashing
 from tests.helpers.project import KEY, Project
 from tests.helpers.standin import Standin
 
@@ -27,6 +28,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def own_environment(monkeypatch):
     """No test sees a real key or endpoint, or leaves behind its secrets or what a .env file set."""
     monkeypatch.setattr(secrets, "_known", secrets._Known())
+    monkeypatch.setattr(hashing, "_set_by_code", {})
     before = dict(os.environ)
     for name in before:
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN", "_OPENAI_ENDPOINT")):

@@ -22,7 +22,7 @@ from llmeval.api.rounds import MOST_ENTRIES, Round, Row, ShuffledRun
 from llmeval.api.tasks import task_forms
 from llmeval.core.errors import ConfigError, Notify
 from llmeval.core.events import Listener
-from llmeval.core.reads import ABSENT, VARIABLE
+from llmeval.core.reads import ABSENT, ENVIRONMENT, VARIABLE
 from llmeval.core.rules import worst
 from llmeval.core.runs import SUBJECT, RunInfo, VariantInfo
 from llmeval.core.secrets import redact
@@ -133,10 +133,11 @@ def _refuse_unfit(baseline: Side, store: Store, prepared: Prepared) -> None:
 def _edited_files(baseline: Side, root: Path) -> dict[str, str]:
     """What the baseline's metrics read and would now find different, as a run notes it.
 
-    Files that have gone are left out, since only a run can show whether its code makes them anew.
+    Only a run can show whether its code makes anew a file that has gone, or uses a new variable.
     """
     read = (files for v in baseline.variants for name, files in v.files.items() if name != SUBJECT)
-    keys = {key for files in read for key in usercode.changed_reads(root, files)}
+    changed = (key for files in read for key in usercode.changed_reads(root, files))
+    keys = {key for key in changed if not key.startswith(ENVIRONMENT)}
     gone = {key for key in keys if usercode.current_hash(root, key) == ABSENT}
     return {key: "edited" for key in keys if key.startswith(VARIABLE) or key not in gone}
 

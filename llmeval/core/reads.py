@@ -7,8 +7,11 @@ which no relative path can start.
 from collections.abc import Mapping
 
 VARIABLE, LISTING, EXISTENCE = "/variable/", "/listing/", "/existence/"
-ENVIRONMENT = "/environment"
-"""The code went through the whole environment, so a variable that has no key was not set."""
+ENVIRONMENT = "/environment/"
+"""This file's code went through the whole environment, so a variable with no key was not set.
+
+Its hash tells which of the variables that the file names were set.
+"""
 
 DOTENV = "/dotenv/"
 """A library took variables from this file. Their values count, wherever they come from."""
@@ -23,6 +26,8 @@ def described(key: str) -> str:
     """What a key stands for, as the subject of a sentence."""
     if key.startswith(VARIABLE):
         return f"The environment variable {key.removeprefix(VARIABLE)}"
+    if key.startswith(ENVIRONMENT):
+        return "The environment"
     if key.startswith(LISTING):
         return f"The list of files {key.removeprefix(LISTING)}"
     if key.startswith(EXISTENCE):
@@ -34,8 +39,9 @@ def differing(
     before: Mapping[str, str], after: Mapping[str, str], *, same_reader: bool = True
 ) -> list[str]:
     """The keys of what both sides read, and found different. An earlier output may differ."""
-    keys = before.keys() & after.keys()
-    if ENVIRONMENT in keys and same_reader:
+    scans = {key for key in (*before, *after) if key.startswith(ENVIRONMENT)}
+    keys = (before.keys() & after.keys()) - scans
+    if same_reader and scans & before.keys() and scans & after.keys():
         keys |= {key for key in (*before, *after) if key.startswith(VARIABLE)}
     hashes = ((key, before.get(key, ABSENT), after.get(key, ABSENT)) for key in sorted(keys))
     return [

@@ -30,10 +30,18 @@ class Caller(NamedTuple):
 
     places: tuple[Place, ...]
     codes: list[CodeType]
-    is_direct: bool
-    """False if the innermost asked a library, which does the reading."""
-    is_importing: bool
-    """Whether that library is being imported, or is looking for modules."""
+    libraries: frozenset[str]
+    """The packages through which the innermost reads."""
+
+    @property
+    def is_direct(self) -> bool:
+        """False if it is a library that does the reading."""
+        return not self.libraries
+
+    @property
+    def is_importing(self) -> bool:
+        """Whether that library is being imported, or is looking for modules."""
+        return bool(self.libraries & _IMPORTERS)
 
     @property
     def folder(self) -> Path | None:
@@ -74,7 +82,7 @@ def caller() -> Caller | None:
             packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
     if not places:
         return None
-    return Caller(tuple(places), codes, packages <= _GO_BETWEENS, bool(packages & _IMPORTERS))
+    return Caller(tuple(places), codes, frozenset(packages - _GO_BETWEENS))
 
 
 def is_in_llmeval() -> bool:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from llmeval.core.jsontext import DIGEST_LENGTH, digest
 from llmeval.core.reads import ABSENT, DOTENV, ENVIRONMENT, EXISTENCE, LISTING, OUTPUT, VARIABLE
-from llmeval.core.sensitivity import Sensitivity, sensitivity
+from llmeval.core.sensitivity import SYSTEM_NAME, Sensitivity, sensitivity
+from llmeval.usercode import spelling
 
 _PRESENT = "present"
 _CHUNK = 1 << 20  # bytes
@@ -24,8 +25,10 @@ def current_hash(root: Path, key: str, dotenvs: Collection[str] = ()) -> str | N
 
     `dotenvs` has the keys of the files that a variable may come from.
     """
-    if key == ENVIRONMENT or key.startswith(DOTENV):
+    if key.startswith(DOTENV):
         return _PRESENT
+    if key.startswith(ENVIRONMENT):
+        return _named_variables_hash(root, root / key.removeprefix(ENVIRONMENT), dotenvs)
     if key.startswith(VARIABLE):
         return _variable_hash(root, key.removeprefix(VARIABLE), dotenvs)
     if key.startswith(LISTING):
@@ -88,10 +91,20 @@ def _outside_value(name: str) -> str | None:
     return before if value == own else value
 
 
+def _in_dotenvs(root: Path, dotenvs: Collection[str]) -> list[Mapping[str, str | None]]:
+    return [dotenv_values(root / key.removeprefix(DOTENV)) for key in sorted(dotenvs)]
+
+
+def _named_variables_hash(root: Path, file: Path, dotenvs: Collection[str]) -> str:
+    names = {name for name in os.environ if _outside_value(name) is not None}
+    names = names.union(*_in_dotenvs(root, dotenvs))
+    named = filter(spelling.of_file(file, root).may_load, names)
+    return digest(sorted(name for name in named if not SYSTEM_NAME.fullmatch(name)))
+
+
 def _variable_hash(root: Path, name: str, dotenvs: Collection[str]) -> str:
     """Which of several values wins is up to the user's library, so each of them counts."""
-    files = (root / key.removeprefix(DOTENV) for key in sorted(dotenvs))
-    values = [_outside_value(name), *(dotenv_values(file).get(name) for file in files)]
+    values = [_outside_value(name), *(file.get(name) for file in _in_dotenvs(root, dotenvs))]
     compared = [_compared(root, name, value) for value in values if value is not None]
     if distinct := dict.fromkeys(value for value in compared if value is not None):
         return _slow_hash("=".join([name, *distinct]))

@@ -67,8 +67,10 @@ class ProjectModules:
 
     def _is_stale(self) -> bool:
         # What a call has read may sit in a cache of the code's own, and not be read again.
-        has_read = self.call_reads.files.keys() - {ENVIRONMENT}
-        if has_read or self._environment != _contents(self.root / ".env"):
+        has_read = any(not key.startswith(ENVIRONMENT) for key in self.call_reads.files)
+        if has_read or changed_reads(self.root, self.call_reads.files):
+            return True
+        if self._environment != _contents(self.root / ".env"):
             return True
         return any(
             _contents(path) != source or changed_reads(self.root, reads.files)

@@ -37,6 +37,8 @@ class Read(NamedTuple):
     hash: str | None
     """None if the code changed it, as it does a log or a cache."""
     places: tuple[Place, ...] = ()
+    libraries: frozenset[str] = frozenset()
+    """The packages through which it read."""
     is_asked_for: bool = True
     """False if a library or a scan came upon it."""
     is_named: bool = False
@@ -95,7 +97,7 @@ class Reads:
                 self._note(key, None)
 
     def _hear(self, action: hooks.Action, target: Any, caller: Caller | None) -> None:
-        where = caller and (caller.places, caller.is_direct, caller.is_importing)
+        where = caller and (caller.places, caller.libraries)
         if (event := (action, target, where)) in self._done:
             return
         with self._lock:
@@ -135,13 +137,13 @@ class Reads:
 
     def _scanned(self, names: Iterable[str], caller: Caller) -> None:
         """Of all the variables that code goes through, only those that it names count."""
-        self._note(ENVIRONMENT, caller)
+        for file in {place.file for place in caller.places}:
+            self._note(ENVIRONMENT + relative(self._root / file, self._root), caller)
         self._note_dotenvs(caller)
         words = self._spelling(caller)
-        for name in set(names):
+        for name in filter(words.may_load, set(names)):
             has_prefix = caller.is_direct and words.has_prefix_of(name)
-            if has_prefix or words.names(name):
-                self._note_variable(name, caller, is_asked_for=has_prefix)
+            self._note_variable(name, caller, is_asked_for=has_prefix)
 
     def _note_variable(self, name: str, caller: Caller, *, is_asked_for: bool) -> None:
         if not SYSTEM_NAME.fullmatch(name):
@@ -164,9 +166,8 @@ class Reads:
             self._note(f"{LISTING}{name}/{pattern}", caller)
 
     def _note(self, key: str, caller: Caller | None, *, is_asked_for: bool = True) -> None:
-        # A variable is hashed anew, as a dotenv file may have been read in the meantime.
-        is_variable = key.startswith(VARIABLE)
-        known = None if is_variable else self.files.get(key)
+        # Variables are hashed anew, as a dotenv file may have been read in the meantime.
+        known = None if key.startswith((VARIABLE, ENVIRONMENT)) else self.files.get(key)
         if key in self._changed:
             return
         if not (content := known or current_hash(self._root, key, _dotenvs.get(self._root, ()))):
@@ -176,9 +177,11 @@ class Reads:
         self.files[key] = content
         read = Read(key, content, is_asked_for=is_asked_for, is_stray=WATCHERS.get() is None)
         if caller:
-            words = self._spelling(caller)
+            words, is_variable = self._spelling(caller), key.startswith(VARIABLE)
             is_named = words.names(key[len(VARIABLE) :]) if is_variable else words.names_file(key)
-            read = read._replace(places=caller.places, is_named=is_named)
+            read = read._replace(
+                places=caller.places, libraries=caller.libraries, is_named=is_named
+            )
         self._log.append(read)
 
     def _wrote(self, path: str) -> None:

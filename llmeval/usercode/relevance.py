@@ -44,14 +44,20 @@ class Relevance:
         """Whether it rests on a read that was made on import, or during any call."""
         if not self._may_use(read):
             return False
-        if not read.is_asked_for and self._spelling.names_file(read.key, ending=True):
-            return True  # a library's object of settings may load its file on first use
+        if self._may_be_lazy_setting(read):
+            return True
         keeping = [place for place in read.places if self._keeps(place, read)]
         if not keeping:
             return False
         # One cached `load(name)` may serve both a prompt and a rubric.
         is_anothers = read.is_named and not self._names(read.key)
         return not (is_anothers and all(place.has_arguments for place in keeping))
+
+    def _may_be_lazy_setting(self, read: Read) -> bool:
+        """A library's object of settings may load them on first use, whoever makes that."""
+        if read.key.startswith((VARIABLE, ENVIRONMENT, DOTENV)):
+            return not self._spelling.packages.isdisjoint(map(str.upper, read.libraries))
+        return not read.is_asked_for and self._spelling.names_file(read.key, ending=True)
 
     def _keeps(self, place: Place, read: Read) -> bool:
         """Whether the function may get, from this line, what the line read for other code."""
@@ -87,7 +93,7 @@ class Relevance:
         named = spelling.of_trees(s.node for s in self._statements if s.file in files)
         variables = {*filter(_VARIABLE_NAME.fullmatch, named.texts)}
         if named.fields:
-            yield ENVIRONMENT
+            yield from (ENVIRONMENT + relative(file, root) for file in files)
             variables.update(filter(self._spelling.names, os.environ))
         yield from (VARIABLE + name for name in variables if not SYSTEM_NAME.fullmatch(name))
         for text in filter(_FILE_NAME.fullmatch, named.texts):

@@ -23,6 +23,8 @@ class Spelling(NamedTuple):
     """Its texts and the attributes that it takes, in capitals."""
     fields: frozenset[str] = frozenset()
     """Those of its classes, in capitals."""
+    packages: frozenset[str] = frozenset()
+    """Those that it imports, in capitals. A library's name is often a prefix of its variables."""
 
     def names(self, variable: str) -> bool:
         """Whether it has a variable's name as text, as a field, or as a prefix and a word."""
@@ -33,15 +35,20 @@ class Spelling(NamedTuple):
             prefix, rest = name[:length], name[length:].partition("__")[0]
             if rest in self.fields and (not prefix or prefix in self.words):
                 return True
-            is_prefix = prefix.endswith("_") and not self.texts.isdisjoint({prefix, prefix[:-1]})
-            if is_prefix and rest in self.words:
+            if prefix.endswith("_") and self._may_be_prefix(prefix) and rest in self.words:
                 return True
         return False
 
     def has_prefix_of(self, variable: str) -> bool:
         """Whether it has a text such as `RULE_`, with which a variable's name starts."""
-        ends = (place + 1 for place, letter in enumerate(variable) if place and letter == "_")
-        return any(variable[:end] in self.texts for end in ends)
+        return not self.texts.isdisjoint(_prefixes(variable))
+
+    def may_load(self, variable: str) -> bool:
+        """Whether a library could load a variable for this code, which other code may then use."""
+        return self.names(variable) or any(map(self._may_be_prefix, _prefixes(variable)))
+
+    def _may_be_prefix(self, prefix: str) -> bool:
+        return prefix in self.texts or prefix[:-1] in self.texts or prefix[:-1] in self.packages
 
     def names_file(self, path: str, *, ending: bool = False) -> bool:
         """Whether it has a file's name as text. Its `ending` need not be there unless asked for."""
@@ -56,9 +63,13 @@ class Spelling(NamedTuple):
         return endings | {last for last in lasts if "*" in last.replace("**", "")}
 
 
+def _prefixes(variable: str) -> list[str]:
+    return [variable[: end + 1] for end, letter in enumerate(variable) if end and letter == "_"]
+
+
 def of_trees(trees: Iterable[ast.AST]) -> Spelling:
     """The words of some statements."""
-    texts, words, fields = set[str](), set[str](), set[str]()
+    texts, words, fields, packages = set[str](), set[str](), set[str](), set[str]()
     for node in (node for tree in trees for node in ast.walk(tree)):
         match node:
             case ast.Constant(value=str(text)):
@@ -67,7 +78,11 @@ def of_trees(trees: Iterable[ast.AST]) -> Spelling:
                 words.add(word)
             case ast.ClassDef():
                 fields |= _fields(node)
-    in_capitals = (frozenset(map(str.upper, found)) for found in (texts | words, fields))
+            case ast.ImportFrom(module=str(module)):
+                packages.add(module.partition(".")[0])
+            case ast.Import():
+                packages.update(alias.name.partition(".")[0] for alias in node.names)
+    in_capitals = (frozenset(map(str.upper, found)) for found in (texts | words, fields, packages))
     return Spelling(frozenset(texts), *in_capitals)
 
 
@@ -98,9 +113,14 @@ def _fields(node: ast.ClassDef) -> set[str]:
 
 
 def of_code(code: CodeType, root: Path) -> Spelling:
-    """The words of a function's file, and of the project's files that it imports."""
+    """The words of a function, which may be inline code, and those of its file."""
     inline = Spelling(frozenset(text for text in code.co_consts if isinstance(text, str)))
-    return joined([inline, *map(_of_source, sources(root, [Path(code.co_filename)]))])
+    return joined([inline, of_file(Path(code.co_filename), root)])
+
+
+def of_file(file: Path, root: Path) -> Spelling:
+    """The words of a file, and of the project's files that it imports."""
+    return joined([Spelling(), *map(_of_source, sources(root, [file]))])
 
 
 def joined(spellings: Iterable[Spelling]) -> Spelling:

@@ -54,6 +54,7 @@ def accept(project):
 
     yield store
     sys.modules.pop("shared_library", None)
+    sys.modules.pop("knobs", None)
 
 
 def refuses(project, named):
@@ -284,3 +285,60 @@ def test_only_the_applications_own_settings_stop_a_resumption(project, accept):
     os.environ["TONE"] = "warm"
     refusal = project("run", "--resume")
     assert (refusal.code, "variable TONE" in refusal.text) == (2, True)
+
+
+NEWLY_SET = {
+    "a field": ("TONE", *SHARED_VARIABLES["an object"][:2]),
+    "a field, on first use": ("tone", *SHARED_VARIABLES["a cache"][:2]),
+    "a prefix": ("APP_TONE", "", "[name for name in os.environ if name.startswith('APP_')]"),
+}
+
+
+@pytest.mark.parametrize(("name", "config", "app"), NEWLY_SET.values(), ids=NEWLY_SET)
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_setting_that_had_its_default_stops_a_resumption(
+    project, accept, name, config, app, in_file
+):
+    accept(config, app, "None")
+    os.environ["UNRELATED"] = "warm"
+    assert project("run", "--resume").code == 0
+    if in_file:
+        project.write(".env", f"{name}=warm")
+    else:
+        os.environ[name] = "warm"
+    refusal = project("run", "--resume")
+    assert (refusal.code, "the environment, which the application" in refusal.text) == (2, True)
+
+
+def test_a_new_setting_of_the_applications_alone_passes_the_gate(project, accept):
+    accept(*SHARED_VARIABLES["an object"])
+    os.environ["TONE"] = "warm"
+    assert project(*GATE).code == 0
+
+
+# Dynaconf declares no fields, loads on first use, and has its own name as the default prefix.
+KNOBS = """
+import functools, os
+class Knobs:
+    def __init__(self, prefix="KNOBS"):
+        self._prefix = prefix
+    @functools.cached_property
+    def _loaded(self):
+        return dict(os.environ)
+    def __getattr__(self, name):
+        return self._loaded.get(f"{self._prefix}_{name.upper()}")
+"""
+
+
+@pytest.mark.parametrize("making", ["Knobs()", "Knobs('APP')", "Knobs('APP'); S.any"])
+@pytest.mark.parametrize("was_set", [True, False])
+def test_settings_without_declared_fields_count(project, accept, making, was_set):
+    prefix = "APP" if "APP" in making else "KNOBS"
+    project.write("site-packages/knobs.py", KNOBS)
+    if was_set:
+        os.environ.update({f"{prefix}_LEAST": "0.9", f"{prefix}_TONE": "dry"})
+    accept(f"from knobs import Knobs\nS = {making}", "config.S.tone", "config.S.least")
+    os.environ[f"{prefix}_TONE"] = "warm"
+    assert project(*GATE).code == 0
+    os.environ[f"{prefix}_LEAST"] = "0.1"
+    assert refuses(project, f"variable {prefix}_LEAST")
