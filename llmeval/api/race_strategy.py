@@ -11,7 +11,7 @@ from llmeval.analysis.summary import GateSummary, Spend
 from llmeval.api.planning import Plan
 from llmeval.api.rounds import NOT_NEEDED, Round, Row
 from llmeval.core.rules import worst
-from llmeval.core.runs import RACE_WON, VariantInfo
+from llmeval.core.runs import HAS_WON, RACE_WON, VariantInfo
 from llmeval.core.secrets import redact
 from llmeval.core.types import Entry, Verdict, total_usage
 from llmeval.optimize.race import CaseScore, Entrant, Race
@@ -20,7 +20,7 @@ from llmeval.reports.gates import sentence
 from llmeval.store import Store
 
 _CUT_SHORT = "a race needs every try of the variants that remain."  # another notice says why
-_SAID_OTHERWISE = RACE_WON, _CUT_SHORT, NOT_NEEDED
+_SAID_OTHERWISE = RACE_WON, HAS_WON, _CUT_SHORT, NOT_NEEDED
 _UNGRADED = "No metric gave a pass or a fail. A race compares pass rates, so set a threshold."
 
 

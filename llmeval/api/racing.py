@@ -14,7 +14,7 @@ from llmeval.api.rounds import ShuffledRun
 from llmeval.api.tasks import task_forms
 from llmeval.core.errors import Notify
 from llmeval.core.events import Listener
-from llmeval.core.runs import RACE_WON, VariantInfo
+from llmeval.core.runs import HAS_WON, RACE_WON, VariantInfo
 from llmeval.core.types import Entry, Verdict
 from llmeval.engine import Work
 from llmeval.optimize.standings import RaceResult
@@ -25,18 +25,18 @@ _FIRST_GATE_CASES = 20  # and then twice as many each time, until the gates are 
 
 
 class _Race(ShuffledRun):
-    """A shuffled run that stores a notice of its winner, even if no work was left to stop."""
+    """A shuffled run that stores a notice of its winner."""
+
+    _strategy: RaceStrategy
 
     def _end(self, cause: str) -> None:
-        if cause == RACE_WON and not self._unfinished:
-            self.notices.warn(f"Every case was run, and {RACE_WON}")
+        if cause == RACE_WON:
+            self.notices.warn(self._strategy.standings()[0].name + HAS_WON)
         super()._end(cause)
 
 
 class _GatedRace(_Race):
     """A race that runs its favourite on the cases of its gates, and goes on if it breaks one."""
-
-    _strategy: RaceStrategy
 
     def __init__(
         self,

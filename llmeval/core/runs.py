@@ -84,7 +84,10 @@ Origin = Literal["run", "rescore", "experiment", "pytest", "race", "optimize"]
 RunState = Literal["running", "finished", "stopped", "interrupted"]
 
 RACE_WON = "the race has a winner."
-"""Ends a notice of each race that found one."""
+"""Why a race was stopped."""
+
+HAS_WON = " won the race."
+"""Follows the winner's name, in a notice of each race that found one."""
 
 
 class Revision(NamedTuple):
@@ -131,9 +134,10 @@ class RunInfo(Data, frozen=True, kw_only=True):
         return self.origin not in ("race", "optimize") and not self.imported
 
     @property
-    def has_winner(self) -> bool:
-        """Whether it is a race that found its winner, which is usually before its last case."""
-        return self.origin == "race" and any(text.endswith(RACE_WON) for text in self.notices)
+    def winner(self) -> str | None:
+        """The name of the variant that won it, if it is a race."""
+        named = (text.removesuffix(HAS_WON) for text in self.notices if text.endswith(HAS_WON))
+        return next(named, None) if self.origin == "race" else None
 
     @property
     def continues(self) -> int | None:

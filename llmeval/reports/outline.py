@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from llmeval.analysis.summary import Ranking, Summary, VariantSummary, standing
 from llmeval.core.errors import listed, plural
 from llmeval.core.rules import Rule, worst
-from llmeval.core.runs import RunInfo
+from llmeval.core.runs import HAS_WON, RACE_WON, RunInfo
 from llmeval.core.stats import fewest_cases
 from llmeval.reports import tables, wording
 from llmeval.reports.blocks import Banner, Block, Heading, Note
@@ -105,9 +105,9 @@ def partial(store: Store, run: RunInfo) -> str | None:
     if later := _continued_by(store, run):
         advice = f" Run {later} continues it."
     elif run.origin == "race" and run.state != "running":
+        if run.winner:
+            return f"Partial results: the race ended once {run.winner} had won."
         resume = wording.command(f"race --resume {run.id}", store.root)
-        if run.has_winner:
-            return f'Partial results: the race ended once it had a winner. "{resume}" names it.'
         advice = f' It is a race: "{resume}" shows its winner, or goes on to find one.'
     elif command := _resume_command(store, run):
         advice = f' Go on with "{command}".'
@@ -138,11 +138,16 @@ def verdict_blocks(
 
     `remarks` limits the gates and the notices that are spelt out. The others are counted.
     """
-    yield Banner(
-        summary.verdict.upper(),
-        f"Run {summary.run.id}: {_counts_sentence(summary)}",
-        summary.verdict,
-    )
+    counts = f"Run {summary.run.id}: {_counts_sentence(summary)}"
+    if winner := summary.run.winner:
+        yield Banner("WINNER", f"Run {summary.run.id}: {winner}{HAS_WON}", "")
+        standings = wording.command(f"race --resume {summary.run.id}", store.root)
+        text = "The variants' verdicts and ranks in this report play no part in that."
+        yield Note(f'{text} "{standings}" shows its standings.')
+    elif summary.run.origin == "race":
+        yield Banner("NO WINNER", counts, "inconclusive")
+    else:
+        yield Banner(summary.verdict.upper(), counts, summary.verdict)
     if summary.run.origin == "optimize":
         yield Note("An optimization tries prompts on some cases each, so it never passes or fails.")
     yield from reasons
@@ -174,7 +179,8 @@ def verdict_blocks(
 
 def _notice_notes(summary: Summary, limit: int | None) -> Iterator[Note]:
     """If some must be left out, those that stopped work come first."""
-    notices = list(dict.fromkeys(summary.run.notices))
+    said = RACE_WON, HAS_WON
+    notices = [text for text in dict.fromkeys(summary.run.notices) if not text.endswith(said)]
     shown = sorted(notices, key=lambda text: "Stopped" not in text)[:limit] if limit else notices
     for notice in shown:
         tries = sum(cause.tries for cause in summary.errors if cause.message in notice)

@@ -233,7 +233,7 @@ def run_table(history: Sequence[Summary]) -> Table:
 def _outcome(summary: Summary) -> str:
     """A race is meant to have losers and to stop early, so it shows no verdict."""
     run = summary.run
-    if run.has_winner:
+    if run.winner:
         return "WINNER"
     word = "NO WINNER" if run.origin == "race" else summary.verdict.upper()
     return word if run.state == "finished" else f"{word} (partial)"

@@ -113,7 +113,7 @@ def _row(run: RunInfo, summary: Summary | None) -> Json:
     cost = wording.spend(summary.subject_cost)
     tone = summary.verdict
     if run.origin == "race":
-        tone = "pass" if run.has_winner else "inconclusive"
+        tone = "pass" if run.winner else "inconclusive"
     is_plain = run.origin == "run" and not (run.continues or run.name or run.imported)
     return row | {
         "verdict": tone,

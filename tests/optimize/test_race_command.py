@@ -188,6 +188,14 @@ def test_no_other_command_passes_a_partial_race_or_completes_it(project, server)
     assert not server.requests
 
 
+@pytest.mark.parametrize("cases", [(), ("sample=3",)])
+def test_its_report_names_the_winner_in_place_of_a_verdict(project, cases):
+    name = race(project, SWEEP, *cases)["standings"][0]["name"]
+    text = project("report").text
+    assert f"WINNER Run 1: {name} won the race." in text and text.count("won the race") == 1
+    assert "FAIL Run 1" not in text and "NO WINNER" not in text
+
+
 def test_a_variant_that_skipped_cases_neither_passes_nor_is_called_better(project):
     race(project, SWEEP, "min_pass_rate=0.001")
     assert {variant["verdict"] for variant in project.variants()} == {"inconclusive"}

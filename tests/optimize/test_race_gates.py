@@ -58,6 +58,7 @@ def test_the_best_that_holds_its_gates_wins(project, server, case):
     assert race(project, "--resume") == result and not server.requests
     text = project("race", "--resume").text
     assert "That leaves out skill=90, for breaking a gate." in text and "fails for skill=90" in text
+    assert "WINNER Run 1: skill=60 won the race." in project("report").text
 
 
 def test_the_last_one_left_must_hold_them_too(project, server):
@@ -69,6 +70,7 @@ def test_the_last_one_left_must_hold_them_too(project, server):
     outcome = project("race", "--resume")
     assert (outcome.code, len(server.requests)) == (3, 0)
     assert "NO WINNER Every variant breaks a gate." in outcome.text
+    assert "NO WINNER Run 2:" in project("report").text
 
 
 def test_a_gate_that_an_error_leaves_open_gives_no_winner_until_it_is_repeated(project, server):
