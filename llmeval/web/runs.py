@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from llmeval.analysis.summary import Summary
 from llmeval.core.runs import RunInfo, VariantInfo
+from llmeval.core.variant_names import named
 from llmeval.reports import outline, overview, tables, wording
 from llmeval.reports.cells import Json
 from llmeval.store.browsing import data_version
@@ -135,17 +136,10 @@ def _trends(history: Sequence[Summary]) -> list[Json]:
     Those that ran more than once come first, so that one wide sweep cannot crowd out every line.
     """
     runs_with = Counter(variant.info.label for summary in history for variant in summary.variants)
-    candidates = [
-        (variant.info, summary is history[-1])
-        for summary in reversed(history)
-        for variant in summary.variants[: overview.TRENDS]
-    ]
-    trends: list[Json] = []
+    candidates = [v.info for each in reversed(history) for v in each.variants[: overview.TRENDS]]
     drawn: list[VariantInfo] = []
-    for info, is_latest in sorted(candidates, key=lambda each: runs_with[each[0].label] == 1):
+    for info in sorted(candidates, key=lambda each: runs_with[each.label] == 1):
         if len(drawn) < overview.TRENDS and overview.same_variant(info, drawn) is None:
             drawn.append(info)
-            # A short name tells variants apart only within their own run.
-            name = info.name if is_latest else info.label
-            trends.append({"name": name, "history": overview.trend(info, history)})
-    return trends
+    # A variant's own name tells it apart only within its run.
+    return [{"name": info.name, "history": overview.trend(info, history)} for info in named(drawn)]
