@@ -114,6 +114,8 @@ class ReviewSet:
             return ReviewScale.parse(own[-1].scale)
         spans = {score.scale for score in self.replies.metrics.values() if score.scale}
         found = {ReviewScale(int(a), int(b)) for a, b in spans if ReviewScale.can_span(a, b)}
+        # Shares, such as recall or BLEU, have this scale, and people seldom score on it.
+        found = found - {ReviewScale(0, 1)} or found
         if len(found) > 1:
             names = ", ".join(sorted(scale.name for scale in found))
             raise ConfigError(f'The metrics have several scales ({names}). Choose with "--scale".')

@@ -18,6 +18,9 @@ JUDGE = """
     def bare(sample):
         return sample.input["judge"]
 
+    def share(sample):
+        return Grade(sample.input["judge"] / 5, min=0, max=1)
+
     def tenths(sample):
         return Grade((sample.input["judge"] - 1) * 2.5, min=0, max=10)
 

@@ -203,6 +203,11 @@ def test_cases_with_one_text_keep_their_own_reviews_and_scores(project):
     assert [(m["n"], m["mae"]) for m in agreement(project)["metrics"]] == [(3, 0)]
 
 
+def test_a_share_beside_a_judge_leaves_the_judges_scale_as_the_default(project):
+    recorded(project, [1, 2, 4, 5], metrics=["judge", "share"])
+    assert "on the scale 1 to 5" in rate(project, [1, 2, 4, 3]).out
+
+
 def test_metrics_are_put_on_the_reviewers_scale_or_only_correlated(project):
     recorded(project, [1, 2, 4, 5], metrics=["judge", "bare", "tenths", "length"])
     assert "several scales" in rate(project, [1, 2, 4, 3]).text
