@@ -138,12 +138,28 @@ class ToolCalls(Check, frozen=True):
         is_proven = passed and wanted and (self.any or self.other_calls) and not self.ignore_failed
         if sample.reply.unreported and not is_proven:
             raise LlmevalError(NO_STEPS)
-        reason = f"called {_listed(made)}" + ("" if passed else f", not {_listed(wanted)}")
+        reason = self._reason(wanted, made, passed=passed)
         if self.only:
             reason = f"of {', '.join(self.only)}, {reason}"
         if ignored := len(steps) - len(made):
             reason += f" ({plural(ignored, 'failed call')} ignored)"
         return CheckResult(passed, passed, reason)
+
+    def _reason(self, wanted: list[ToolCall], made: list[Step], *, passed: bool) -> str:
+        """The calls, with what decided the check. A long list or argument would hide that."""
+        if passed and self.forbids:
+            made = [call for call in made if any(self._fits(call, want) for want in wanted)]
+        if passed or self.forbids:
+            return f"called {_listed(made)}" + ("" if passed else f", not {_listed(wanted)}")
+        missing = [want for want in wanted if not any(self._fits(call, want) for call in made)]
+        spare = [call for call in made if not any(self._fits(call, want) for want in wanted)]
+        differences = (
+            f": {self._misfit(call, want)}"
+            for want in missing
+            for call in spare
+            if call.name == want.name and isinstance(call.arguments, dict)
+        )
+        return f"called {_listed(made)}, not {_listed(wanted)}{next(differences, '')}"
 
     def counts(self, name: str) -> bool:
         """Whether `only` keeps this tool's calls."""
@@ -191,10 +207,15 @@ class ToolCalls(Check, frozen=True):
         if self.forbids:  # which neither a further key at any depth nor a respelling escapes
             pairs = (arguments, want.arguments), (_respelt(arguments), _respelt(want.arguments))
             return not all(difference(*pair, subset=self.other_arguments) for pair in pairs)
+        return not self._misfit(call, want)
+
+    def _misfit(self, call: Step, want: ToolCall) -> str | None:
+        """The first place where a call's arguments are not the wanted ones."""
+        arguments = call.arguments
         if self.other_arguments and isinstance(arguments, dict):
             with contextlib.suppress(TypeError):
                 arguments = {key: arguments[key] for key in arguments if key in want.arguments}
-        return not difference(arguments, want.arguments)
+        return difference(arguments, want.arguments, call.name)
 
 
 class ToolCallsForbidden(ToolCalls, frozen=True):

@@ -98,3 +98,23 @@ def test_configuration_alone_agrees_with_the_rewards_of_tau_bench(project):
     statuses = [row["status"] for row in project.rows()]
     rewards = ["pass" if trial["reward"] else "fail" for trial in trials]
     assert sum(a == b for a, b in zip(statuses, rewards, strict=True)) == 195
+
+
+def test_a_failure_names_the_argument_that_differs():
+    def booking(bags):
+        return {"note": "long " * 40, "seats": [{"bags": bags}]}
+
+    expected = [{"name": "book", "arguments": booking(bags)} for bags in (1, 2)]
+    steps = [Step("tool", "book", arguments=booking(bags) | {"id": 7}) for bags in (1, 3)]
+    for loose, ending in (True, "book.seats[0].bags is 3, not 2"), (False, 'should not have "id"'):
+        metric = {"tool_calls": {"other_arguments": loose}}
+        assert scored(metric, Reply("Done.", steps=steps), expected=expected).reason.endswith(
+            ending
+        )
+
+
+def test_a_broken_ban_names_only_the_banned_calls():
+    steps = [Step("tool", "search"), *(Step("tool", "refund", arguments={"id": n}) for n in (6, 7))]
+    ban = {"not": {"tool_calls": [{"name": "refund", "arguments": {"id": 7}}]}}
+    score = scored(ban, Reply("Done.", steps=steps))
+    assert (score.status, score.reason) == ("fail", 'called refund({"id": 7})')
