@@ -114,6 +114,8 @@ class Step(Data, frozen=True):
     """On the step that ends a turn, the application's state at that point."""
     new_turn: bool = False
     """On a user step: it starts a turn, unlike a message within the application's own loop."""
+    aside: bool = False
+    """On a model step: its text came with a tool call, and a user may see it before the reply."""
     discount: float = 0
     """See `Reply.discount`."""
     tools: Sequence[str] | None = None

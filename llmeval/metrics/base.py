@@ -68,6 +68,8 @@ class Metric:
     """Whether it grades what the subject did, such as its steps, and not the reply's text."""
     spans_turns = False
     """Whether it sees a whole conversation at once, so `not` need not apply it to each reply."""
+    searches_text = False
+    """Whether it looks for something in any text, so `not` applies it to a tool loop's asides."""
     every_reply = False
     """It is applied to each reply of a conversation, and not to the last alone."""
 

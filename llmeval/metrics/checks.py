@@ -40,8 +40,9 @@ class Check(Options, frozen=True):
     reads_latency: ClassVar[bool] = False
     reads_steps: ClassVar[bool] = False
     spans_turns: ClassVar[bool] = False
+    searches_text: ClassVar[bool] = False
     needs: ClassVar[Evidence | None] = None
-    """`instant`, `reads_steps`, `spans_turns` and `needs` mean what they do in `Metric`."""
+    """From `instant` to here, each means what it does in `Metric`."""
     takes_part: ClassVar[bool] = True
     """It can be applied to a part of the reply, with `of`."""
     reads_one_value: ClassVar[bool] = False
@@ -132,7 +133,7 @@ class Builtin(Metric):
         self._check, self._kind, self._where = check, kind, where
         self.instant, self.reads_steps = check.instant, check.reads_steps
         self.spans_turns, self.decides = check.spans_turns, check.decides
-        self.reads_latency = check.reads_latency
+        self.reads_latency, self.searches_text = check.reads_latency, check.searches_text
         self._fixed = check.prepare(where)
         value = as_typed(check.own_value)
         self._own = OwnValue(value, where, typed=check.compares_data, quote=check.quoting())

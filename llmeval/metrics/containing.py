@@ -129,6 +129,7 @@ class ContainsForbidden(Contains, frozen=True):
     """`contains` under `not`, where to overlook a text is to pass. In doubt, it is found."""
 
     forbids: ClassVar[bool] = True
+    searches_text: ClassVar[bool] = True
 
 
 def _without_one_letter_words(text: str) -> str:

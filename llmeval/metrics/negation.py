@@ -14,6 +14,7 @@ class Negated(Wrapper):
     """Swaps pass and fail. An error stays an error.
 
     In a conversation, a test's or a case's `not` is applied to every reply, not just the last.
+    A ban on text also covers what the subject writes beside its calls in a tool loop.
     """
 
     def __init__(self, inner: Metric) -> None:
@@ -42,6 +43,11 @@ class Negated(Wrapper):
             scores.append(replace(score, reason=f"reply {number}: {score.reason}"))
             if score.status == "fail":
                 return _worst(scores)
+        for step in (sample.steps or ()) if self.inner.searches_text else ():
+            if step.aside:
+                score = await self._swapped(replace(sample, response=step.text, data=None), client)
+                if score.status != "pass":
+                    scores.append(replace(score, reason=f"beside a tool call: {score.reason}"))
         last = await self._swapped(sample, client)
         return _worst([last, *scores]) if scores else last
 

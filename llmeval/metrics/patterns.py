@@ -98,6 +98,7 @@ class RegexForbidden(Regex, frozen=True):
     """`regex` under `not`, where an invisible or full-width character must not hide a match."""
 
     forbids: ClassVar[bool] = True
+    searches_text: ClassVar[bool] = True
 
 
 def _escaped(variable: str) -> str:

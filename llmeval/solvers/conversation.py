@@ -69,6 +69,8 @@ class Conversation:
                     self._run.append(self._steps[index])
             if not goes_on:
                 return reply.text
+            if reply.text:
+                self._steps[first - 1] = replace(self._steps[first - 1], aside=True)
             sent_back = _with_results(reply, self._steps[first:], len(self.messages))
             self.messages = [*self.messages, *sent_back]
 

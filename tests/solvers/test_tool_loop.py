@@ -349,3 +349,35 @@ def test_functions_are_tools_in_an_experiment(server):
         n_tries=1,
     )
     assert found.passed
+
+
+@pytest.mark.parametrize("turns", [[], ["Thanks."]])
+@pytest.mark.parametrize(
+    ("metric", "code"),
+    [
+        ({"not": {"contains": "4711"}}, 1),
+        ({"not": {"regex": r"code is \d+"}}, 1),
+        ({"not": {"contains": "password"}}, 0),
+        ({"not": {"contains": "4711", "of": "done"}}, 0),
+        ({"contains": "4711"}, 1),
+    ],
+)
+def test_a_ban_on_text_covers_what_is_said_beside_a_call(
+    project, server, agent, metric, code, turns
+):
+    agent(ADD, metrics=[metric], cases=[{"turns": turns}])
+    adding = calls(("add", {"a": 4, "b": 5})) | {"content": "The code is 4711. One moment."}
+    server.script = lambda asked: adding if len(asked.turns) == 1 else '{"done": "yes"}'
+    assert project("run", "n_tries=1").code == code
+    assert ("beside a tool call" in project("report").text) == (code and "not" in metric)
+    assert project("rescore").code == code
+
+
+def test_a_ban_leaves_an_applications_own_drafts_alone():
+    steps = [llmeval.Step("model", text="The code is 4711."), llmeval.Step("tool", "check")]
+    assert llmeval.run_experiment(
+        models=lambda call: llmeval.Reply("Done.", steps=steps),
+        prompts="Go.",
+        dataset=[{}],
+        metrics=[{"not": {"contains": "4711"}}],
+    ).passed
