@@ -17,6 +17,7 @@ from llmeval.metrics.samples import Sample
 from llmeval.metrics.targets import Expected
 
 _TOLERANCE = re.compile(r"[+$€£¥]?[\d.,/]*\d(?:[eE][-+]?\d+)?%?")
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _FINAL_ANSWER = re.compile(r"####|\\boxed|\banswer(?: is|:)|^A:", re.IGNORECASE | re.MULTILINE)
 # A bound, a list, or an accountant's negative such as (5) or 5-.
 _NOT_ONE_VALUE = re.compile(r"[<>≤≥±]|\\(?:pm|[lg]eq?)\b|^[(\[]|\d-$")
@@ -87,4 +88,7 @@ class Number(Check, frozen=True):
         relation = f"within {allowed} of " if allowed else ""
         verb = "is" if passed else "is not"
         reason = f"the last number, {value}, {verb} {relation}{_stored(target)}"
+        for written, other in () if passed else ((last, target), (target, last)):
+            if _MAY_BE_THOUSANDS.fullmatch(str(written)) and written * 1000 == other:
+                reason += f". The point in {written} is read as a decimal point, not for thousands"
         return CheckResult(passed, value, reason)

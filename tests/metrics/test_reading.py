@@ -14,6 +14,7 @@ from msgspec import UNSET
 import llmeval
 from llmeval.metrics.numerals import numbers_in
 from tests.helpers.project import score
+from tests.helpers.scoring import scored
 
 
 def forbid(kind, value):
@@ -184,3 +185,17 @@ def test_a_table_gives_the_verdicts_that_json_gives(project, metric):
         found.append([row["scores"][0]["status"] for row in project.rows()])
     assert found[0] == found[1] == found[2]
     assert set(found[0]) == {"pass", "fail"}
+
+
+@pytest.mark.parametrize(
+    ("expected", "reply", "is_named"),
+    [
+        ("1.200", "1200", True),
+        ("1200", "1.200", True),
+        ("1.2", "1200", False),
+        ("1.200", "7", False),
+    ],
+)
+def test_a_point_that_may_have_meant_thousands_is_named(expected, reply, is_named):
+    found = scored("number", reply, expected=expected)
+    assert (found.status, "1.200 is read as a decimal" in found.reason) == ("fail", is_named)
