@@ -10,6 +10,7 @@ through the command line, against an application that replays a column and logs 
 import argparse
 import csv
 import json
+import math
 import random
 import statistics
 import subprocess
@@ -42,6 +43,7 @@ GRIDS = [
     ("llmbar/prompts.csv", "GPT-4/", None),
 ]
 # Each has the number of cases, each variant's pass rate, and the share of tries that are errors.
+# One with gates also has the numbers of the variants that break them.
 SIMULATIONS = {
     "one rival 1.1 points behind": (1000, [0.7, 0.689], 0),
     "nine rivals 1.2 points behind": (1000, [0.7, *[0.688] * 9], 0),
@@ -52,6 +54,14 @@ SIMULATIONS = {
         0,
     ),
     "one rival 3 points behind; 5% of the best's tries are errors": (1000, [0.7, 0.67], 0.05),
+    "gates that both hold; one rival 1.1 points behind": (1000, [0.7, 0.689], 0, set()),
+    "the best breaks a gate; the next two are 1.1 apart": (1000, [0.7, 0.689, 0.85], 0, {2}),
+    "five of ten break a gate; four are 1.1 points behind the best of the rest": (
+        1000,
+        [0.7, *[0.689] * 4, *[0.71] * 5],
+        0,
+        {5, 6, 7, 8, 9},
+    ),
 }
 
 
@@ -99,8 +109,11 @@ def measure(data, seeds):
         )
 
 
-def simulated_gap(cases, rates, errors, chance):
-    """How far a simulated race's winner is behind the best; None if it has no winner."""
+def simulated_gap(cases, rates, errors, breakers=None, *, chance):
+    """How far a simulated race's winner is behind the best that holds its gates; None if none wins.
+
+    As in `RaceStrategy`, the others race again, in the same order, once a favourite breaks a gate.
+    """
     columns = {}
     for number, rate in enumerate(rates):
         passes = round(rate * cases)
@@ -108,15 +121,22 @@ def simulated_gap(cases, rates, errors, chance):
         if number == 0:  # the worst place for errors: among the best variant's passes
             scores[: round(errors * cases)] = [CaseScore(0, 1)] * round(errors * cases)
         columns[str(number)] = chance.sample(scores, cases)
-    race = Race(list(columns), cases, 0.01)
-    while race.seen < cases and not (race.winner or race.obstacle):
-        race.add({label: scores[race.seen] for label, scores in columns.items()})
-    return max(rates) - rates[int(race.winner.label)] if race.winner else None
+    chances = None if breakers is None else math.comb(len(rates), 2)
+    holders = {str(n): rate for n, rate in enumerate(rates) if n not in (breakers or ())}
+    while True:
+        race = Race(list(columns), cases, 0.01, chances)
+        while race.seen < cases and not (race.winner or race.obstacle):
+            race.add({label: scores[race.seen] for label, scores in columns.items()})
+        if not race.winner:
+            return None
+        if race.winner.label in holders:
+            return max(holders.values()) - holders[race.winner.label]
+        del columns[race.winner.label]
 
 
 def simulate(times):
     for name, setting in SIMULATIONS.items():
-        gaps = [simulated_gap(*setting, random.Random(seed)) for seed in range(times)]
+        gaps = [simulated_gap(*setting, chance=random.Random(seed)) for seed in range(times)]
         wrong = sum(gap is not None and gap > 0.01 for gap in gaps)
         print(f"{name}: {wrong / times:.1%} wrong, {gaps.count(None) / times:.1%} no winner")
 
