@@ -20,6 +20,8 @@ Kind = Literal["score", "pass_rate", "value", "cost", "latency"]
 # Beyond this many different ones, as of latency, further differences keep three digits. That bounds
 # the memory, and with so many cases it is far below the noise.
 _MOST_DIFFERENCES = 10_000
+# A share with no known direction takes no part of the false alarms, so noise must seldom reach it.
+_FAR_BEYOND_NOISE = 0.001
 
 
 class Change(Data, frozen=True, kw_only=True):
@@ -118,6 +120,7 @@ class _MetricTally:
         self._scales: set[tuple[float, float] | None] = set()
         self._by_status = {"pass": [0.0, 0], "fail": [0.0, 0]}
         self._is_answer = self._negated = False
+        self._may_be_share = True
         self._may_gate, self._gates = may_gate, False
         self.cases = self.errors = 0
         self.unscored = 0.0
@@ -139,12 +142,15 @@ class _MetricTally:
         rise = _error_share(new) - _error_share(old)
         self.errors += rise > 0
         self.unscored += max(rise, 0)
+        self._may_be_share &= bool(new.check and new.check.kind in ("python", "code"))
         for score in (*old.scores, *new.scores):
             if (value := measured(score, "normalized")) is not None:
                 self._scales.add(score.scale)
-                if totals := self._by_status.get(score.status):
-                    totals[0] += value
-                    totals[1] += 1
+            elif self._may_be_share and (value := measured(score, "value")) is not None:
+                self._may_be_share = 0 <= value <= 1
+            if value is not None and (totals := self._by_status.get(score.status)):
+                totals[0] += value
+                totals[1] += 1
 
     def changes(self, name: str) -> Iterator[tuple[Change, Series]]:
         """Its score, or else its share of passes and, beside that, its bare value."""
@@ -163,6 +169,14 @@ class _MetricTally:
             if value.cases and not self._is_answer:
                 label = f"{name} (value)" if passed.cases else name
                 yield value.change(label, "value", None), value
+
+    def suspect_share(self, name: str) -> Change | None:
+        """A Python metric's bare value from 0 to 1, if it has moved what may be the wrong way."""
+        for change, _ in self.changes(name) if self._may_be_share else ():
+            is_clear = change.kind == "value" and change.p_value < _FAR_BEYOND_NOISE
+            if is_clear and (change.difference > 0) == self._failures_score_higher():
+                return change
+        return None
 
     def _failures_score_higher(self) -> bool:
         """As for a measure of toxicity that has a range, and decides itself what passes."""
@@ -243,11 +257,16 @@ class ChangesTally:
         return among_themselves(changes)
 
     def doubts(self) -> Iterator[str]:
-        """A case that one metric fails has its verdict, even if another metric broke on it."""
+        """What may have gone wrong in a gating metric, although each case has its verdict."""
         for name, tally in self._metrics.items():
             if tally.gating and tally.cases - tally.unscored < ENOUGH_SCORED * tally.cases:
                 cases = f"{tally.errors:,} of {plural(tally.cases, 'shared case')}"
                 yield f'The metric "{name}" now ends in an error on {cases}.'
+            elif tally.gating and (share := tally.suspect_share(name)):
+                yield (
+                    f'The metric "{name}" went from {share.before:.3g} to {share.after:.3g}, which '
+                    'may be worse. Give it "pass_at", under "not" if lower is better.'
+                )
 
 
 def among_themselves(changes: Sequence[Change]) -> list[Change]:

@@ -71,6 +71,9 @@ def test_a_fall_in_a_score_is_a_regression_while_every_case_passes(project):
         ({"not": {"python": "m.py:bare", "pass_at": 100}}, 9, 7, (0, 1)),
         ({"similarity": {"min": 0.1, "value": "abcdef"}}, "abcdef", "abc", (1, 0)),
         ({"python": "m.py:undirected"}, 9, 7, (0, 0)),
+        ({"python": "m.py:undirected"}, 1.0, 0.55, (3, 0)),
+        ({"code": "metric = 1 / len(actual)\nresult = metric > 0.1"}, "a", "ab", (3, 0)),
+        ({"python": "m.py:undirected", "skip": True}, 1.0, 0.55, (0, 0)),
         ({"python": "m.py:ranged", "skip": True}, 9, 7, (0, 0)),
         ({"max_length": 50}, "a long reply", "short", (0, 0)),
         ({"number": {"value": 10, "tolerance": 5}}, "12", "10", (0, 0)),
@@ -80,6 +83,14 @@ def test_only_a_turn_for_the_worse_counts(project, metric, before, after, codes)
     for value in before, after:
         run(project, [value] * 12, [metric, {"min_length": 1}])
     assert (project("compare", 1, 2, GATE).code, project("compare", 2, 1, GATE).code) == codes
+
+
+def test_a_bare_share_whose_high_values_fail_is_in_doubt_if_it_rises(project):
+    code = "import json\nmetric = json.loads(actual)['a']\nresult = metric < 0.9"
+    for value in 0.2, 0.5:
+        run(project, [value] * 12 + [1], [{"name": "toxic", "code": code}])
+    rise, fall = project("compare", 1, 2, GATE), project("compare", 2, 1, GATE)
+    assert (rise.code, '"toxic" went from 0.262 to 0.538' in rise.text, fall.code) == (3, True, 0)
 
 
 def test_a_range_whose_high_values_fail_is_better_low(project):
