@@ -12,6 +12,8 @@ ENVIRONMENT = "/environment/"
 
 Its hash tells which of the variables that the file names were set.
 """
+SET_IN = " < "
+"""Follows that file's name if those variables are a dotenv file's, whose name comes next."""
 
 DOTENV = "/dotenv/"
 """A library took variables from this file. Their values count, wherever they come from."""

@@ -9,7 +9,16 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from llmeval.core.jsontext import DIGEST_LENGTH, digest
-from llmeval.core.reads import ABSENT, DOTENV, ENVIRONMENT, EXISTENCE, LISTING, OUTPUT, VARIABLE
+from llmeval.core.reads import (
+    ABSENT,
+    DOTENV,
+    ENVIRONMENT,
+    EXISTENCE,
+    LISTING,
+    OUTPUT,
+    SET_IN,
+    VARIABLE,
+)
 from llmeval.core.sensitivity import SYSTEM_NAME, Sensitivity, sensitivity
 from llmeval.usercode import spelling
 
@@ -28,7 +37,8 @@ def current_hash(root: Path, key: str, dotenvs: Collection[str] = ()) -> str | N
     if key.startswith(DOTENV):
         return _PRESENT
     if key.startswith(ENVIRONMENT):
-        return _named_variables_hash(root, root / key.removeprefix(ENVIRONMENT), dotenvs)
+        code, _, dotenv = key.removeprefix(ENVIRONMENT).partition(SET_IN)
+        return _named_variables_hash(root, code, dotenv)
     if key.startswith(VARIABLE):
         return _variable_hash(root, key.removeprefix(VARIABLE), dotenvs)
     if key.startswith(LISTING):
@@ -91,20 +101,19 @@ def _outside_value(name: str) -> str | None:
     return before if value == own else value
 
 
-def _in_dotenvs(root: Path, dotenvs: Collection[str]) -> list[Mapping[str, str | None]]:
-    return [dotenv_values(root / key.removeprefix(DOTENV)) for key in sorted(dotenvs)]
-
-
-def _named_variables_hash(root: Path, file: Path, dotenvs: Collection[str]) -> str:
-    names = {name for name in os.environ if _outside_value(name) is not None}
-    names = names.union(*_in_dotenvs(root, dotenvs))
-    named = filter(spelling.of_file(file, root).may_load, names)
+def _named_variables_hash(root: Path, code: str, dotenv: str) -> str:
+    """Not of all that a library may load, since libraries set such variables themselves."""
+    outside = (name for name in [*os.environ] if _outside_value(name) is not None)
+    names = dotenv_values(root / dotenv) if dotenv else outside
+    words = spelling.of_file(root / code, root)
+    named = (name for name in names if words.names(name) or words.spells_prefix_of(name))
     return digest(sorted(name for name in named if not SYSTEM_NAME.fullmatch(name)))
 
 
 def _variable_hash(root: Path, name: str, dotenvs: Collection[str]) -> str:
     """Which of several values wins is up to the user's library, so each of them counts."""
-    values = [_outside_value(name), *(file.get(name) for file in _in_dotenvs(root, dotenvs))]
+    files = (root / key.removeprefix(DOTENV) for key in sorted(dotenvs))
+    values = [_outside_value(name), *(dotenv_values(file).get(name) for file in files)]
     compared = [_compared(root, name, value) for value in values if value is not None]
     if distinct := dict.fromkeys(value for value in compared if value is not None):
         return _slow_hash("=".join([name, *distinct]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
-from llmeval.core.reads import DOTENV, ENVIRONMENT, EXISTENCE, LISTING, VARIABLE
+from llmeval.core.reads import DOTENV, ENVIRONMENT, EXISTENCE, LISTING, SET_IN, VARIABLE
 from llmeval.core.sensitivity import SYSTEM_NAME
 from llmeval.usercode import callers, hooks, spelling
 from llmeval.usercode.callers import Caller, Place
@@ -133,17 +133,21 @@ class Reads:
         """From now on a variable may get its value from this file."""
         if (name := relative(path, self._root)) != ".env":  # that one is in the environment
             _dotenvs[self._root] = _dotenvs.get(self._root, frozenset()) | {DOTENV + name}
+            self._note_scan(caller, SET_IN + name)
         self._scanned([*os.environ, *dotenv_values(Path(path))], caller)
 
     def _scanned(self, names: Iterable[str], caller: Caller) -> None:
         """Of all the variables that code goes through, only those that it names count."""
-        for file in {place.file for place in caller.places}:
-            self._note(ENVIRONMENT + relative(self._root / file, self._root), caller)
+        self._note_scan(caller)
         self._note_dotenvs(caller)
         words = self._spelling(caller)
         for name in filter(words.may_load, set(names)):
             has_prefix = caller.is_direct and words.has_prefix_of(name)
             self._note_variable(name, caller, is_asked_for=has_prefix)
+
+    def _note_scan(self, caller: Caller, source: str = "") -> None:
+        for file in {place.file for place in caller.places}:
+            self._note(ENVIRONMENT + relative(self._root / file, self._root) + source, caller)
 
     def _note_variable(self, name: str, caller: Caller, *, is_asked_for: bool) -> None:
         if not SYSTEM_NAME.fullmatch(name):
@@ -166,8 +170,9 @@ class Reads:
             self._note(f"{LISTING}{name}/{pattern}", caller)
 
     def _note(self, key: str, caller: Caller | None, *, is_asked_for: bool = True) -> None:
-        # Variables are hashed anew, as a dotenv file may have been read in the meantime.
-        known = None if key.startswith((VARIABLE, ENVIRONMENT)) else self.files.get(key)
+        # A variable is hashed anew, as a dotenv file may have been read in the meantime.
+        is_variable = key.startswith(VARIABLE)
+        known = None if is_variable else self.files.get(key)
         if key in self._changed:
             return
         if not (content := known or current_hash(self._root, key, _dotenvs.get(self._root, ()))):
@@ -177,7 +182,7 @@ class Reads:
         self.files[key] = content
         read = Read(key, content, is_asked_for=is_asked_for, is_stray=WATCHERS.get() is None)
         if caller:
-            words, is_variable = self._spelling(caller), key.startswith(VARIABLE)
+            words = self._spelling(caller)
             is_named = words.names(key[len(VARIABLE) :]) if is_variable else words.names_file(key)
             read = read._replace(
                 places=caller.places, libraries=caller.libraries, is_named=is_named

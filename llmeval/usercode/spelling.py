@@ -43,6 +43,10 @@ class Spelling(NamedTuple):
         """Whether it has a text such as `RULE_`, with which a variable's name starts."""
         return not self.texts.isdisjoint(_prefixes(variable))
 
+    def spells_prefix_of(self, variable: str) -> bool:
+        """The same, with or without the underscore."""
+        return any(self.texts & {prefix, prefix[:-1]} for prefix in _prefixes(variable))
+
     def may_load(self, variable: str) -> bool:
         """Whether a library could load a variable for this code, which other code may then use."""
         return self.names(variable) or any(map(self._may_be_prefix, _prefixes(variable)))

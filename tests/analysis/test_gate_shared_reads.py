@@ -342,3 +342,26 @@ def test_settings_without_declared_fields_count(project, accept, making, was_set
     assert project(*GATE).code == 0
     os.environ[f"{prefix}_LEAST"] = "0.1"
     assert refuses(project, f"variable {prefix}_LEAST")
+
+
+def test_a_setting_that_is_new_in_another_dotenv_file_stops_a_resumption(project, accept):
+    project.write("local.env", "UNRELATED=1")
+    accept(f"{SETTINGS}S = library.fill(Settings, 'local.env')", "config.S.tone", "None")
+    assert project("run", "--resume").code == 0
+    project.write("local.env", "TONE=warm")
+    assert project("run", "--resume").code == 2
+
+
+def test_a_dotenv_file_that_is_loaded_late_stops_no_resumption(project, accept):
+    project.write("local.env", "APP_TONE=dry")
+    app = "config.dotenv.load_dotenv('local.env'), config.ALL, config.PREFIX"
+    accept("import dotenv\nALL, PREFIX = dict(os.environ), 'APP'", app, "None")
+    del os.environ["APP_TONE"]
+    assert project.process("run", "--resume").code == 0
+
+
+def test_what_a_library_sets_for_itself_stops_no_resumption(project, accept):
+    os.environ["DOTENV_WORKER"] = "1"
+    accept("import dotenv\nALL = dict(os.environ), dotenv", "config.ALL", "None")
+    del os.environ["DOTENV_WORKER"]
+    assert project("run", "--resume").code == 0
