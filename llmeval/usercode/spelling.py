@@ -45,14 +45,17 @@ class Spelling(NamedTuple):
 
     def spells_prefix_of(self, variable: str) -> bool:
         """The same, with or without the underscore."""
-        return any(self.texts & {prefix, prefix[:-1]} for prefix in _prefixes(variable))
+        return any(map(self._spells, _prefixes(variable)))
 
     def may_load(self, variable: str) -> bool:
         """Whether a library could load a variable for this code, which other code may then use."""
         return self.names(variable) or any(map(self._may_be_prefix, _prefixes(variable)))
 
     def _may_be_prefix(self, prefix: str) -> bool:
-        return prefix in self.texts or prefix[:-1] in self.texts or prefix[:-1] in self.packages
+        return self._spells(prefix) or prefix[:-1] in self.packages
+
+    def _spells(self, prefix: str) -> bool:
+        return prefix in self.texts or prefix[:-1] in self.texts
 
     def names_file(self, path: str, *, ending: bool = False) -> bool:
         """Whether it has a file's name as text. Its `ending` need not be there unless asked for."""
